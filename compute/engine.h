@@ -1,0 +1,74 @@
+// The engine runs checked programs in batches, a slice at a time.
+//
+// All calls that take a Batch come from one thread, the compute thread. Any number of batches may
+// be under way, and their slices may be interleaved in any order.
+#pragma once
+
+#include "compute/program.h"
+
+typedef struct Engine Engine;
+typedef struct Batch Batch;
+
+typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA, DEVICE_COUNT } Device;
+
+extern const char *const DEVICE_NAMES[DEVICE_COUNT];
+
+enum { MAX_THREADS = 1024, MAX_ISAS = 12, KERNEL_NAME_SIZE = 48 };
+
+typedef struct {
+    int threads;     // at least 1
+    const char *isa; // NULL: the best there is
+    Device device;
+} EngineOptions;
+
+typedef struct {
+    int threads;
+    const char *isa;
+    const char *isas[MAX_ISAS]; // every one this CPU can run, best last
+    size_t isa_count;
+    Device devices[DEVICE_COUNT];
+    size_t device_count;
+} EngineInfo;
+
+// Start from a zeroed Job.
+typedef struct {
+    Program program;
+    Device device; // as asked for; engine_admit makes it the one that runs
+
+    // Set by the engine. Once `finished`, the job has a result or an error and has left its batch.
+    bool finished;
+    Error error;
+    Tensor *result;
+    Tensor *indices; // after top_k
+    char kernel[KERNEL_NAME_SIZE];
+    size_t batch_requests, batch_rows; // what shared its first product
+} Job;
+
+// NULL on failure, as when this CPU cannot run the ISA.
+Engine *engine_create(const EngineOptions *options, Error *error);
+void engine_destroy(Engine *engine);
+
+// Any thread.
+const EngineInfo *engine_info(const Engine *engine);
+
+// Checks the job's program and picks its device. Any thread.
+bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *error);
+
+// Takes any admitted jobs of one device. Those that share stored weights are stacked into one
+// product; the others run side by side. The array is copied. NULL when memory is short.
+Batch *batch_create(Engine *engine, Job *const *jobs, size_t count);
+
+// Works for a few milliseconds at most. Jobs may finish in any slice; true once all have.
+bool batch_run_slice(Batch *batch);
+
+// Takes an unfinished job out between slices. The batch never touches it again.
+void batch_drop(Batch *batch, Job *job);
+
+// Drops whatever is unfinished.
+void batch_destroy(Batch *batch);
+
+// Runs one admitted job to its end, on the compute thread. False if job->error is set.
+bool engine_run(Engine *engine, Job *job);
+
+// Releases the program and the results. Any thread.
+void job_clear(Job *job);

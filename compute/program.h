@@ -1,0 +1,144 @@
+// A program is a tensor flowing through a list of steps. Every request that computes becomes one.
+//
+// Start from a zeroed Program, fill it, then call program_check: whatever passes can be run.
+// A program owns one reference to every tensor put into it.
+#pragma once
+
+#include "compute/quantisation.h"
+
+enum { MAX_STEPS = 256, VARIABLE_SIZE = 64 };
+
+typedef enum {
+    OP_MATMUL,
+    OP_ADD,
+    OP_SUB,
+    OP_MUL,
+    OP_DIV,
+    OP_MIN,
+    OP_MAX,
+    OP_EQ,
+    OP_NE,
+    OP_LT,
+    OP_LE,
+    OP_GT,
+    OP_GE,
+    OP_RELU,
+    OP_GELU,
+    OP_GELU_TANH,
+    OP_SILU,
+    OP_SIGMOID,
+    OP_TANH,
+    OP_SOFTMAX,
+    OP_L2_NORMALIZE,
+    OP_LAYER_NORM,
+    OP_CAST,
+    OP_TOP_K,
+    OP_COUNT
+} Op;
+
+// Ops of one form take the same fields and follow the same typing rule.
+typedef enum {
+    FORM_MATMUL,
+    FORM_ARITHMETIC,
+    FORM_COMPARISON,
+    FORM_ACTIVATION,
+    FORM_ROW,
+    FORM_LAYER_NORM,
+    FORM_CAST,
+    FORM_TOP_K,
+    FORM_COUNT
+} OpForm;
+
+typedef struct {
+    const char *name;
+    OpForm form;
+} OpInfo;
+
+extern const OpInfo OPS[OP_COUNT];
+
+// How much exactness the client permits us to give up.
+typedef enum {
+    PRECISION_FULL,
+    PRECISION_TF32,
+    PRECISION_BF16,
+    PRECISION_INT8,
+    PRECISION_COUNT
+} Precision;
+
+extern const char *const PRECISION_NAMES[PRECISION_COUNT];
+
+// A tensor, or the named result of an earlier step, or absent.
+typedef struct {
+    Tensor *tensor;
+    char variable[VARIABLE_SIZE];
+    int value; // set by program_check for a variable: see Step.source
+} Operand;
+
+typedef struct {
+    DType dtype; // DTYPE_NONE: no target
+    QuantisationSpec quantisation;
+    bool overflows; // "saturate": false
+} Target;
+
+// What is known of a value before it is computed.
+typedef struct {
+    DType dtype;
+    Shape shape;
+    bool scaled, shifted; // it has a scale; it has a zero point
+    bool shift_is_float;
+    DType result_float; // what a float result that stems from it is rounded to, or DTYPE_NONE
+} ValueType;
+
+typedef struct {
+    Op op;
+    char field[32]; // where the client wrote it: "steps[2]", or "" for the request's own fields
+    char as[VARIABLE_SIZE], from[VARIABLE_SIZE];
+
+    // matmul: b and c. Element-wise: other. layer_norm: weight and bias.
+    Operand operand, addend;
+    double alpha, beta; // start at 1
+    bool trans_a, trans_b;
+    bool swap;
+    double epsilon; // starts at 1e-5
+    Target to;      // cast
+    struct {
+        size_t k;
+        bool smallest;
+        Tensor *mask, *allow, *deny;
+    } top_k;
+
+    // Set by program_check.
+    int source; // the value it starts from: 0 is the input, i + 1 the result of step i
+    DType lane; // what it computes in: fp32, fp64 or int64
+    ValueType result;
+    Quantisation quantisation; // cast: `to`, resolved
+    int last_reader;           // the last step that reads its result; step_count for the answer
+} Step;
+
+typedef struct {
+    Tensor *input;
+    const char *input_field; // static: "a" or "x"
+    Step *steps;
+    size_t step_count, step_capacity;
+    Target to; // program_check turns it, or the default rounding, into a cast step
+    Precision precision;
+
+    // Set by program_check.
+    double operations;     // multiplies and adds of all matmuls
+    DType weights_dtype;   // of the first matmul's b; DTYPE_NONE without one
+    const Tensor *weights; // the first stored b: programs that share it gain from one batch
+    size_t rows;           // that it multiplies by `weights`, or else of the input
+    double cost;           // a rough guess at the microseconds that one core needs
+} Program;
+
+// Appends a step with default settings. The pointer holds until the next append. NULL on failure.
+Step *program_add_step(Program *program, Op op, const char *field, Error *error);
+
+// Validates the program and infers every type and shape. No value may exceed `max_result` bytes.
+// Call it once.
+bool program_check(Program *program, size_t max_result, Error *error);
+
+// Accepts a half-built program, and leaves it zeroed.
+void program_clear(Program *program);
+
+void target_clear(Target *target);

@@ -1,0 +1,25 @@
+// A growing byte buffer for bodies and replies. Start from a zeroed one.
+//
+// A failed allocation sets `failed` and makes later appends do nothing, so writers check once.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct {
+    char *bytes; // from memory_alloc
+    size_t size, capacity;
+    bool failed;
+} Buffer;
+
+// Room for `bytes` more after `size`, which the caller then advances. NULL once failed.
+char *buffer_reserve(Buffer *buffer, size_t bytes);
+
+void buffer_append(Buffer *buffer, const void *bytes, size_t size);
+void buffer_append_text(Buffer *buffer, const char *text);
+void buffer_printf(Buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// Any bytes as a quoted JSON string. What is not UTF-8 becomes U+FFFD.
+void buffer_append_json_string(Buffer *buffer, const char *text);
+
+void buffer_clear(Buffer *buffer);

@@ -1,0 +1,35 @@
+// Reads the bodies of /v1 requests into jobs and tensors. Any thread; no shared state.
+#pragma once
+
+#include "compute/engine.h"
+
+typedef enum { ENCODING_BASE64, ENCODING_JSON } Encoding;
+
+typedef enum { JOB_MATMUL, JOB_CAST, JOB_RUN } JobKind;
+
+typedef struct {
+    const char *bytes; // no terminator needed, and nothing past `size` is read
+    size_t size;
+} Body;
+
+// How {"ref": NAME} is resolved.
+typedef struct {
+    // A new reference, or NULL if nothing has that name.
+    Tensor *(*find_tensor)(void *context, const char *name);
+    void *context;
+} Catalog;
+
+// Start from a zeroed one, and end with job_clear(&request->job), whether or not reading succeeded.
+typedef struct {
+    Job job;
+    Encoding encoding;
+    uint64_t timeout_ms; // 0 is none
+    int priority;        // 1 to 3
+} JobRequest;
+
+// The job still has to pass engine_admit. Nothing in it points into the body.
+bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobRequest *request,
+                      Error *error);
+
+// A body that is one JSON tensor. The result is a new tensor that nobody else holds.
+Tensor *request_read_tensor(Body body, const Catalog *catalog, Error *error);
