@@ -41,10 +41,11 @@ typedef struct {
 void error_set(Error *error, ErrorCode code, const char *field, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
-// error_set that is false, for `return fail(...)`. A macro, so that analysers see the value.
+void error_set_out_of_memory(Error *error);
+
+// The same, but false, for `return fail(...)`. Macros, so that analysers see the value.
 #define fail(...) (error_set(__VA_ARGS__), false)
-#define fail_out_of_memory(error)                                                                  \
-    fail(error, ERROR_OUT_OF_MEMORY, NULL, "there is not enough free memory now; try again")
+#define fail_out_of_memory(error) (error_set_out_of_memory(error), false)
 
 // The code as clients see it, such as "shape_mismatch".
 const char *error_code_name(ErrorCode code);

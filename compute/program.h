@@ -5,6 +5,7 @@
 #pragma once
 
 #include "compute/quantisation.h"
+#include "compute/value_type.h"
 
 enum { MAX_STEPS = 256, VARIABLE_SIZE = 64 };
 
@@ -80,15 +81,6 @@ typedef struct {
     bool overflows; // "saturate": false
 } Target;
 
-// What is known of a value before it is computed.
-typedef struct {
-    DType dtype;
-    Shape shape;
-    bool scaled, shifted; // it has a scale; it has a zero point
-    bool shift_is_float;
-    DType result_float; // what a float result that stems from it is rounded to, or DTYPE_NONE
-} ValueType;
-
 typedef struct {
     Op op;
     char field[32]; // where the client wrote it: "steps[2]", or "" for the request's own fields
@@ -113,6 +105,7 @@ typedef struct {
     ValueType result;
     Quantisation quantisation; // cast: `to`, resolved
     int last_reader;           // the last step that reads its result; step_count for the answer
+    bool fuses; // only the next step reads it, value by value, so it need never exist whole
 } Step;
 
 typedef struct {

@@ -12,11 +12,20 @@
 
 typedef struct Tensor Tensor;
 
+// What a zero point does to the data, which decides how exactly it can be multiplied.
+typedef enum {
+    SHIFT_NONE,
+    SHIFT_IN_RANGE, // integers that the data's own dtype holds
+    SHIFT_WIDE,     // other integers
+    SHIFT_FLOAT,
+} Shift;
+
 // Gives a tensor the meaning (data - zero_point) * scale. Either part may be NULL. Each has rank 0
 // or the rank of the data, with dimensions of 1 or ceil(dimension / block).
 typedef struct {
     Tensor *scale;
     Tensor *zero_point;
+    Shift shift;
     bool blocked;           // whether `block` was asked for
     size_t block[MAX_RANK]; // all 1 unless blocked
 } Quantisation;

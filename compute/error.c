@@ -1,0 +1,66 @@
+// Fills errors and names their codes.
+#include "compute/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *const CODE_NAMES[ERROR_CODE_COUNT] = {
+    [ERROR_NONE] = "none",
+    [ERROR_BAD_REQUEST] = "bad_request",
+    [ERROR_INVALID_JSON] = "invalid_json",
+    [ERROR_UNKNOWN_FIELD] = "unknown_field",
+    [ERROR_MISSING_FIELD] = "missing_field",
+    [ERROR_INVALID_VALUE] = "invalid_value",
+    [ERROR_INVALID_DATA] = "invalid_data",
+    [ERROR_SHAPE_MISMATCH] = "shape_mismatch",
+    [ERROR_DEVICE_UNAVAILABLE] = "device_unavailable",
+    [ERROR_NOT_FOUND] = "not_found",
+    [ERROR_METHOD_NOT_ALLOWED] = "method_not_allowed",
+    [ERROR_NOT_ACCEPTABLE] = "not_acceptable",
+    [ERROR_UPLOAD_TIMEOUT] = "upload_timeout",
+    [ERROR_IN_USE] = "in_use",
+    [ERROR_TOO_LARGE] = "too_large",
+    [ERROR_QUEUE_FULL] = "queue_full",
+    [ERROR_STOPPING] = "stopping",
+    [ERROR_OUT_OF_MEMORY] = "out_of_memory",
+    [ERROR_DEADLINE_EXCEEDED] = "deadline_exceeded",
+    [ERROR_NO_ROOM] = "no_room",
+    [ERROR_INTERNAL] = "internal",
+};
+
+const char *error_code_name(ErrorCode code) {
+    return CODE_NAMES[code];
+}
+
+static void append(char text[FIELD_SIZE], const char *more) {
+    size_t used = strlen(text), added = strnlen(more, FIELD_SIZE - 1 - used);
+    memcpy(text + used, more, added);
+    text[used + added] = '\0';
+}
+
+// Built without printf: paths are made for every field of every request, faulty or not.
+FieldPath field_path(const char *parent, const char *child) {
+    FieldPath path;
+    path.text[0] = '\0';
+    append(path.text, parent);
+    if (*parent && *child)
+        append(path.text, ".");
+    append(path.text, child);
+    return path;
+}
+
+void error_set(Error *error, ErrorCode code, const char *field, const char *format, ...) {
+    // Filled aside, so that the arguments may quote the error they replace.
+    Error filled = {.code = code};
+    append(filled.field, field ? field : "");
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(filled.message, sizeof filled.message, format, arguments);
+    va_end(arguments);
+    *error = filled;
+}
+
+void error_set_out_of_memory(Error *error) {
+    error_set(error, ERROR_OUT_OF_MEMORY, NULL, "there is not enough free memory now; try again");
+}
