@@ -1,50 +1,72 @@
+# How gemmd is compiled and linked. The files included at the end add the other targets, and
+# `make help` lists those that have a "##" comment.
 VERSION := 0.1.0
 BUILD ?= build
-MACHINE := $(shell $(CC) -dumpmachine)
+# Empty on a machine that has no compiler yet: see deploy/setup.mk.
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+.DELETE_ON_ERROR:
+.PHONY: all run clean help FORCE
 
 include compute/cpu/isa.mk
 
 CFLAGS ?= -O2 -g
 # Contraction would let the compiler choose where sums round.
-PROJECT_FLAGS := -std=c11 -D_GNU_SOURCE -DGEMMD_VERSION='"$(VERSION)"' -I. -Wall -Wextra \
-	-ffp-contract=off -fopenmp
+PROJECT_FLAGS := -std=c11 -D_GNU_SOURCE -DGEMMD_VERSION='"$(VERSION)"' -DGEMMD_ISAS='"$(ISAS)"' \
+	-I. -Wall -Wextra -ffp-contract=off -fopenmp
 COMPILE = $(CC) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 
 # libgomp is linked statically so that compute/cpu/team.c can configure it before it starts.
 COMPUTE_LIBS := -l:libgomp.a -pthread -lm
 PROTO_LIBS := -ljansson $(COMPUTE_LIBS)
 SERVER_LIBS := -lmicrohttpd -luv $(PROTO_LIBS)
-CHECK_LIBS = $(shell pkg-config --libs check)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 KERNELS := $(notdir $(wildcard compute/cpu/kernels/*.c))
-COMPUTE := $(call objects,compute/*.c compute/cpu/*.c compute/cpu/gemm/*.c) \
-	$(foreach isa,$(ISAS),$(KERNELS:%.c=$(BUILD)/obj/$(isa)/%.o))
+KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(KERNELS:%.c=$(BUILD)/obj/$(isa)/%.o))
+COMPUTE := $(call objects,compute/*.c compute/cpu/*.c compute/cpu/gemm/*.c) $(KERNEL_OBJECTS)
 PROTO := $(call objects,proto/*.c proto/*/*.c) $(COMPUTE)
 SERVER := $(filter-out %/main.o,$(call objects,server/*.c server/*/*.c)) $(PROTO)
-SUPPORT := $(call objects,tests/support/*.c)
+
+all: $(BUILD)/gemmd ## Build build/gemmd, and nothing else
+
+run: packages-build ## Install what is missing, build and serve (flags go in ARGS="...")
+	@$(MAKE) all
+	$(BUILD)/gemmd $(ARGS)
+
+clean: ## Remove everything that was built
+	rm -rf $(BUILD)
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' \
+		$(filter-out %.d,$(MAKEFILE_LIST))
 
 $(BUILD)/gemmd: $(BUILD)/obj/server/main.o $(SERVER)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(SERVER_LIBS) -o $@
 
-$(BUILD)/test-compute: $(call objects,tests/compute/*.c) $(SUPPORT) $(COMPUTE)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(COMPUTE_LIBS) -o $@
-
-$(BUILD)/test-proto: $(call objects,tests/proto/*.c) $(SUPPORT) $(PROTO)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(PROTO_LIBS) -o $@
-
-$(BUILD)/test-server: $(call objects,tests/server/*.c) $(SUPPORT) $(SERVER) | $(BUILD)/gemmd
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(SERVER_LIBS) -o $@
-
-$(BUILD)/obj/%.o: %.c
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
 define kernel_rule
-$(BUILD)/obj/$1/%.o: compute/cpu/kernels/%.c
+$(BUILD)/obj/$1/%.o: compute/cpu/kernels/%.c $(BUILD)/flags
 	@mkdir -p $$(@D)
 	$$(COMPILE) $$(call isa_flags,$1) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
 
+# This file is rewritten, and so every object rebuilt, when any flag changes.
+ALL_FLAGS := $(strip $(COMPILE) $(LDFLAGS) $(foreach isa,$(ISAS),$(call isa_flags,$(isa))))
+ifneq ($(ALL_FLAGS),$(strip $(file < $(BUILD)/flags)))
+$(BUILD)/flags: FORCE
+endif
+$(BUILD)/flags:
+	@mkdir -p $(@D)
+	@printf '%s\n' '$(subst ','\'',$(ALL_FLAGS))' > $@
+
+include $(sort $(wildcard deploy/*.mk tests/*.mk loadtest/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,27 @@
+# What each target needs from the system and from PyPI, and how it gets there.
+#
+# A target depends on packages-PURPOSE and then calls $(MAKE), because the compiler may not have
+# been there when this run read the Makefile.
+PACKAGES_build := gcc libc6-dev libjansson-dev libmicrohttpd-dev libuv1-dev
+PACKAGES_test := check pkg-config
+PACKAGES_python := python3 python3-venv ca-certificates
+# One version of the clang tools everywhere, since versions format and warn differently.
+PACKAGES_lint := clang-format-14 clang-tidy-14 libomp-14-dev shellcheck
+
+REQUIREMENTS_lint := tests/lint-requirements.txt
+REQUIREMENTS_bench := loadtest/requirements.txt
+
+# AUTO_INSTALL=0 only names the missing packages.
+AUTO_INSTALL ?= 1
+SYSTEM_PYTHON ?= /usr/bin/python3
+
+packages-%: FORCE
+	@AUTO_INSTALL=$(AUTO_INSTALL) deploy/install-packages.sh $(PACKAGES_$*)
+
+# Depend on $(VENV)/PURPOSE/ready to use the programs in $(VENV)/PURPOSE/bin.
+VENV := $(BUILD)/venv
+.SECONDEXPANSION:
+$(VENV)/%/ready: $$(REQUIREMENTS_$$*) | packages-python
+	$(SYSTEM_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@

@@ -1,0 +1,27 @@
+# The Check tests: one program for each layer, linked without the layers above it.
+LAYERS := compute proto server
+CHECK_LIBS = $(shell pkg-config --libs check)
+SUPPORT := $(call objects,tests/support/*.c)
+SANITIZE := -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+.PHONY: test test-sanitize check
+
+test: packages-build packages-test ## Install what is missing, build and run the tests
+	@$(MAKE) check
+
+test-sanitize: packages-build packages-test ## Run the Check tests under ASan and UBSan
+	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(CFLAGS) $(SANITIZE)'
+
+check: $(LAYERS:%=check-%)
+
+check-%: $(BUILD)/test-% FORCE
+	$<
+
+$(BUILD)/test-compute: $(call objects,tests/compute/*.c) $(SUPPORT) $(COMPUTE)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(COMPUTE_LIBS) -o $@
+
+$(BUILD)/test-proto: $(call objects,tests/proto/*.c) $(SUPPORT) $(PROTO)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(PROTO_LIBS) -o $@
+
+$(BUILD)/test-server: $(call objects,tests/server/*.c) $(SUPPORT) $(SERVER) | $(BUILD)/gemmd
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(SERVER_LIBS) -o $@
