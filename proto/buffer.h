@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct {
     char *bytes; // from memory_alloc
@@ -17,6 +18,7 @@ char *buffer_reserve(Buffer *buffer, size_t bytes);
 
 void buffer_append(Buffer *buffer, const void *bytes, size_t size);
 void buffer_append_text(Buffer *buffer, const char *text);
+void buffer_append_unsigned(Buffer *buffer, uint64_t value);
 void buffer_printf(Buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 // Any bytes as a quoted JSON string. What is not UTF-8 becomes U+FFFD.

@@ -1,0 +1,99 @@
+// Grows buffers by doubling, and appends text to them.
+#include "proto/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "compute/checked.h"
+#include "compute/memory.h"
+#include "proto/text/decimal.h"
+#include "proto/text/escape.h"
+#include "proto/text/utf8.h"
+
+enum { FIRST_CAPACITY = 512 };
+
+static bool grow(Buffer *buffer, size_t bytes) {
+    size_t doubled = size_max(size_mul(buffer->capacity, 2), FIRST_CAPACITY);
+    size_t capacity = size_max(size_add(buffer->size, bytes), doubled);
+    char *grown = buffer->bytes ? memory_resize(buffer->bytes, capacity) : memory_alloc(capacity);
+    if (!grown)
+        return false;
+    buffer->bytes = grown;
+    buffer->capacity = capacity;
+    return true;
+}
+
+char *buffer_reserve(Buffer *buffer, size_t bytes) {
+    if (!buffer->failed && (!buffer->bytes || bytes > buffer->capacity - buffer->size))
+        buffer->failed = !grow(buffer, bytes);
+    return buffer->failed ? NULL : buffer->bytes + buffer->size;
+}
+
+void buffer_append(Buffer *buffer, const void *bytes, size_t size) {
+    char *room = buffer_reserve(buffer, size);
+    if (!room || size == 0)
+        return;
+    memcpy(room, bytes, size);
+    buffer->size += size;
+}
+
+void buffer_append_text(Buffer *buffer, const char *text) {
+    buffer_append(buffer, text, strlen(text));
+}
+
+void buffer_append_unsigned(Buffer *buffer, uint64_t value) {
+    char *room = buffer_reserve(buffer, DECIMAL_SIZE);
+    if (room)
+        buffer->size += decimal_write_unsigned(room, value) - room;
+}
+
+void buffer_printf(Buffer *buffer, const char *format, ...) {
+    // The first try tells how much room a second one needs.
+    for (size_t needed = 1; buffer_reserve(buffer, needed);) {
+        size_t room = buffer->capacity - buffer->size;
+        va_list arguments;
+        va_start(arguments, format);
+        int length = vsnprintf(buffer->bytes + buffer->size, room, format, arguments);
+        va_end(arguments);
+        buffer->failed = length < 0;
+        needed = (size_t)length + 1;
+        if (!buffer->failed && needed <= room) {
+            buffer->size += length;
+            return;
+        }
+    }
+}
+
+// Returns how many bytes of `text` it dealt with.
+static size_t append_special(Buffer *buffer, const char *text, size_t size) {
+    uint32_t character;
+    size_t length = utf8_read(text, size, &character);
+    if (length == 0)
+        buffer_append_text(buffer, "\xEF\xBF\xBD");
+    else if (character == '"' || character == '\\')
+        buffer_append(buffer, (char[]){'\\', *text}, 2);
+    else if (character < ' ')
+        buffer_printf(buffer, "\\u%04x", character);
+    else
+        buffer_append(buffer, text, length);
+    return size_max(length, 1);
+}
+
+void buffer_append_json_string(Buffer *buffer, const char *text) {
+    const char *end = text + strlen(text);
+    buffer_append_text(buffer, "\"");
+    while (text < end) {
+        size_t plain = escape_plain_length(text, end - text);
+        buffer_append(buffer, text, plain);
+        text += plain;
+        if (text < end)
+            text += append_special(buffer, text, end - text);
+    }
+    buffer_append_text(buffer, "\"");
+}
+
+void buffer_clear(Buffer *buffer) {
+    memory_free(buffer->bytes);
+    *buffer = (Buffer){0};
+}

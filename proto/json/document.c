@@ -1,0 +1,197 @@
+// Lifts payloads out of a JSON text and has jansson parse the skeleton that remains.
+#include "proto/json/document.h"
+
+#include "compute/checked.h"
+#include "proto/text/escape.h"
+#include "proto/text/utf8.h"
+
+enum { EXCERPT_LENGTH = 24 };
+
+typedef struct {
+    Scanner scanner;
+    Buffer skeleton, spans;
+    int nesting;
+    const char *token;  // where the latest one starts
+    const char *object; // the latest found in an array: arrays before it are not tried again
+    bool after_data;    // the latest tokens were "data" and perhaps a colon
+} Lifter;
+
+static void lift(Lifter *lifter, const Span *span) {
+    buffer_append_unsigned(&lifter->skeleton, lifter->spans.size / sizeof *span);
+    buffer_append(&lifter->skeleton, " ", 1);
+    buffer_append(&lifter->spans, span, sizeof *span);
+}
+
+// Copies the token, but no more of a long one than shows that the skeleton is too large.
+static void keep(Lifter *lifter) {
+    size_t length = size_min(lifter->scanner.at - lifter->token, MAX_SKELETON + 1);
+    buffer_append(&lifter->skeleton, lifter->token, length);
+}
+
+static bool spells(const Span *string, const char *word) {
+    const char *at = string->start;
+    for (; at < string->end && *word; word++) {
+        uint32_t character = (uint8_t)*at;
+        at += character == '\\' ? escape_read(at, string->end - at, &character) : 1;
+        if (character != (uint8_t)*word)
+            return false;
+    }
+    return at == string->end && !*word;
+}
+
+static bool take_scalar(Lifter *lifter, bool is_data) {
+    if (!scan_scalar(&lifter->scanner))
+        return false;
+    const char *start = lifter->token;
+    const char *end = lifter->scanner.at;
+    if (*start == '"') {
+        Span string = {.kind = SPAN_STRING, .start = start + 1, .end = end - 1};
+        if (is_data)
+            lift(lifter, &string);
+        else
+            keep(lifter);
+        lifter->after_data = !is_data && spells(&string, "data");
+    } else if (*start == 't' || *start == 'f' || *start == 'n') {
+        keep(lifter);
+        buffer_append(&lifter->skeleton, " ", 1);
+    } else {
+        lift(lifter, &(Span){.kind = SPAN_SCALAR, .start = start, .end = end, .count = 1});
+    }
+    return true;
+}
+
+static bool take_punctuation(Lifter *lifter, int nesting_change) {
+    if (nesting_change > 0 && !scan_may_nest(&lifter->scanner, lifter->nesting))
+        return false;
+    // A stray closing bracket is jansson's to refuse, but must not buy deeper nesting.
+    if (lifter->nesting + nesting_change >= 0)
+        lifter->nesting += nesting_change;
+    lifter->scanner.at = lifter->token + 1;
+    keep(lifter);
+    return true;
+}
+
+static bool take_array(Lifter *lifter) {
+    if (lifter->token >= lifter->object) {
+        Span span = {.kind = SPAN_ARRAY, .start = lifter->token};
+        if (scan_array(&lifter->scanner, lifter->nesting, &span)) {
+            span.end = lifter->scanner.at;
+            lift(lifter, &span);
+            return true;
+        }
+        lifter->object = lifter->scanner.at;
+    }
+    return !lifter->scanner.problem && take_punctuation(lifter, 1);
+}
+
+static bool take_token(Lifter *lifter) {
+    bool after_data = lifter->after_data;
+    bool after_colon = after_data && *lifter->token == ':';
+    lifter->token = lifter->scanner.at;
+    lifter->after_data = after_data && *lifter->token == ':';
+    switch (*lifter->token) {
+    case '[': return take_array(lifter);
+    case '{': return take_punctuation(lifter, 1);
+    case ']':
+    case '}': return take_punctuation(lifter, -1);
+    case ':':
+    case ',': return take_punctuation(lifter, 0);
+    default: return take_scalar(lifter, after_colon);
+    }
+}
+
+// Stops at the end, at a problem, or once the skeleton has `enough` bytes.
+static Lifter lift_text(const char *text, const char *end, size_t enough) {
+    Lifter lifter = {.scanner = {.at = text, .end = end}, .token = text, .object = text};
+    buffer_reserve(&lifter.skeleton, 0);
+    do
+        scan_peek(&lifter.scanner);
+    while (lifter.scanner.at < end && lifter.skeleton.size < enough && take_token(&lifter));
+    return lifter;
+}
+
+// Where in the text the token stands that ends at `position` of the skeleton.
+static const char *find_token(const char *text, const char *end, size_t position) {
+    Lifter lifter = lift_text(text, end, position);
+    buffer_clear(&lifter.skeleton);
+    buffer_clear(&lifter.spans);
+    return lifter.token;
+}
+
+static bool refuse_at(const char *text, const Scanner *fault, Error *error) {
+    size_t line = 1;
+    size_t column = 1;
+    for (; text < fault->at; text++) {
+        line += *text == '\n';
+        column = *text == '\n' ? 1 : column + !utf8_is_continuation(*text);
+    }
+    int shown = 0;
+    while (shown < EXCERPT_LENGTH && shown < fault->end - text && (uint8_t)text[shown] >= ' ')
+        shown++;
+    return fail(error, ERROR_INVALID_JSON, NULL, "invalid JSON at line %zu, column %zu%s%.*s%s: %s",
+                line, column, shown ? ", at `" : "", shown, text, shown ? "`" : "", fault->problem);
+}
+
+// Reports whichever comes first: what jansson found in the skeleton, or what ended the lifting.
+static bool refuse_syntax(const char *text, Scanner fault, json_error_t *found, Error *error) {
+    if (found && (!found->text[0] || json_error_code(found) == json_error_out_of_memory))
+        return fail_out_of_memory(error);
+    if (found && json_error_code(found) != json_error_premature_end_of_input) {
+        // jansson's excerpt would show the skeleton.
+        char *excerpt = strstr(found->text, " near ");
+        if (excerpt)
+            *excerpt = '\0';
+        fault.at = find_token(text, fault.end, found->position);
+        fault.problem = found->text;
+    }
+    if (!fault.problem)
+        fault.problem = "the text ends too early";
+    return refuse_at(text, &fault, error);
+}
+
+static bool parse_skeleton(Document *document, const char *text, const Lifter *lifter,
+                           Error *error) {
+    const Buffer *skeleton = &lifter->skeleton;
+    if (skeleton->failed || lifter->spans.failed)
+        return fail_out_of_memory(error);
+    if (skeleton->size > MAX_SKELETON)
+        return fail(error, ERROR_TOO_LARGE, NULL,
+                    "the JSON has more than %d bytes besides its tensors' data; send values as "
+                    "arrays of numbers, or as base64 under \"data\"",
+                    MAX_SKELETON);
+    json_error_t found;
+    document->root = json_loadb(skeleton->bytes, skeleton->size,
+                                JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &found);
+    return (document->root && !lifter->scanner.problem) ||
+           refuse_syntax(text, lifter->scanner, document->root ? NULL : &found, error);
+}
+
+static bool starts_with(const char *text, size_t size, const char *prefix) {
+    return size >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool document_parse(Document *document, const char *text, size_t size, Error *error) {
+    *document = (Document){0};
+    if (size == 0)
+        return fail(error, ERROR_INVALID_JSON, NULL, "the body is empty; send JSON");
+    if (starts_with(text, size, "\xFF\xFE") || starts_with(text, size, "\xFE\xFF"))
+        return fail(error, ERROR_INVALID_JSON, NULL, "the body is UTF-16; save it as UTF-8");
+    const char *end = text + size;
+    text += starts_with(text, size, "\xEF\xBB\xBF") ? 3 : 0;
+    Lifter lifter = lift_text(text, end, MAX_SKELETON + 1);
+    document->spans = lifter.spans;
+    bool parsed = parse_skeleton(document, text, &lifter, error);
+    buffer_clear(&lifter.skeleton);
+    return parsed;
+}
+
+const Span *document_span(const Document *document, const json_t *value) {
+    const Span *spans = (const void *)document->spans.bytes;
+    return json_is_integer(value) ? &spans[json_integer_value(value)] : NULL;
+}
+
+void document_clear(Document *document) {
+    json_decref(document->root);
+    buffer_clear(&document->spans);
+    document->root = NULL;
+}

@@ -1,0 +1,192 @@
+// Reads single settings out of a document.
+#include "proto/json/field.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "compute/checked.h"
+#include "proto/text/decimal.h"
+
+// Of a client's text, as much as is quoted or compared.
+enum { QUOTED_LENGTH = 40 };
+
+Field field_root(const Reader *reader) {
+    return (Field){reader, NULL, "", reader->document.root};
+}
+
+Field field_member(const Field *object, const char *name) {
+    json_t *value = json_object_get(object->value, name);
+    return (Field){object->reader, object, name, json_is_null(value) ? NULL : value};
+}
+
+FieldPath field_spell(const Field *field) {
+    return field->parent ? field_path(field_spell(field->parent).text, field->name)
+                         : (FieldPath){""};
+}
+
+void field_report(const Field *field, ErrorCode code, const char *format, ...) {
+    char rest[MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(rest, sizeof rest, format, arguments);
+    va_end(arguments);
+    FieldPath path = field_spell(field);
+    error_set(field->reader->error, code, path.text, "%s %s",
+              field->parent ? path.text : "the body", rest);
+}
+
+const Span *field_span(const Field *field) {
+    return document_span(&field->reader->document, field->value);
+}
+
+void field_report_type(const Field *field, const char *expected) {
+    static const char *const TYPES[] = {
+        [JSON_OBJECT] = "an object", [JSON_ARRAY] = "an array that holds objects",
+        [JSON_TRUE] = "true",        [JSON_FALSE] = "false",
+        [JSON_NULL] = "null",
+    };
+    const Span *span = field_span(field);
+    if (span)
+        field_report(field, ERROR_INVALID_VALUE, "must be %s, not %.*s", expected,
+                     (int)size_min(span->end - span->start, QUOTED_LENGTH), span->start);
+    else if (json_is_string(field->value))
+        field_report(field, ERROR_INVALID_VALUE, "must be %s, not the string \"%.*s\"", expected,
+                     QUOTED_LENGTH, json_string_value(field->value));
+    else
+        field_report(field, ERROR_INVALID_VALUE, "must be %s, not %s", expected,
+                     TYPES[field->value ? json_typeof(field->value) : JSON_NULL]);
+}
+
+// Edit distance without regard to letter case. A change costs as much as a removal and an
+// insertion, which favours names that contain the text or are contained in it.
+static size_t distance(const char *text, const char *name) {
+    size_t length = strnlen(text, QUOTED_LENGTH);
+    size_t row[QUOTED_LENGTH + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *name; name++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            bool same = (text[i - 1] | 0x20) == (*name | 0x20);
+            size_t cost = same ? diagonal : size_min(row[i - 1], row[i]) + 1;
+            diagonal = row[i];
+            row[i] = cost;
+        }
+    }
+    return row[length];
+}
+
+const char *nearest_name(const char *text, const char *const *names, size_t count) {
+    const char *nearest = "";
+    double least = 2;
+    for (size_t i = 0; i < count; i++) {
+        if (!names[i])
+            continue;
+        // Relative to the lengths, or one-letter names would be near to everything.
+        size_t lengths = strnlen(text, QUOTED_LENGTH) + strlen(names[i]);
+        double share = (double)distance(text, names[i]) / (double)lengths;
+        if (share < least) {
+            least = share;
+            nearest = names[i];
+        }
+    }
+    return nearest;
+}
+
+bool field_read_bool(const Field *field, bool *result) {
+    if (!field->value)
+        return true;
+    *result = json_is_true(field->value);
+    return json_is_boolean(field->value) || field_fail_type(field, "true or false");
+}
+
+// Moves past an integer, if the scanner is at one.
+static bool take_integer(Scanner *scanner, int64_t *result) {
+    scan_peek(scanner);
+    if (!decimal_skip(scanner->at, scanner->end))
+        return false;
+    Decimal decimal = decimal_read(scanner->at, scanner->end);
+    scanner->at = decimal.end;
+    return decimal_to_integer(&decimal, DTYPE_INT64, (uint64_t *)result);
+}
+
+bool field_read_integer(const Field *field, int64_t lowest, int64_t highest, int64_t *result) {
+    if (!field->value)
+        return true;
+    const Span *span = field_span(field);
+    if (span && span->kind == SPAN_SCALAR &&
+        take_integer(&(Scanner){.at = span->start, .end = span->end}, result) &&
+        *result >= lowest && *result <= highest)
+        return true;
+    char expected[3 * DECIMAL_SIZE];
+    (void)snprintf(expected, sizeof expected, "a whole number from %" PRId64 " to %" PRId64, lowest,
+                   highest);
+    return field_fail_type(field, expected);
+}
+
+bool field_read_string(const Field *field, const char **result) {
+    if (!field->value)
+        return true;
+    *result = json_string_value(field->value);
+    return *result || field_fail_type(field, "a string");
+}
+
+static bool refuse_choice(const Field *field, const char *const *names, size_t count) {
+    const char *text = json_string_value(field->value);
+    char list[MESSAGE_SIZE] = "";
+    for (size_t i = 0, length = 0; i < count && length < sizeof list; i++)
+        length += snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "", names[i]);
+    return field_fail(field, ERROR_INVALID_VALUE,
+                      "is \"%.*s\", which is unknown; the nearest is \"%s\" (of %s)", QUOTED_LENGTH,
+                      text, nearest_name(text, names, count), list);
+}
+
+bool field_read_choice(const Field *field, const char *const *names, size_t count, int *result) {
+    const char *text = NULL;
+    if (!field_read_string(field, &text))
+        return false;
+    for (size_t i = 0; text && i < count; i++) {
+        if (strcmp(text, names[i]) == 0) {
+            *result = (int)i;
+            return true;
+        }
+    }
+    return !text || refuse_choice(field, names, count);
+}
+
+bool field_read_dtype(const Field *field, DType *result) {
+    const char *text = NULL;
+    if (!field_read_string(field, &text))
+        return false;
+    if (!text || (*result = dtype_parse(text)) != DTYPE_NONE)
+        return true;
+    const char *names[DTYPE_COUNT];
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        names[dtype] = dtype_name(dtype);
+    return refuse_choice(field, names + 1, DTYPE_COUNT - 1);
+}
+
+bool field_read_shape(const Field *field, Shape *result) {
+    static const char EXPECTED[] = "a list of whole numbers, none negative";
+    if (!field->value)
+        return true;
+    const Span *span = field_span(field);
+    if (!span || span->kind != SPAN_ARRAY || span->shape.rank != 1)
+        return field_fail_type(field, EXPECTED);
+    if (span->shape.dims[0] > MAX_RANK)
+        return field_fail(field, ERROR_INVALID_VALUE, "has %zu dimensions, and the most is %d",
+                          span->shape.dims[0], MAX_RANK);
+    *result = (Shape){.rank = (int)span->shape.dims[0]};
+    Scanner scanner = {.at = span->start, .end = span->end};
+    for (int axis = 0; axis < result->rank; axis++) {
+        scan_peek(&scanner);
+        scanner.at++; // the bracket or a comma
+        int64_t size;
+        if (!take_integer(&scanner, &size) || size < 0)
+            return field_fail_type(field, EXPECTED);
+        result->dims[axis] = size;
+    }
+    return true;
+}

@@ -1,0 +1,105 @@
+// The grammar of JSON values other than objects, plus the three words for non-finite numbers.
+#include "proto/json/scan.h"
+
+#include "compute/checked.h"
+#include "proto/text/decimal.h"
+#include "proto/text/escape.h"
+
+static bool refuse(Scanner *scanner, const char *problem) {
+    scanner->problem = scanner->at < scanner->end ? problem : "the text ends too early";
+    return false;
+}
+
+static const char *string_problem(char byte) {
+    if (byte == '\n' || byte == '\r')
+        return "a string holds a raw line break (close the string, write \\n, or use base64 -w0)";
+    if (byte == '\\')
+        return "a string holds an invalid escape or \\u0000";
+    return byte & 0x80 ? "a string is not UTF-8" : "a string holds a raw control character";
+}
+
+static bool scan_string(Scanner *scanner) {
+    const char *at = scanner->at + 1;
+    for (;;) {
+        at += escape_plain_length(at, scanner->end - at);
+        scanner->at = at;
+        if (at == scanner->end)
+            return refuse(scanner, NULL);
+        if (*at == '"')
+            break;
+        uint32_t character;
+        size_t length = escape_read(at, scanner->end - at, &character);
+        if (length == 0)
+            return refuse(scanner, string_problem(*at));
+        at += length;
+    }
+    scanner->at++;
+    return true;
+}
+
+static bool scan_word(Scanner *scanner) {
+    static const char *const WORDS[] = {"true", "false", "null", "NaN", "Infinity", "-Infinity"};
+    size_t left = scanner->end - scanner->at;
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++) {
+        size_t length = strlen(WORDS[i]);
+        if (length <= left && memcmp(scanner->at, WORDS[i], length) == 0) {
+            scanner->at += length;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *value_problem(char byte) {
+    if (decimal_is_digit(byte) || byte == '-' || byte == '+' || byte == '.')
+        return "a number is malformed";
+    if (byte == ']')
+        return "a value must follow a comma";
+    if (byte == '/' || byte == '#')
+        return "comments are not allowed";
+    return "expected a number, true, false, null or a string in double quotes";
+}
+
+bool scan_scalar(Scanner *scanner) {
+    char first = scan_peek(scanner);
+    if (first == '"')
+        return scan_string(scanner);
+    const char *end = decimal_skip(scanner->at, scanner->end);
+    if (end)
+        scanner->at = end;
+    return end || scan_word(scanner) || refuse(scanner, value_problem(first));
+}
+
+bool scan_may_nest(Scanner *scanner, int nesting) {
+    _Static_assert(MAX_NESTING == 32, "the message states the limit");
+    return nesting < MAX_NESTING || refuse(scanner, "arrays and objects nest more than 32 deep");
+}
+
+// `leading`: this array is the first of its depth, and so gives the shape a dimension.
+static bool scan_level(Scanner *scanner, int nesting, bool leading, Span *span) {
+    if (!scan_may_nest(scanner, nesting))
+        return false;
+    int axis = leading ? span->shape.rank++ : MAX_RANK;
+    size_t length = 0;
+    scanner->at++;
+    for (; scan_peek(scanner) != ']'; length++) {
+        if (length > 0 && scan_peek(scanner) != ',')
+            return refuse(scanner, "',' or ']' expected");
+        scanner->at += length > 0;
+        char next = scan_peek(scanner);
+        if (next == '{')
+            return false;
+        span->count += next != '[';
+        if (next == '[' ? !scan_level(scanner, nesting + 1, leading && length == 0, span)
+                        : !scan_scalar(scanner))
+            return false;
+    }
+    scanner->at++;
+    if (axis < MAX_RANK)
+        span->shape.dims[axis] = length;
+    return true;
+}
+
+bool scan_array(Scanner *scanner, int nesting, Span *span) {
+    return scan_level(scanner, nesting, true, span);
+}

@@ -1,0 +1,110 @@
+// The three kinds of job are three ways to write a program; they differ by a row of a table.
+#include "proto/request.h"
+
+#include <string.h>
+
+#include "compute/checked.h"
+#include "proto/v1/steps.h"
+#include "proto/v1/tensors.h"
+
+enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };
+
+// About 31 years, which still fits 64 bits as nanoseconds.
+static const int64_t MAX_TIMEOUT_MS = 1000000000000;
+
+static const char *const ENCODING_NAMES[] = {
+    [ENCODING_BASE64] = "base64", [ENCODING_JSON] = "json"};
+
+#define JOB_KEYS                                                                                   \
+    (KEY(TO) | KEY(ENCODING) | KEY(PRECISION) | KEY(DEVICE) | KEY(TIMEOUT_MS) | KEY(PRIORITY))
+
+static const struct {
+    Key input;
+    const char *input_field;
+    KeySet required, optional;
+} KINDS[] = {
+    [JOB_MATMUL] = {KEY_A, "a", KEY(A) | KEY(B), MATMUL_KEYS | KEY(TRANS_A) | KEY(STEPS)},
+    [JOB_CAST] = {KEY_X, "x", KEY(X) | KEY(TO), 0},
+    [JOB_RUN] = {KEY_X, "x", KEY(X) | KEY(STEPS), 0},
+};
+
+static bool read_program(JobKind kind, const Members *members, Program *program) {
+    program->input_field = KINDS[kind].input_field;
+    return read_tensor(member(members, KINDS[kind].input), DTYPE_NONE, &program->input) &&
+           (kind != JOB_MATMUL || read_step(members, OP_MATMUL, program)) &&
+           read_steps(member(members, KEY_STEPS), program) &&
+           read_target(member(members, KEY_TO), &program->to);
+}
+
+static bool read_options(JobKind kind, const Members *members, JobRequest *request) {
+    bool numbers = came_as_numbers(member(members, KINDS[kind].input), request->job.program.input);
+    int encoding = numbers ? ENCODING_JSON : ENCODING_BASE64;
+    int precision = PRECISION_FULL;
+    int device = DEVICE_AUTO;
+    int64_t timeout_ms = DEFAULT_TIMEOUT_MS;
+    int64_t priority = DEFAULT_PRIORITY;
+    if (!field_read_choice(member(members, KEY_ENCODING), ENCODING_NAMES, COUNT_OF(ENCODING_NAMES),
+                           &encoding) ||
+        !field_read_choice(member(members, KEY_PRECISION), PRECISION_NAMES, PRECISION_COUNT,
+                           &precision) ||
+        !field_read_choice(member(members, KEY_DEVICE), DEVICE_NAMES, DEVICE_COUNT, &device) ||
+        !field_read_integer(member(members, KEY_TIMEOUT_MS), 0, MAX_TIMEOUT_MS, &timeout_ms) ||
+        !field_read_integer(member(members, KEY_PRIORITY), 1, LOWEST_PRIORITY, &priority))
+        return false;
+    request->encoding = encoding;
+    request->job.program.precision = precision;
+    request->job.device = device;
+    request->timeout_ms = timeout_ms;
+    request->priority = (int)priority;
+    return true;
+}
+
+static bool read_job(const Reader *reader, JobKind kind, JobRequest *request) {
+    Field root = field_root(reader);
+    Members members;
+    return members_read(&root, KINDS[kind].required | KINDS[kind].optional | JOB_KEYS, &members) &&
+           members_require(&members, KINDS[kind].required) &&
+           read_program(kind, &members, &request->job.program) &&
+           read_options(kind, &members, request);
+}
+
+bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobRequest *request,
+                      Error *error) {
+    Reader reader = {.catalog = catalog, .error = error};
+    bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
+                read_job(&reader, kind, request);
+    document_clear(&reader.document);
+    return done;
+}
+
+// Replaces a tensor that others may hold by one with bytes of its own.
+static bool unshare(Tensor **tensor, Error *error) {
+    Tensor *shared = *tensor;
+    Tensor *copy = tensor_create(shared->dtype, &shared->shape, error);
+    if (!copy)
+        return false;
+    memcpy(copy->data, shared->data, tensor_bytes(shared));
+    copy->quantisation = quantisation_share(&shared->quantisation);
+    copy->as_fp64 = tensor_retain(shared->as_fp64);
+    tensor_release(shared);
+    *tensor = copy;
+    return true;
+}
+
+static bool read_own_tensor(const Reader *reader, Tensor **tensor) {
+    Field root = field_root(reader);
+    return read_tensor(&root, DTYPE_NONE, tensor) && *tensor &&
+           (!field_member(&root, "ref").value || unshare(tensor, reader->error));
+}
+
+Tensor *request_read_tensor(Body body, const Catalog *catalog, Error *error) {
+    Reader reader = {.catalog = catalog, .error = error};
+    Tensor *tensor = NULL;
+    bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
+                read_own_tensor(&reader, &tensor);
+    document_clear(&reader.document);
+    if (done)
+        return tensor;
+    tensor_release(tensor);
+    return NULL;
+}

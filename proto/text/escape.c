@@ -1,0 +1,45 @@
+// Reads the escapes of JSON strings (RFC 8259, section 7).
+#include "proto/text/escape.h"
+
+#include "proto/text/utf8.h"
+
+enum { UNIT_LENGTH = 6, HIGH_SURROGATE = 0xD800, LOW_SURROGATE = 0xDC00, SURROGATE_BITS = 0x3FF };
+
+// The UTF-16 unit of a \uXXXX escape, or 0 if there is none.
+static uint32_t read_unit(const char *text, size_t size) {
+    if (size < UNIT_LENGTH || text[0] != '\\' || text[1] != 'u')
+        return 0;
+    uint32_t unit = 0;
+    for (int i = 2; i < UNIT_LENGTH; i++) {
+        uint32_t digit = (uint32_t)text[i] - '0';
+        uint32_t letter = ((uint32_t)text[i] | 0x20) - 'a';
+        if (digit > 9 && letter > 5)
+            return 0;
+        unit = unit << 4 | (digit <= 9 ? digit : letter + 10);
+    }
+    return unit;
+}
+
+static size_t read_units(const char *text, size_t size, uint32_t *character) {
+    uint32_t first = *character = read_unit(text, size);
+    if (first == 0 || (first & ~SURROGATE_BITS) == LOW_SURROGATE)
+        return 0;
+    if ((first & ~SURROGATE_BITS) != HIGH_SURROGATE)
+        return UNIT_LENGTH;
+    uint32_t second = read_unit(text + UNIT_LENGTH, size - UNIT_LENGTH);
+    *character = 0x10000 + ((first & SURROGATE_BITS) << 10 | (second & SURROGATE_BITS));
+    return (second & ~SURROGATE_BITS) == LOW_SURROGATE ? 2 * UNIT_LENGTH : 0;
+}
+
+size_t escape_read(const char *text, size_t size, uint32_t *character) {
+    static const uint8_t SHORT_ESCAPES[256] = {
+        ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+        ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',
+    };
+    if (text[0] != '\\') {
+        size_t length = utf8_read(text, size, character);
+        return *character < ' ' ? 0 : length;
+    }
+    *character = size > 1 ? SHORT_ESCAPES[(uint8_t)text[1]] : 0;
+    return *character ? 2 : read_units(text, size, character);
+}

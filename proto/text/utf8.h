@@ -1,0 +1,13 @@
+// Tells well-formed UTF-8 from other bytes.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+static inline bool utf8_is_continuation(char byte) {
+    return (byte & 0xC0) == 0x80;
+}
+
+// Reads the character that starts a non-empty text. Returns its length, or 0 if it is malformed.
+size_t utf8_read(const char *text, size_t size, uint32_t *character);

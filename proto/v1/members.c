@@ -1,0 +1,101 @@
+// Sorts an object's members by key in one pass, and refuses those that do not belong.
+#include "proto/v1/members.h"
+
+#include <string.h>
+
+_Static_assert(KEY_COUNT <= 64, "a KeySet has a bit for each key");
+
+static const char *const NAMES[KEY_COUNT] = {
+    [KEY_DTYPE] = "dtype",
+    [KEY_SHAPE] = "shape",
+    [KEY_DATA] = "data",
+    [KEY_ROW_BYTES] = "row_bytes",
+    [KEY_REF] = "ref",
+    [KEY_VAR] = "var",
+    [KEY_SCALE] = "scale",
+    [KEY_ZERO_POINT] = "zero_point",
+    [KEY_AXIS] = "axis",
+    [KEY_BLOCK] = "block",
+    [KEY_SATURATE] = "saturate",
+    [KEY_OP] = "op",
+    [KEY_A] = "a",
+    [KEY_B] = "b",
+    [KEY_C] = "c",
+    [KEY_ALPHA] = "alpha",
+    [KEY_BETA] = "beta",
+    [KEY_TRANS_A] = "trans_a",
+    [KEY_TRANS_B] = "trans_b",
+    [KEY_OTHER] = "other",
+    [KEY_SWAP] = "swap",
+    [KEY_WEIGHT] = "weight",
+    [KEY_BIAS] = "bias",
+    [KEY_EPSILON] = "epsilon",
+    [KEY_TO] = "to",
+    [KEY_K] = "k",
+    [KEY_LARGEST] = "largest",
+    [KEY_MASK] = "mask",
+    [KEY_ALLOW] = "allow",
+    [KEY_DENY] = "deny",
+    [KEY_AS] = "as",
+    [KEY_FROM] = "from",
+    [KEY_X] = "x",
+    [KEY_STEPS] = "steps",
+    [KEY_ENCODING] = "encoding",
+    [KEY_PRECISION] = "precision",
+    [KEY_DEVICE] = "device",
+    [KEY_TIMEOUT_MS] = "timeout_ms",
+    [KEY_PRIORITY] = "priority",
+};
+
+static Key first_key(KeySet keys) {
+    return (Key)__builtin_ctzll(keys);
+}
+
+static Key find_key(const char *name, KeySet keys) {
+    for (; keys; keys &= keys - 1) {
+        const char *known = NAMES[first_key(keys)];
+        if (*known == *name && strcmp(known, name) == 0)
+            return first_key(keys);
+    }
+    return KEY_COUNT;
+}
+
+static bool refuse_unknown(const Field *field, KeySet allowed) {
+    const char *names[KEY_COUNT];
+    for (int key = 0; key < KEY_COUNT; key++)
+        names[key] = allowed >> key & 1 ? NAMES[key] : NULL;
+    return field_fail(field, ERROR_UNKNOWN_FIELD,
+                      "is not a known field here; the nearest is \"%s\"",
+                      nearest_name(field->name, names, KEY_COUNT));
+}
+
+bool members_read(const Field *object, KeySet allowed, Members *members) {
+    members->object = object;
+    members->present = 0;
+    if (!json_is_object(object->value))
+        return field_fail_type(object, "a JSON object");
+    for (void *pair = json_object_iter(object->value); pair;
+         pair = json_object_iter_next(object->value, pair)) {
+        Field field = {object->reader, object, json_object_iter_key(pair),
+                       json_object_iter_value(pair)};
+        Key key = find_key(field.name, allowed);
+        if (key == KEY_COUNT)
+            return refuse_unknown(&field, allowed);
+        members->fields[key] = field;
+        members->present |= (KeySet)!json_is_null(field.value) << key;
+    }
+    return true;
+}
+
+bool members_require(const Members *members, KeySet required) {
+    KeySet missing = required & ~members->present;
+    if (!missing)
+        return true;
+    Field field = field_member(members->object, NAMES[first_key(missing)]);
+    return field_fail(&field, ERROR_MISSING_FIELD, "is required");
+}
+
+bool members_forbid(const Members *members, KeySet keys, const char *reason) {
+    keys &= members->present;
+    return !keys || field_fail(member(members, first_key(keys)), ERROR_INVALID_VALUE, "%s", reason);
+}

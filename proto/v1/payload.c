@@ -1,0 +1,101 @@
+// Decodes straight into the tensor, unless rows are padded, and explains a length that is wrong.
+#include "proto/v1/payload.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "compute/memory.h"
+#include "compute/number.h"
+#include "proto/base64/base64.h"
+
+static size_t layout_bytes(const Layout *layout) {
+    return layout->padded ? size_mul(shape_rows(&layout->shape), layout->row_bytes)
+                          : dtype_bytes(layout->dtype, shape_count(&layout->shape));
+}
+
+// A dtype for which `size` bytes are right, of the same kind if there is one.
+static DType fitting_dtype(const Layout *layout, size_t size) {
+    DType fitting = DTYPE_NONE;
+    for (DType dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++) {
+        if (dtype_bytes(dtype, shape_count(&layout->shape)) != size)
+            continue;
+        if (DTYPES[dtype].kind == DTYPES[layout->dtype].kind)
+            return dtype;
+        if (fitting == DTYPE_NONE)
+            fitting = dtype;
+    }
+    return fitting;
+}
+
+static bool refuse(const Field *data, const Layout *layout) {
+    const Span *text = field_span(data);
+    size_t size;
+    if (!base64_measure(text->start, text->end - text->start, field_spell(data).text, &size,
+                        data->reader->error))
+        return false;
+    char remark[64] = "";
+    DType fitting = fitting_dtype(layout, size);
+    if (layout->padded)
+        (void)snprintf(remark, sizeof remark, " with row_bytes %zu", layout->row_bytes);
+    else if (fitting != DTYPE_NONE)
+        (void)snprintf(remark, sizeof remark, "; the data would fit %s", dtype_name(fitting));
+    return field_fail(data, ERROR_INVALID_DATA, "has %zu bytes, but %s of shape %s needs %zu%s",
+                      size, dtype_name(layout->dtype), shape_text(&layout->shape).text,
+                      layout_bytes(layout), remark);
+}
+
+static bool decode(const Field *data, const Layout *layout, void *bytes) {
+    const Span *text = field_span(data);
+    return base64_decode(text->start, text->end - text->start, bytes, layout_bytes(layout)) ||
+           refuse(data, layout);
+}
+
+static void strip_padding(const uint8_t *rows, size_t row_bytes, Tensor *tensor) {
+    DType dtype = tensor->dtype;
+    size_t count = shape_count(&tensor->shape);
+    size_t columns = shape_columns(&tensor->shape);
+    bool whole_bytes = columns * dtype_bits(dtype) % 8 == 0;
+    for (size_t first = 0; first < count; first += columns, rows += row_bytes) {
+        if (whole_bytes)
+            memcpy((uint8_t *)tensor->data + dtype_bytes(dtype, first), rows,
+                   dtype_bytes(dtype, columns));
+        else
+            for (size_t column = 0; column < columns; column++)
+                code_store(dtype, tensor->data, first + column, code_load(dtype, rows, column));
+    }
+}
+
+static bool decode_padded(const Field *data, const Layout *layout, Tensor *tensor) {
+    uint8_t *rows = memory_alloc(layout_bytes(layout));
+    if (!rows)
+        return fail_out_of_memory(data->reader->error);
+    bool decoded = decode(data, layout, rows);
+    if (decoded)
+        strip_padding(rows, layout->row_bytes, tensor);
+    memory_free(rows);
+    return decoded;
+}
+
+static bool decode_packed(const Field *data, const Layout *layout, Tensor *tensor) {
+    if (!decode(data, layout, tensor->data))
+        return false;
+    // A tensor's spare bits are 0, whatever the client left in them.
+    size_t used_bits = shape_count(&tensor->shape) * dtype_bits(tensor->dtype) % 8;
+    if (used_bits != 0)
+        ((uint8_t *)tensor->data)[tensor_bytes(tensor) - 1] &= (1U << used_bits) - 1;
+    return true;
+}
+
+Tensor *payload_read_base64(const Field *data, const Layout *layout) {
+    const Span *text = field_span(data);
+    // A shape alone must not make us allocate.
+    if (layout_bytes(layout) > base64_capacity(text->end - text->start)) {
+        refuse(data, layout);
+        return NULL;
+    }
+    Tensor *tensor = tensor_create(layout->dtype, &layout->shape, data->reader->error);
+    if (tensor && (layout->padded ? decode_padded : decode_packed)(data, layout, tensor))
+        return tensor;
+    tensor_release(tensor);
+    return NULL;
+}
