@@ -1,0 +1,98 @@
+#include "tests/compute/engines.h"
+
+#include <stdlib.h>
+
+#include "compute/memory.h"
+
+Engine *engines[MAX_ISAS];
+size_t engine_count;
+
+static size_t memory_at_start;
+
+static Engine *engine_for(const char *isa, int threads) {
+    Error error = {0};
+    Engine *engine = engine_create(&(EngineOptions){threads, isa, DEVICE_CPU}, &error);
+    if (!engine)
+        ck_abort_msg("%s", error.message);
+    return engine;
+}
+
+static void create_engines(void) {
+    memory_at_start = memory_used();
+    Engine *best = engine_for(NULL, 1);
+    const EngineInfo *info = engine_info(best);
+    for (engine_count = 0; engine_count < info->isa_count; engine_count++)
+        engines[engine_count] = engine_for(info->isas[engine_count], 2);
+    engine_destroy(best);
+    ck_assert_uint_gt(engine_count, 0);
+}
+
+static void destroy_engines(void) {
+    for (size_t i = 0; i < engine_count; i++)
+        engine_destroy(engines[i]);
+    ck_assert_uint_eq(memory_used(), memory_at_start);
+}
+
+void use_engines(TCase *tests) {
+    tcase_add_checked_fixture(tests, create_engines, destroy_engines);
+}
+
+Engine *engine_with_threads(const Engine *engine, int threads) {
+    return engine_for(engine_info(engine)->isa, threads);
+}
+
+const char *engine_name(const Engine *engine) {
+    return engine_info(engine)->isa;
+}
+
+Job job_from(Tensor *input, const char *input_field) {
+    return (Job){.program = {.input = tensor_retain(input), .input_field = input_field}};
+}
+
+Job cast_job(Tensor *input, DType to) {
+    Job job = job_from(input, "x");
+    job.program.to.dtype = to;
+    return job;
+}
+
+Step *job_add_step(Job *job, Op op, const char *field) {
+    Error error = {0};
+    Step *step = program_add_step(&job->program, op, field, &error);
+    if (!step)
+        ck_abort_msg("%s", error.message);
+    return step;
+}
+
+void job_admit(const Engine *engine, Job *job) {
+    Error error = {0};
+    if (!engine_admit(engine, job, (size_t)1 << 30, &error))
+        ck_abort_msg("refused at \"%s\": %s", error.field, error.message);
+}
+
+Tensor *job_run(Engine *engine, Job job) {
+    job_admit(engine, &job);
+    if (!engine_run(engine, &job))
+        ck_abort_msg("failed on %s: %s", engine_name(engine), job.error.message);
+    Tensor *result = tensor_retain(job.result);
+    job_clear(&job);
+    return result;
+}
+
+Batch *batch_start(Engine *engine, Job *jobs, size_t count) {
+    Job **members = calloc(count, sizeof *members);
+    ck_assert_ptr_nonnull(members);
+    for (size_t i = 0; i < count; i++) {
+        job_admit(engine, &jobs[i]);
+        members[i] = &jobs[i];
+    }
+    Batch *batch = batch_create(engine, members, count);
+    free(members);
+    ck_assert_ptr_nonnull(batch);
+    return batch;
+}
+
+void batch_finish(Batch *batch) {
+    while (!batch_run_slice(batch)) {
+    }
+    batch_destroy(batch);
+}

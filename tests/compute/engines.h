@@ -1,0 +1,33 @@
+// The engines under test, and jobs to give them.
+#pragma once
+
+#include "tests/compute/tensors.h"
+
+#include "compute/engine.h"
+
+// One engine of two threads for every ISA that this CPU can run, best last.
+extern Engine *engines[MAX_ISAS];
+extern size_t engine_count;
+
+// Gives each test of the suite its `engines`, and fails it if it leaves memory in use.
+void use_engines(TCase *tests);
+
+// The same back end with another number of threads. The caller destroys it.
+Engine *engine_with_threads(const Engine *engine, int threads);
+
+const char *engine_name(const Engine *engine);
+
+// A job without steps. It takes a reference of its own to the input.
+Job job_from(Tensor *input, const char *input_field);
+Job cast_job(Tensor *input, DType to);
+Step *job_add_step(Job *job, Op op, const char *field);
+
+// These fail the test if the job is refused or fails.
+void job_admit(const Engine *engine, Job *job);
+Batch *batch_start(Engine *engine, Job *jobs, size_t count);
+
+// Admits, runs and clears the job. The caller releases the result.
+Tensor *job_run(Engine *engine, Job job);
+
+// Runs the batch to its end and destroys it.
+void batch_finish(Batch *batch);

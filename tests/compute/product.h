@@ -1,0 +1,44 @@
+// Matmul requests as test cases.
+#pragma once
+
+#include "tests/compute/engines.h"
+
+// alpha * a * b + beta * c. It owns its tensors; `c` may be NULL and `to` DTYPE_NONE.
+typedef struct {
+    Tensor *a, *b, *c;
+    double alpha, beta;
+    bool trans_a, trans_b;
+    DType to;
+} Product;
+
+typedef struct {
+    DType a, b;
+} Pairing;
+
+// The operand types that product tests loop over. The first PLAIN_PAIRING_COUNT have kernels of
+// their own; the rest mix two kinds of number.
+enum { FLOAT_PAIRING_COUNT = 3, PLAIN_PAIRING_COUNT = 7, PAIRING_COUNT = 15 };
+extern const Pairing PAIRINGS[PAIRING_COUNT];
+
+// Bits, so that a test can count through all four.
+enum { TRANS_A = 1, TRANS_B = 2, LAYOUT_COUNT = 4 };
+
+// Takes the tensors.
+Product product_of(Tensor *a, Tensor *b);
+
+// The shapes are those of the operands after the layout's transposes.
+Product product_shaped(Random *random, Pairing pairing, Shape a, Shape b, unsigned layout);
+Product product_random(Random *random, Pairing pairing, size_t m, size_t n, size_t k,
+                       unsigned layout);
+
+void product_clear(Product *product);
+
+// The job has references of its own.
+Job product_job(const Product *product);
+
+// Runs on copies that touch guard pages. The caller releases the result.
+Tensor *product_run(Engine *engine, const Product *product, bool stored, GuardSide side);
+
+// Compares every engine with the reference, with `b` both stored and inline, which must give the
+// same bits. Then clears the product.
+void product_check(Product product);

@@ -1,0 +1,69 @@
+#include "tests/compute/tensors.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "compute/number.h"
+
+Shape shape_transposed(Shape shape) {
+    Shape result = shape;
+    result.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
+    result.dims[shape.rank - 1] = shape.dims[shape.rank - 2];
+    return result;
+}
+
+static Tensor *tensor_blank(DType dtype, const Shape *shape) {
+    Error error = {0};
+    Tensor *tensor = tensor_create(dtype, shape, &error);
+    if (!tensor)
+        ck_abort_msg("%s", error.message);
+    return tensor;
+}
+
+Tensor *tensor_filled(DType dtype, Shape shape, double value) {
+    Tensor *tensor = tensor_blank(dtype, &shape);
+    uint64_t code = code_from_double(dtype, value);
+    for (size_t i = 0, count = shape_count(&shape); i < count; i++)
+        code_store(dtype, tensor->data, i, code);
+    return tensor;
+}
+
+static uint64_t random_code(Random *random, DType dtype) {
+    if (dtype_is_float(dtype))
+        return code_from_double(dtype, random_unit(random));
+    return random_bits(random) >> (dtype == DTYPE_BOOL ? 63 : 64 - dtype_bits(dtype));
+}
+
+Tensor *tensor_random(Random *random, DType dtype, Shape shape) {
+    Tensor *tensor = tensor_blank(dtype, &shape);
+    for (size_t i = 0, count = shape_count(&shape); i < count; i++)
+        code_store(dtype, tensor->data, i, random_code(random, dtype));
+    return tensor;
+}
+
+Tensor *tensor_guarded(const Tensor *tensor, GuardSide side) {
+    void *data = guard_alloc(tensor_bytes(tensor), side);
+    memcpy(data, tensor->data, tensor_bytes(tensor));
+    Error error = {0};
+    Tensor *copy = tensor_wrap(tensor->dtype, &tensor->shape, data, guard_free, data, &error);
+    if (!copy)
+        ck_abort_msg("%s", error.message);
+    return copy;
+}
+
+void tensor_set(Tensor *tensor, size_t index, double value) {
+    code_store(tensor->dtype, tensor->data, index, code_from_double(tensor->dtype, value));
+}
+
+bool tensor_identical(const Tensor *a, const Tensor *b) {
+    return a->dtype == b->dtype && shape_equal(&a->shape, &b->shape) &&
+           memcmp(a->data, b->data, tensor_bytes(a)) == 0;
+}
+
+TensorText tensor_text(const Tensor *tensor) {
+    TensorText result = {"none"};
+    if (tensor)
+        snprintf(result.text, sizeof result.text, "%s%s", dtype_name(tensor->dtype),
+                 shape_text(&tensor->shape).text);
+    return result;
+}

@@ -1,0 +1,146 @@
+// What the engine refuses before any work is done, and what it tells of itself.
+#include "tests/compute/product.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_RESULT = 1 << 20 };
+
+// `field` may be NULL where no single field is at fault. Clears the job.
+static Error check_refused(Job job, ErrorCode code, const char *field) {
+    Error error = {0};
+    ck_assert(!engine_admit(engines[0], &job, MAX_RESULT, &error));
+    ck_assert_msg(error.code == code, "%s: %s", error_code_name(error.code), error.message);
+    if (field)
+        ck_assert_str_eq(error.field, field);
+    ck_assert_str_ne(error.message, "");
+    job_clear(&job);
+    return error;
+}
+
+// `c` may be NULL.
+static Job job_shaped(Shape a, Shape b, const Shape *c) {
+    Product product = product_of(tensor_filled(DTYPE_FP32, a, 0), tensor_filled(DTYPE_FP32, b, 0));
+    product.c = c ? tensor_filled(DTYPE_FP32, *c, 0) : NULL;
+    Job job = product_job(&product);
+    product_clear(&product);
+    return job;
+}
+
+START_TEST(refuses_operands_that_do_not_fit_together) {
+    const Shape shapes[][2] = {
+        {SHAPE(2, 3), SHAPE(4, 5)},       {SHAPE(3), SHAPE(4)},
+        {SHAPE(2, 1), SHAPE(3, 2)},       {SHAPE(2, 0), SHAPE(1, 2)},
+        {SHAPE(2, 2, 3), SHAPE(3, 3, 2)}, {SHAPE(0, 2, 3), SHAPE(2, 3, 2)},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        Error error =
+            check_refused(job_shaped(shapes[i][0], shapes[i][1], NULL), ERROR_SHAPE_MISMATCH, "b");
+        ck_assert_ptr_nonnull(strstr(error.message, shape_text(&shapes[i][0]).text));
+        ck_assert_ptr_nonnull(strstr(error.message, shape_text(&shapes[i][1]).text));
+    }
+}
+END_TEST
+
+START_TEST(refuses_a_transpose_that_breaks_the_fit) {
+    Job job = job_shaped(SHAPE(2, 3), SHAPE(3, 5), NULL);
+    job.program.steps[0].trans_b = true;
+    check_refused(job, ERROR_SHAPE_MISMATCH, "b");
+}
+END_TEST
+
+START_TEST(refuses_scalar_operands) {
+    check_refused(job_shaped(SCALAR, SHAPE(1, 1), NULL), ERROR_SHAPE_MISMATCH, "a");
+    check_refused(job_shaped(SHAPE(1, 1), SCALAR, NULL), ERROR_SHAPE_MISMATCH, "b");
+}
+END_TEST
+
+START_TEST(refuses_a_c_that_does_not_broadcast_to_the_result) {
+    const Shape shapes[] = {SHAPE(2), SHAPE(5, 2), SHAPE(3, 2, 5), SHAPE(0)};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        check_refused(job_shaped(SHAPE(2, 3), SHAPE(3, 5), &shapes[i]), ERROR_SHAPE_MISMATCH, "c");
+}
+END_TEST
+
+START_TEST(names_the_step_at_fault) {
+    Job job = job_shaped(SHAPE(2, 3), SHAPE(3, 5), NULL);
+    job_add_step(&job, OP_MATMUL, "steps[0]")->operand.tensor =
+        tensor_filled(DTYPE_FP32, SHAPE(4, 4), 0);
+    check_refused(job, ERROR_SHAPE_MISMATCH, "steps[0].b");
+}
+END_TEST
+
+START_TEST(admits_a_result_up_to_the_limit) {
+    size_t values = MAX_RESULT / sizeof(float);
+    Job job = job_shaped(SHAPE(1, 0), SHAPE(0, values), NULL);
+    Error error = {0};
+    ck_assert_msg(engine_admit(engines[0], &job, MAX_RESULT, &error), "%s", error.message);
+    job_clear(&job);
+    check_refused(job_shaped(SHAPE(1, 0), SHAPE(0, values + 1), NULL), ERROR_TOO_LARGE, NULL);
+
+    Tensor *input = tensor_filled(DTYPE_INT8, SHAPE(values + 1), 0);
+    check_refused(cast_job(input, DTYPE_FP32), ERROR_TOO_LARGE, NULL);
+    tensor_release(input);
+}
+END_TEST
+
+// Empty operands cost nothing to send, however large their product.
+START_TEST(refuses_sizes_that_would_wrap) {
+    const size_t huge = (size_t)1 << 32;
+    const Shape shapes[][2] = {
+        {SHAPE(huge, 0), SHAPE(0, huge)},         // 2^64 values
+        {SHAPE(huge / 2, 0), SHAPE(0, huge / 2)}, // 2^64 bytes
+        {SHAPE(huge, 1, 1, 0), SHAPE(huge, 0, 1)},
+        {SHAPE(huge, 1, 0, 0), SHAPE(huge, 0, 1)}, // no values, but 2^64 matrices
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        check_refused(job_shaped(shapes[i][0], shapes[i][1], NULL), ERROR_TOO_LARGE, NULL);
+}
+END_TEST
+
+START_TEST(refuses_a_device_that_it_lacks) {
+    Job job = job_shaped(SHAPE(1, 1), SHAPE(1, 1), NULL);
+    job.device = DEVICE_CUDA;
+    check_refused(job, ERROR_DEVICE_UNAVAILABLE, "device");
+}
+END_TEST
+
+START_TEST(refuses_an_unknown_isa) {
+    Error error = {0};
+    ck_assert_ptr_null(engine_create(&(EngineOptions){1, "mmx", DEVICE_CPU}, &error));
+    ck_assert_ptr_nonnull(strstr(error.message, "mmx"));
+}
+END_TEST
+
+START_TEST(lists_every_isa_that_it_can_run) {
+    char built[] = GEMMD_ISAS, *rest = NULL;
+    size_t runnable = 0;
+    for (char *isa = strtok_r(built, " ", &rest); isa; isa = strtok_r(NULL, " ", &rest)) {
+        Error error = {0};
+        Engine *engine = engine_create(&(EngineOptions){1, isa, DEVICE_CPU}, &error);
+        if (engine) {
+            ck_assert_uint_lt(runnable, engine_count);
+            ck_assert_str_eq(engine_name(engines[runnable]), isa);
+            runnable++;
+            engine_destroy(engine);
+        } else {
+            fprintf(stderr, "SKIPPED: every test of %s, which this CPU cannot run\n", isa);
+        }
+    }
+    ck_assert_uint_eq(runnable, engine_count);
+}
+END_TEST
+
+SUITE(admission) {
+    use_engines(tests);
+    tcase_add_test(tests, refuses_operands_that_do_not_fit_together);
+    tcase_add_test(tests, refuses_a_transpose_that_breaks_the_fit);
+    tcase_add_test(tests, refuses_scalar_operands);
+    tcase_add_test(tests, refuses_a_c_that_does_not_broadcast_to_the_result);
+    tcase_add_test(tests, names_the_step_at_fault);
+    tcase_add_test(tests, admits_a_result_up_to_the_limit);
+    tcase_add_test(tests, refuses_sizes_that_would_wrap);
+    tcase_add_test(tests, refuses_a_device_that_it_lacks);
+    tcase_add_test(tests, refuses_an_unknown_isa);
+    tcase_add_test(tests, lists_every_isa_that_it_can_run);
+}
