@@ -1,0 +1,1 @@
+"""Times the engine, in this process, turn about with other libraries."""
