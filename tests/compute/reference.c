@@ -1,6 +1,7 @@
 #include "tests/compute/reference.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     int exponent_bits, fraction_bits;
@@ -51,8 +52,7 @@ static uint64_t load(const Tensor *tensor, size_t index) {
     size_t bits = dtype_bits(tensor->dtype);
     const uint8_t *bytes = (const uint8_t *)tensor->data + index * bits / 8;
     uint64_t code = 0;
-    for (size_t i = 0; i * 8 < bits; i++)
-        code |= (uint64_t)bytes[i] << i * 8;
+    memcpy(&code, bytes, (bits + 7) / 8);
     return code >> index * bits % 8;
 }
 

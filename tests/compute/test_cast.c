@@ -90,8 +90,9 @@ START_TEST(rounds_around_every_midpoint) {
         // Above the largest value, the gap is as wide as the one below it.
         size_t lower = code + 1 < finite ? code : code - 1;
         double gap = reference_decode(to, lower + 1) - reference_decode(to, lower);
-        float middle = (float)(reference_decode(to, code) + gap / 2);
-        const float around[] = {nextafterf(middle, 0), middle, nextafterf(middle, INFINITY)};
+        double middle = reference_decode(to, code) + gap / 2;
+        const float around[] = {nextafterf((float)middle, 0), (float)middle,
+                                nextafterf((float)middle, INFINITY)};
         for (size_t i = 0; i < 6; i++)
             tensor_set(input, code * 6 + i, i < 3 ? around[i] : -around[i - 3]);
 
