@@ -30,7 +30,7 @@ void field_report(const Field *field, ErrorCode code, const char *format, ...) {
     char rest[MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(rest, sizeof rest, format, arguments);
+    vsnprintf(rest, sizeof rest, format, arguments);
     va_end(arguments);
     FieldPath path = field_spell(field);
     error_set(field->reader->error, code, path.text, "%s %s",
@@ -121,8 +121,8 @@ bool field_read_integer(const Field *field, int64_t lowest, int64_t highest, int
         *result >= lowest && *result <= highest)
         return true;
     char expected[3 * DECIMAL_SIZE];
-    (void)snprintf(expected, sizeof expected, "a whole number from %" PRId64 " to %" PRId64, lowest,
-                   highest);
+    snprintf(expected, sizeof expected, "a whole number from %" PRId64 " to %" PRId64, lowest,
+             highest);
     return field_fail_type(field, expected);
 }
 

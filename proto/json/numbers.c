@@ -75,23 +75,22 @@ static bool refuse(const Walk *walk, int depth, const char *problem) {
 static bool refuse_value(const Walk *walk, const char *start) {
     char holds[3 * DECIMAL_SIZE] = "numbers, NaN, Infinity and -Infinity";
     if (walk->dtype == DTYPE_BOOL)
-        (void)snprintf(holds, sizeof holds, "true, false, 0 and 1");
+        snprintf(holds, sizeof holds, "true, false, 0 and 1");
     else if (!dtype_is_float(walk->dtype))
-        (void)snprintf(holds, sizeof holds, "whole numbers from %" PRId64 " to %" PRIu64,
-                       dtype_min(walk->dtype), dtype_max(walk->dtype));
+        snprintf(holds, sizeof holds, "whole numbers from %" PRId64 " to %" PRIu64,
+                 dtype_min(walk->dtype), dtype_max(walk->dtype));
     char problem[MESSAGE_SIZE];
-    (void)snprintf(problem, sizeof problem, "is %.*s, but %s takes only %s",
-                   (int)size_min(walk->scanner.at - start, QUOTED_LENGTH), start,
-                   dtype_name(walk->dtype), holds);
+    snprintf(problem, sizeof problem, "is %.*s, but %s takes only %s",
+             (int)size_min(walk->scanner.at - start, QUOTED_LENGTH), start, dtype_name(walk->dtype),
+             holds);
     return refuse(walk, walk->nesting->rank, problem);
 }
 
 static bool refuse_length(const Walk *walk, int depth, const char *comparison, size_t length) {
     char problem[MESSAGE_SIZE];
-    (void)snprintf(
-        problem, sizeof problem,
-        "has %s%zu elements, but the first at its depth has %zu; arrays may not be ragged",
-        comparison, length, walk->nesting->dims[depth]);
+    snprintf(problem, sizeof problem,
+             "has %s%zu elements, but the first at its depth has %zu; arrays may not be ragged",
+             comparison, length, walk->nesting->dims[depth]);
     return refuse(walk, depth, problem);
 }
 

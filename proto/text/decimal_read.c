@@ -139,8 +139,8 @@ static Rounded round_slowly(const Decimal *decimal) {
         if (decimal_is_digit(*at) && significant && length <= DECISIVE_DIGITS)
             text[length++] = *at;
     }
-    (void)snprintf(text + length, DECIMAL_SIZE, "e%lld",
-                   (long long)(decimal->exponent + counted - length));
+    snprintf(text + length, DECIMAL_SIZE, "e%lld",
+             (long long)(decimal->exponent + counted - length));
     double nearest = strtod(text, NULL);
     // Only a double that ends in many zeros can be a narrower float's midpoint.
     if (to_bits(nearest) & 0xFFFFFFF)

@@ -36,9 +36,9 @@ static bool refuse(const Field *data, const Layout *layout) {
     char remark[64] = "";
     DType fitting = fitting_dtype(layout, size);
     if (layout->padded)
-        (void)snprintf(remark, sizeof remark, " with row_bytes %zu", layout->row_bytes);
+        snprintf(remark, sizeof remark, " with row_bytes %zu", layout->row_bytes);
     else if (fitting != DTYPE_NONE)
-        (void)snprintf(remark, sizeof remark, "; the data would fit %s", dtype_name(fitting));
+        snprintf(remark, sizeof remark, "; the data would fit %s", dtype_name(fitting));
     return field_fail(data, ERROR_INVALID_DATA, "has %zu bytes, but %s of shape %s needs %zu%s",
                       size, dtype_name(layout->dtype), shape_text(&layout->shape).text,
                       layout_bytes(layout), remark);

@@ -10,12 +10,6 @@
 #define QUANTISATION_KEYS (KEY(SCALE) | KEY(ZERO_POINT) | KEY(AXIS) | KEY(BLOCK))
 #define INLINE_KEYS (KEY(DTYPE) | KEY(SHAPE) | KEY(DATA) | KEY(ROW_BYTES))
 
-static bool read_parameter(const Field *field, DType bare, Tensor **result) {
-    return read_tensor(field, bare, result) &&
-           (!*result || !tensor_is_quantised(*result) ||
-            field_fail(field, ERROR_INVALID_VALUE, "may not be quantised itself"));
-}
-
 static bool read_quantisation(const Members *members, DType dtype, QuantisationSpec *spec) {
     const char *scale_text = json_string_value(member(members, KEY_SCALE)->value);
     spec->automatic = scale_text && strcmp(scale_text, "auto") == 0;
@@ -26,9 +20,8 @@ static bool read_quantisation(const Members *members, DType dtype, QuantisationS
         return false;
     spec->axis = (int)axis;
     return field_read_shape(member(members, KEY_BLOCK), &spec->block) &&
-           (spec->automatic ||
-            read_parameter(member(members, KEY_SCALE), DTYPE_NONE, &spec->scale)) &&
-           read_parameter(member(members, KEY_ZERO_POINT), dtype, &spec->zero_point);
+           (spec->automatic || read_tensor(member(members, KEY_SCALE), DTYPE_NONE, &spec->scale)) &&
+           read_tensor(member(members, KEY_ZERO_POINT), dtype, &spec->zero_point);
 }
 
 static bool quantise(const Members *members, Tensor *tensor) {

@@ -1,0 +1,124 @@
+// Lifting must not change what is JSON, what it means, or where its faults are.
+#include "tests/proto/support.h"
+
+#include <string.h>
+
+#include "compute/checked.h"
+#include "proto/json/document.h"
+#include "tests/support/guard.h"
+
+static json_t *load(const char *text, size_t size, json_error_t *error) {
+    return json_loadb(text, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, error);
+}
+
+// Whether `value`, with its spans put back, is `expected`.
+static bool same(const Document *document, json_t *value, json_t *expected) {
+    const Span *span = document_span(document, value);
+    if (span) {
+        size_t quotes = span->kind == SPAN_STRING;
+        json_t *lifted = load(span->start - quotes, span->end - span->start + 2 * quotes, NULL);
+        bool equal = json_equal(lifted, expected);
+        json_decref(lifted);
+        return equal;
+    }
+    if (!json_is_object(value) && !json_is_array(value))
+        return json_equal(value, expected);
+    bool equal = json_object_size(value) == json_object_size(expected) &&
+                 json_array_size(value) == json_array_size(expected);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        equal = equal && same(document, json_array_get(value, i), json_array_get(expected, i));
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        equal = equal && same(document, json_object_iter_value(at),
+                              json_object_get(expected, json_object_iter_key(at)));
+    return equal;
+}
+
+START_TEST(agrees_with_plain_jansson) {
+    static const char *const SEEDS[] = {
+        "{'a':{'data':'QUJD\\nQU\\/D QUJDQUJDQUJD','b':[2,0]},'b':[[1.5,-2e3],[0,true]]}",
+        "{'steps': [{'op': 'x', 'k': 10}, [1, 'data', [null], {'data': 'y'}]], 'data': false}",
+        "['\\ud83d\\ude00 \xF0\x9F\x98\x80', 0.25, [[], []]]",
+        "{'d\\u0061ta':'\\u00e9'}",
+        "-10.5E+2",
+    };
+    Random random = {7};
+    int accepted = 0;
+    for (int round = 0; round < 30000; round++) {
+        Body body = mutate(SEEDS[round % COUNT_OF(SEEDS)], &random);
+        json_error_t fault;
+        json_t *expected = load(body.bytes, body.size, &fault);
+        Document document;
+        Error error = {0};
+        bool parsed = document_parse(&document, body.bytes, body.size, &error);
+        // jansson refuses numbers that JSON allows, and overlooks a zero byte after some values.
+        bool comparable = expected ? !memchr(body.bytes, 0, body.size)
+                                   : json_error_code(&fault) != json_error_numeric_overflow;
+        if (comparable && (expected ? !parsed || !same(&document, document.root, expected)
+                                    : error.code != ERROR_INVALID_JSON))
+            ck_abort_msg("%.*s: %s", (int)body.size, body.bytes, error.message);
+        accepted += parsed;
+        document_clear(&document);
+        json_decref(expected);
+        guard_free((void *)body.bytes);
+    }
+    ck_assert_int_gt(accepted, 1000);
+}
+END_TEST
+
+static const Refusal FAULTS[] = {
+    {"", ERROR_INVALID_JSON, "", "empty"},
+    {" \n", ERROR_INVALID_JSON, "", "line 2, column 1: the text ends too early"},
+    {"\xFF\xFE{", ERROR_INVALID_JSON, "", "UTF-16"},
+    {"{'a':[1,\r\n 2,\r\n 3] 'b':1}", ERROR_INVALID_JSON, "", "line 3, column 5, at `\"b\":1}`"},
+    {"\xEF\xBB\xBF{'\xC3\xA9':01}", ERROR_INVALID_JSON, "", "line 1, column 6"},
+    {"{'a':[1,2,],'b':1}", ERROR_INVALID_JSON, "", "column 11"},
+    {"{'a':[1 2]}", ERROR_INVALID_JSON, "", "column 9"},
+    {"{'a':[100000],\n'a':2}", ERROR_INVALID_JSON, "",
+     "line 2, column 1, at `\"a\":2}`: duplicate"},
+    {"{'a' [1,2], 'b':oops}", ERROR_INVALID_JSON, "", "column 6, at `[1,2]"},
+    {"{'data':'QUJD\nQUJD'}", ERROR_INVALID_JSON, "", "column 14: a string holds a raw line break"},
+    {"{'data':'QUJD", ERROR_INVALID_JSON, "", "column 14: the text ends too early"},
+    {"{'data':[1]", ERROR_INVALID_JSON, "", "column 12: the text ends too early"},
+    {"{'a':True}", ERROR_INVALID_JSON, "", "column 6"},
+    {"[1] [2]", ERROR_INVALID_JSON, "", "column 5"},
+    {"[1] // one", ERROR_INVALID_JSON, "", "comments"},
+};
+
+START_TEST(faults_are_placed_in_the_original_text) {
+    Error error;
+    ck_assert_ptr_null(parse_tensor(FAULTS[_i].body, &error));
+    assert_refusal(&error, &FAULTS[_i]);
+}
+END_TEST
+
+static ErrorCode parse_repeated(const char *head, const char *piece, const char *tail) {
+    Buffer text = {0};
+    buffer_append_text(&text, head);
+    for (int i = 0; i < 2 * MAX_SKELETON; i++)
+        buffer_append_text(&text, piece);
+    buffer_append_text(&text, tail);
+    Document document;
+    Error error = {0};
+    document_parse(&document, text.bytes, text.size, &error);
+    document_clear(&document);
+    buffer_clear(&text);
+    return error.code;
+}
+
+START_TEST(limits_bind_structure_but_not_payloads) {
+    ck_assert_int_eq(parse_repeated("[", "[1],", "[1]]"), ERROR_NONE);
+    ck_assert_int_eq(parse_repeated("{\"data\":\"", "QUJD\\n", "\"}"), ERROR_NONE);
+    ck_assert_int_eq(parse_repeated("{", " \r\n", "}"), ERROR_NONE);
+    ck_assert_int_eq(parse_repeated("[", "{},", "{}]"), ERROR_TOO_LARGE);
+    ck_assert_int_eq(parse_repeated("[[[[", "1,", "{}]]]]"), ERROR_TOO_LARGE);
+    ck_assert_int_eq(parse_repeated("{\"name\":\"", "x", "\"}"), ERROR_TOO_LARGE);
+    ck_assert_int_eq(parse_repeated("", "[", ""), ERROR_INVALID_JSON);
+    ck_assert_int_eq(parse_repeated("", "{\"a\":", ""), ERROR_INVALID_JSON);
+}
+END_TEST
+
+SUITE(document) {
+    tcase_add_test(tests, agrees_with_plain_jansson);
+    tcase_add_loop_test(tests, faults_are_placed_in_the_original_text, 0, COUNT_OF(FAULTS));
+    tcase_add_test(tests, limits_bind_structure_but_not_payloads);
+}

@@ -1,0 +1,31 @@
+// Shared by the tests of proto/. JSON is written with ' for ", which keeps it readable in C.
+#pragma once
+
+#include "tests/support/suite.h"
+
+#include "proto/reply.h"
+#include "tests/support/random.h"
+
+// Valid until the next call.
+const char *json(const char *text);
+
+// Holds "w", fp16 [[1,2],[3,4]], and "q", int8 [1,2] with a scale.
+extern const Catalog TEST_CATALOG;
+
+// These read from a copy that ends at a guard page, and that is gone when they return.
+Tensor *parse_tensor(const char *text, Error *error);
+bool parse_job(JobKind kind, const char *text, JobRequest *request, Error *error);
+
+// Compares the buffer with json(expected), and clears it.
+void assert_written(Buffer *out, const char *expected);
+void assert_tensor(const Tensor *tensor, const char *expected);
+
+typedef struct {
+    const char *body;
+    ErrorCode code;
+    const char *field, *phrase;
+} Refusal;
+void assert_refusal(const Error *error, const Refusal *expected);
+
+// A few random edits of `seed`, with pieces of JSON among them. Free it with guard_free.
+Body mutate(const char *seed, Random *random);
