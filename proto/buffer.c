@@ -84,7 +84,7 @@ void buffer_append_json_string(Buffer *buffer, const char *text) {
     const char *end = text + strlen(text);
     buffer_append_text(buffer, "\"");
     while (text < end) {
-        size_t plain = escape_plain_length(text, end - text);
+        size_t plain = escape_take_plain(text, end - text, NULL);
         buffer_append(buffer, text, plain);
         text += plain;
         if (text < end)

@@ -88,10 +88,10 @@ static const char *fill_stage(Stage *stage, const char *at, const char *end) {
             at += taken;
             continue;
         }
-        size_t plain = escape_plain_length(at, size_min(end - at, sizeof stage->text - length));
+        size_t plain = escape_take_plain(at, size_min(end - at, sizeof stage->text - length),
+                                         stage->text + length);
         if (plain == 0)
             return NULL;
-        memmove(stage->text + length, at, plain);
         length += plain;
         at += plain;
     }

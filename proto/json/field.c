@@ -8,8 +8,9 @@
 
 #include "compute/checked.h"
 #include "proto/text/decimal.h"
+#include "proto/text/nearest.h"
 
-// Of a client's text, as much as is quoted or compared.
+// Of a client's text, as much as is quoted.
 enum { QUOTED_LENGTH = 40 };
 
 Field field_root(const Reader *reader) {
@@ -57,42 +58,6 @@ void field_report_type(const Field *field, const char *expected) {
     else
         field_report(field, ERROR_INVALID_VALUE, "must be %s, not %s", expected,
                      TYPES[field->value ? json_typeof(field->value) : JSON_NULL]);
-}
-
-// Edit distance without regard to letter case. A change costs as much as a removal and an
-// insertion, which favours names that contain the text or are contained in it.
-static size_t distance(const char *text, const char *name) {
-    size_t length = strnlen(text, QUOTED_LENGTH);
-    size_t row[QUOTED_LENGTH + 1];
-    for (size_t i = 0; i <= length; i++)
-        row[i] = i;
-    for (; *name; name++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            bool same = (text[i - 1] | 0x20) == (*name | 0x20);
-            size_t cost = same ? diagonal : size_min(row[i - 1], row[i]) + 1;
-            diagonal = row[i];
-            row[i] = cost;
-        }
-    }
-    return row[length];
-}
-
-const char *nearest_name(const char *text, const char *const *names, size_t count) {
-    const char *nearest = "";
-    double least = 2;
-    for (size_t i = 0; i < count; i++) {
-        if (!names[i])
-            continue;
-        // Relative to the lengths, or one-letter names would be near to everything.
-        size_t lengths = strnlen(text, QUOTED_LENGTH) + strlen(names[i]);
-        double share = (double)distance(text, names[i]) / (double)lengths;
-        if (share < least) {
-            least = share;
-            nearest = names[i];
-        }
-    }
-    return nearest;
 }
 
 bool field_read_bool(const Field *field, bool *result) {

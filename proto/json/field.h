@@ -35,9 +35,6 @@ void field_report_type(const Field *field, const char *expected);
 
 const Span *field_span(const Field *field);
 
-// Of the names that are not NULL, the one that `text` is most likely a slip for.
-const char *nearest_name(const char *text, const char *const *names, size_t count);
-
 // These leave `result` as it is if the field is absent.
 bool field_read_bool(const Field *field, bool *result);
 bool field_read_integer(const Field *field, int64_t lowest, int64_t highest, int64_t *result);

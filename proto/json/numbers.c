@@ -89,7 +89,7 @@ static bool refuse_value(const Walk *walk, const char *start) {
 static bool refuse_length(const Walk *walk, int depth, const char *comparison, size_t length) {
     char problem[MESSAGE_SIZE];
     snprintf(problem, sizeof problem,
-             "has %s%zu elements, but the first at its depth has %zu; arrays may not be ragged",
+             "has length %s%zu, but the first at its depth has %zu; arrays may not be ragged",
              comparison, length, walk->nesting->dims[depth]);
     return refuse(walk, depth, problem);
 }
@@ -160,7 +160,7 @@ static bool take_level(Walk *walk, int depth) {
     size_t length = 0;
     for (; scan_peek(scanner) != ']'; length++) {
         if (length == expected)
-            return refuse_length(walk, depth, "more than ", length);
+            return refuse_length(walk, depth, "over ", length);
         scanner->at += length > 0; // the comma
         walk->position[depth] = length;
         if (!take_level(walk, depth + 1))

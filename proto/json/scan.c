@@ -21,7 +21,7 @@ static const char *string_problem(char byte) {
 static bool scan_string(Scanner *scanner) {
     const char *at = scanner->at + 1;
     for (;;) {
-        at += escape_plain_length(at, scanner->end - at);
+        at += escape_take_plain(at, scanner->end - at, NULL);
         scanner->at = at;
         if (at == scanner->end)
             return refuse(scanner, NULL);

@@ -6,10 +6,11 @@
 enum { UNIT_LENGTH = 6, HIGH_SURROGATE = 0xD800, LOW_SURROGATE = 0xDC00, SURROGATE_BITS = 0x3FF };
 
 // The UTF-16 unit of a \uXXXX escape, or 0 if there is none.
-static uint32_t read_unit(const char *text, size_t size) {
+static inline uint32_t read_unit(const char *text, size_t size) {
     if (size < UNIT_LENGTH || text[0] != '\\' || text[1] != 'u')
         return 0;
     uint32_t unit = 0;
+#pragma GCC unroll 4
     for (int i = 2; i < UNIT_LENGTH; i++) {
         uint32_t digit = (uint32_t)text[i] - '0';
         uint32_t letter = ((uint32_t)text[i] | 0x20) - 'a';
@@ -31,7 +32,7 @@ static size_t read_units(const char *text, size_t size, uint32_t *character) {
     return (second & ~SURROGATE_BITS) == LOW_SURROGATE ? 2 * UNIT_LENGTH : 0;
 }
 
-size_t escape_read(const char *text, size_t size, uint32_t *character) {
+size_t escape_read_any(const char *text, size_t size, uint32_t *character) {
     static const uint8_t SHORT_ESCAPES[256] = {
         ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
         ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "proto/text/nearest.h"
+
 _Static_assert(KEY_COUNT <= 64, "a KeySet has a bit for each key");
 
 static const char *const NAMES[KEY_COUNT] = {

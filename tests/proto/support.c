@@ -106,7 +106,8 @@ Body mutate(const char *seed, Random *random) {
         size_t removed = random_below(random, 32) ? random_below(random, 3) : size;
         removed = size_min(removed, size - at);
         memmove(text + at + added, text + at + removed, size - at - removed);
-        memcpy(text + at, piece, added);
+        for (size_t i = 0; i < added; i++)
+            text[at + i] = piece[i];
         size += added - removed;
     }
     return guarded(text, size);

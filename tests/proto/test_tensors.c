@@ -60,11 +60,11 @@ END_TEST
 #define BYTES(count, data) "{'dtype':'uint8','shape':[" #count "],'data':'" data "'}"
 
 static const Refusal REFUSALS[] = {
-    {"[[1,2],[3]]", ERROR_INVALID_DATA, "", "[1] has 1 elements, but the first at its depth has 2"},
-    {"{'data':[[1,2],[3,4,5],[6]]}", ERROR_INVALID_DATA, "data", "data[1] has more than 2"},
+    {"[[1,2],[3]]", ERROR_INVALID_DATA, "", "[1] has length 1, but the first at its depth has 2"},
+    {"{'data':[[1,2],[3,4,5],[6]]}", ERROR_INVALID_DATA, "data", "data[1] has length over 2"},
     {"{'data':[[1],2]}", ERROR_INVALID_DATA, "data", "data[1] is not an array"},
     {"{'data':[1,[2]]}", ERROR_INVALID_DATA, "data", "data[1] is an array"},
-    {"{'data':[[],[1]]}", ERROR_INVALID_DATA, "data", "data[1] has more than 0"},
+    {"{'data':[[],[1]]}", ERROR_INVALID_DATA, "data", "data[1] has length over 0"},
     {"{'data':[[1,2],[null,4]]}", ERROR_INVALID_DATA, "data", "data[1][0] is null"},
     {"{'data':[1,'2']}", ERROR_INVALID_DATA, "data", "data[1] is \"2\""},
     {"{'data':[1,{}]}", ERROR_INVALID_VALUE, "data", "objects"},

@@ -1,0 +1,45 @@
+// Ranks names by edit distance.
+#include "proto/text/nearest.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "compute/checked.h"
+
+enum { COMPARED_LENGTH = 40 };
+
+// Edit distance without regard to letter case. A change costs as much as a removal and an
+// insertion, which favours names that contain the text or are contained in it.
+static size_t distance(const char *text, const char *name) {
+    size_t length = strnlen(text, COMPARED_LENGTH);
+    size_t row[COMPARED_LENGTH + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *name; name++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            bool same = (text[i - 1] | 0x20) == (*name | 0x20);
+            size_t cost = same ? diagonal : size_min(row[i - 1], row[i]) + 1;
+            diagonal = row[i];
+            row[i] = cost;
+        }
+    }
+    return row[length];
+}
+
+const char *nearest_name(const char *text, const char *const *names, size_t count) {
+    const char *nearest = "";
+    double least = 2;
+    for (size_t i = 0; i < count; i++) {
+        if (!names[i])
+            continue;
+        // Relative to the lengths, or one-letter names would be near to everything.
+        size_t lengths = strnlen(text, COMPARED_LENGTH) + strlen(names[i]);
+        double share = (double)distance(text, names[i]) / (double)lengths;
+        if (share < least) {
+            least = share;
+            nearest = names[i];
+        }
+    }
+    return nearest;
+}
