@@ -1,0 +1,30 @@
+// Settings, from flags and GEMMD_* variables. A flag beats its variable.
+#pragma once
+
+#include <stdio.h>
+
+#include "compute/engine.h"
+#include "server/log.h"
+
+typedef struct {
+    char host[256]; // a name or an address, without brackets
+    uint16_t port;  // 0: any free one
+} Address;
+
+typedef struct {
+    Address listen;
+    size_t threads;  // 0: as many as the process may use
+    const char *isa; // NULL: the best there is
+    Device device;
+    size_t batch_delay_us, max_batch_rows;
+    size_t max_body, max_result, max_queue;
+    size_t upload_timeout_ms, idle_timeout_s;
+    LogFormat log_format;
+    bool access_log;
+    bool help, version;
+} Config;
+
+// Both lists end with NULL and must outlive the config. `arguments` omits the program's name.
+bool config_read(Config *config, char *const *arguments, char *const *environment, Error *error);
+
+void config_print_help(FILE *out);

@@ -1,0 +1,84 @@
+// What handlers do with an exchange.
+#include <assert.h>
+#include <string.h>
+
+#include "server/http/internal.h"
+
+const char *exchange_header(const Exchange *exchange, const char *name) {
+    return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+}
+
+const char *exchange_parameter(const Exchange *exchange, const char *name) {
+    return MHD_lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+int exchange_socket(const Exchange *exchange) {
+    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+        ->connect_fd;
+}
+
+typedef struct {
+    const char *known, *unknown;
+} QueryCheck;
+
+static enum MHD_Result check_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                       const char *value) {
+    (void)kind, (void)value;
+    QueryCheck *check = context;
+    if (!*name || (check->known && strcmp(name, check->known) == 0))
+        return MHD_YES;
+    check->unknown = name;
+    return MHD_NO;
+}
+
+bool exchange_check_query(const Exchange *exchange, const char *known, Error *error) {
+    QueryCheck check = {known, NULL};
+    MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, check_parameter, &check);
+    return !check.unknown || fail(error, ERROR_UNKNOWN_FIELD, check.unknown,
+                                  "the query parameter \"%.100s\" is unknown; this route takes %s",
+                                  check.unknown, known ? known : "none");
+}
+
+static void on_pool_thread(uv_work_t *offload) {
+    Exchange *exchange = offload->data;
+    exchange->work(exchange);
+}
+
+static void on_back_on_loop(uv_work_t *offload, int status) {
+    (void)status;
+    Exchange *exchange = offload->data;
+    exchange->then(exchange);
+}
+
+void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
+                  void (*then)(Exchange *)) {
+    if (!heavy) {
+        work(exchange);
+        then(exchange);
+        return;
+    }
+    exchange->work = work;
+    exchange->then = then;
+    exchange->offload.data = exchange;
+    uv_queue_work(exchange->http->runner.loop, &exchange->offload, on_pool_thread, on_back_on_loop);
+}
+
+void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
+    size_t slot = 0;
+    while (slot < MAX_EXTRA_HEADERS && exchange->headers[slot].name)
+        slot++;
+    assert(slot < MAX_EXTRA_HEADERS);
+    exchange->headers[slot].name = name;
+    exchange->headers[slot].value = value;
+}
+
+void exchange_answer(Exchange *exchange) {
+    if (exchange->reply.failed && !exchange->error.code)
+        (void)fail_out_of_memory(&exchange->error);
+    exchange->stage = STAGE_ANSWERED;
+    if (!exchange->suspended)
+        return;
+    exchange->suspended = false;
+    MHD_resume_connection(exchange->connection);
+    http_wake(exchange->http); // resuming alone does not wake an external loop
+}

@@ -1,0 +1,62 @@
+// One request and its answer, as a route sees them.
+//
+// A handler ends each exchange with one call of exchange_answer. Until then the
+// exchange stays alive, even if the client leaves; after it, the handler must not touch it.
+#pragma once
+
+#include <sys/queue.h>
+
+#include "server/http/http.h"
+
+enum { NAME_SIZE = 512, REQUEST_ID_SIZE = 129, MAX_EXTRA_HEADERS = 4 };
+
+typedef enum { STAGE_RECEIVING, STAGE_HANDLING, STAGE_ANSWERED, STAGE_SENDING } Stage;
+
+struct Exchange {
+    void *context; // of HttpOptions
+    const Route *route;
+    char name[NAME_SIZE]; // what matched "{name}"
+    Buffer body, reply;
+    const char *content_type; // of the reply; NULL is JSON
+    uint64_t received_at;     // the body's last byte
+    Error error;
+
+    // The route's own. Each may stay NULL.
+    void *state;
+    void (*release)(void *state);       // when the exchange ends, in whatever way
+    void (*on_client_left)(Exchange *); // a hint to answer soon
+
+    // The rest is private to http/.
+    Http *http;
+    struct MHD_Connection *connection;
+    const char *method, *path;
+    char request_id[REQUEST_ID_SIZE];
+    Stage stage;
+    bool suspended, client_left, holds_drain;
+    uint64_t started_at;
+    size_t received, discarded;
+    struct {
+        const char *name, *value;
+    } headers[MAX_EXTRA_HEADERS];
+    uv_work_t offload;
+    void (*work)(Exchange *), (*then)(Exchange *);
+    LIST_ENTRY(Exchange) link;
+};
+
+// NULL if the request has none.
+const char *exchange_header(const Exchange *exchange, const char *name);
+const char *exchange_parameter(const Exchange *exchange, const char *name);
+
+// Refuses every query parameter but `known`, which may be NULL.
+bool exchange_check_query(const Exchange *exchange, const char *known, Error *error);
+
+// Runs `work`, on another thread if it is `heavy`, and then `then` on the loop. `work` may use the
+// public fields, but no function of this header.
+void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
+                  void (*then)(Exchange *));
+
+// Both strings must last until the exchange is released.
+void exchange_add_header(Exchange *exchange, const char *name, const char *value);
+
+// Sends `error` with its status if it is set, else `reply` with status 200.
+void exchange_answer(Exchange *exchange);

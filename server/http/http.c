@@ -1,0 +1,158 @@
+// Runs libmicrohttpd from the libuv loop, through its epoll descriptor, and ends it cleanly.
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "compute/checked.h"
+#include "server/clock.h"
+#include "server/http/internal.h"
+#include "server/process.h"
+
+enum {
+    // The library zeroes this after each request, so more would slow small ones down.
+    CONNECTION_POOL_BYTES = 32 * 1024,
+    MAX_CONNECTIONS = 65536,
+    SPARE_DESCRIPTORS = 32
+};
+
+static void on_daemon_timer(uv_timer_t *timer) {
+    http_wake(timer->data);
+}
+
+static void run_daemon(uv_idle_t *runner) {
+    Http *http = runner->data;
+    uv_idle_stop(runner);
+    MHD_run(http->daemon);
+
+    MHD_UNSIGNED_LONG_LONG timeout_ms;
+    if (MHD_get_timeout(http->daemon, &timeout_ms) != MHD_YES)
+        uv_timer_stop(&http->timers[TIMER_DAEMON]);
+    else if (timeout_ms > 0)
+        uv_timer_start(&http->timers[TIMER_DAEMON], on_daemon_timer, timeout_ms, 0);
+    else
+        http_wake(http);
+
+    if (http->draining && http->drain_holds == 0)
+        http->options.on_drained(http->options.context);
+}
+
+void http_wake(Http *http) {
+    uv_idle_start(&http->runner, run_daemon);
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    http_wake(poll->data);
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **slot,
+                          enum MHD_ConnectionNotificationCode event) {
+    (void)connection, (void)slot;
+    Http *http = context;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        http->connections++;
+        return;
+    }
+    http->connections--;
+    // At its connection limit the library stops accepting, and only another run restarts that.
+    http_wake(http);
+}
+
+// A decoded %00 would cut the text short, and so name something else.
+static size_t unescape(void *context, struct MHD_Connection *connection, char *text) {
+    (void)context, (void)connection;
+    return strstr(text, "%00") ? strlen(text) : MHD_http_unescape(text);
+}
+
+static struct MHD_Daemon *start_daemon(Http *http, int listener) {
+    size_t descriptors = size_max(process_raise_file_limit(), SPARE_DESCRIPTORS + 1);
+    unsigned connections = (unsigned)size_min(descriptors - SPARE_DESCRIPTORS, MAX_CONNECTIONS);
+    // clang-format off
+    return MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, intake_on_request, http,
+        MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_NOTIFY_COMPLETED, intake_on_completed, http,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
+        MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL,
+        MHD_OPTION_CONNECTION_LIMIT, connections,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_POOL_BYTES,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)http->options.config->idle_timeout_s,
+        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_END);
+    // clang-format on
+}
+
+static bool start(Http *http, uv_loop_t *loop, Error *error) {
+    int listener = listener_open(&http->options.config->listen, &http->address, error);
+    if (listener < 0)
+        return false;
+    http->daemon = start_daemon(http, listener);
+    const union MHD_DaemonInfo *info =
+        http->daemon ? MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD) : NULL;
+    if (!info || uv_poll_init(loop, &http->poll, info->epoll_fd) != 0)
+        return fail(error, ERROR_INTERNAL, NULL,
+                    "cannot start libmicrohttpd with epoll; check the limit on open files");
+    http->poll.data = http;
+    uv_poll_start(&http->poll, UV_READABLE, on_readable);
+    http_wake(http);
+    return true;
+}
+
+Http *http_create(uv_loop_t *loop, const HttpOptions *options, Error *error) {
+    Http *http = calloc(1, sizeof *http);
+    if (!http) {
+        (void)fail_out_of_memory(error);
+        return NULL;
+    }
+    http->options = *options;
+    // A random start keeps the request ids of replicas apart.
+    if (getrandom(&http->next_request_id, sizeof http->next_request_id, GRND_NONBLOCK) < 0)
+        http->next_request_id = clock_now();
+    uv_idle_init(loop, &http->runner);
+    http->runner.data = http;
+    for (size_t i = 0; i < TIMER_COUNT; i++) {
+        uv_timer_init(loop, &http->timers[i]);
+        http->timers[i].data = http;
+    }
+    if (start(http, loop, error))
+        return http;
+    http_destroy(http);
+    return NULL;
+}
+
+const char *http_address(const Http *http) {
+    return http->address.text;
+}
+
+size_t http_connection_count(const Http *http) {
+    return http->connections;
+}
+
+void http_drain(Http *http) {
+    http->draining = true;
+    http_wake(http);
+}
+
+static void on_closed(uv_handle_t *handle) {
+    Http *http = handle->data;
+    if (--http->open_handles == 0)
+        free(http);
+}
+
+static void close_handle(Http *http, void *handle) {
+    http->open_handles++;
+    uv_close(handle, on_closed);
+}
+
+void http_destroy(Http *http) {
+    if (!http)
+        return;
+    if (http->poll.data)
+        close_handle(http, &http->poll);
+    // This would abort if a connection were suspended. None is, as later ones are answered at once.
+    if (http->daemon)
+        MHD_stop_daemon(http->daemon);
+    close_handle(http, &http->runner);
+    for (size_t i = 0; i < TIMER_COUNT; i++)
+        close_handle(http, &http->timers[i]);
+}

@@ -1,0 +1,123 @@
+// Turns an answered exchange into an HTTP response, a count in the metrics and a line in the log.
+#include <sys/socket.h>
+
+#include "proto/reply.h"
+#include "server/clock.h"
+#include "server/http/internal.h"
+#include "server/http/router.h"
+
+static const unsigned STATUSES[ERROR_CODE_COUNT] = {
+    [ERROR_NONE] = 200,
+    [ERROR_BAD_REQUEST] = 400,
+    [ERROR_INVALID_JSON] = 400,
+    [ERROR_UNKNOWN_FIELD] = 400,
+    [ERROR_MISSING_FIELD] = 400,
+    [ERROR_INVALID_VALUE] = 400,
+    [ERROR_INVALID_DATA] = 400,
+    [ERROR_SHAPE_MISMATCH] = 400,
+    [ERROR_DEVICE_UNAVAILABLE] = 400,
+    [ERROR_NOT_FOUND] = 404,
+    [ERROR_METHOD_NOT_ALLOWED] = 405,
+    [ERROR_NOT_ACCEPTABLE] = 406,
+    [ERROR_UPLOAD_TIMEOUT] = 408,
+    [ERROR_IN_USE] = 409,
+    [ERROR_TOO_LARGE] = 413,
+    [ERROR_INTERNAL] = 500,
+    [ERROR_QUEUE_FULL] = 503,
+    [ERROR_STOPPING] = 503,
+    [ERROR_OUT_OF_MEMORY] = 503,
+    [ERROR_DEADLINE_EXCEEDED] = 504,
+    [ERROR_NO_ROOM] = 507,
+};
+
+// Never sent. It is the number that nginx made customary.
+enum { STATUS_CLIENT_LEFT = 499 };
+
+static const char JSON_TYPE[] = "application/json";
+
+static void record(const Exchange *exchange, unsigned status, ErrorCode code) {
+    const HttpOptions *options = &exchange->http->options;
+    uint64_t duration = clock_now() - exchange->started_at;
+    const char *route = exchange->route ? exchange->route->pattern : "unmatched";
+    metrics_count_request(options->metrics, route, status, code, as_seconds(duration));
+    if (code == ERROR_INTERNAL)
+        LOG(options->log, LOG_ERROR, "failed", {"id", .text = exchange->request_id},
+            {"error", .text = exchange->error.message});
+    if (!options->config->access_log)
+        return;
+    // The library may already have reused the memory of an unsent request's path.
+    bool sent = exchange->stage == STAGE_SENDING;
+    LOG(options->log, LOG_INFO, "request", {"id", .text = exchange->request_id},
+        {"method", .text = sent              ? exchange->method
+                           : exchange->route ? exchange->route->method
+                                             : ""},
+        {"path", .text = sent ? exchange->path : route}, {"status", .number = status},
+        {"bytes_in", .number = (double)exchange->received},
+        {"bytes_out", .number = sent ? (double)exchange->reply.size : 0},
+        {"duration_us", .number = as_microseconds(duration)},
+        {code ? "code" : NULL, .text = error_code_name(code)});
+}
+
+void response_record_unsent(const Exchange *exchange) {
+    record(exchange, STATUS_CLIENT_LEFT, ERROR_NONE);
+}
+
+// Settles the reply's bytes, and returns its status.
+static unsigned conclude(Exchange *exchange) {
+    ErrorCode code = exchange->error.code;
+    if (code) {
+        buffer_clear(&exchange->reply);
+        reply_write_error(&exchange->reply, &exchange->error);
+        exchange->content_type = NULL;
+    }
+    buffer_clear(&exchange->body);
+    exchange->stage = STAGE_SENDING;
+    record(exchange, STATUSES[code], code);
+    return STATUSES[code];
+}
+
+static void add_headers(struct MHD_Response *response, const Exchange *exchange, unsigned status) {
+    MHD_add_response_header(response, "Content-Type",
+                            exchange->content_type ? exchange->content_type : JSON_TYPE);
+    MHD_add_response_header(response, "X-Request-Id", exchange->request_id);
+    for (size_t i = 0; i < MAX_EXTRA_HEADERS && exchange->headers[i].name; i++)
+        MHD_add_response_header(response, exchange->headers[i].name, exchange->headers[i].value);
+    if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        MHD_add_response_header(response, "Retry-After", "1");
+    if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(
+            response, "Allow", router_methods(exchange->http->options.routes, exchange->path).text);
+    if (exchange->http->draining)
+        MHD_add_response_header(response, "Connection", "close");
+}
+
+enum MHD_Result response_send(Exchange *exchange) {
+    if (exchange->client_left)
+        return MHD_NO;
+    unsigned status = conclude(exchange);
+    struct MHD_Response *response = MHD_create_response_from_buffer(
+        exchange->reply.size, exchange->reply.bytes, MHD_RESPMEM_PERSISTENT);
+    if (!response)
+        return MHD_NO;
+    add_headers(response, exchange, status);
+    enum MHD_Result result = MHD_queue_response(exchange->connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+// The library cannot answer in the middle of a body, so this writes to the socket itself.
+void response_interrupt(Exchange *exchange) {
+    unsigned status = conclude(exchange);
+    Buffer message = {0};
+    buffer_printf(&message,
+                  "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: %s\r\n"
+                  "X-Request-Id: %s\r\nContent-Length: %zu\r\n\r\n",
+                  status, MHD_get_reason_phrase_for(status), JSON_TYPE, exchange->request_id,
+                  exchange->reply.size);
+    buffer_append(&message, exchange->reply.bytes, exchange->reply.size);
+    int descriptor = exchange_socket(exchange);
+    if (!message.failed)
+        send(descriptor, message.bytes, message.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    shutdown(descriptor, SHUT_RDWR);
+    buffer_clear(&message);
+}

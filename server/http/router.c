@@ -1,0 +1,43 @@
+// Matches paths against patterns. A name may hold slashes, as in NAME/KEY.
+#include "server/http/router.h"
+
+#include <string.h>
+
+static const char WILDCARD[] = "{name}";
+
+// A name that is cut short here is still longer than any valid one.
+static bool match(const char *pattern, const char *path, char name[NAME_SIZE]) {
+    size_t prefix = strcspn(pattern, "{"), length = strlen(path);
+    if (!pattern[prefix])
+        return strcmp(pattern, path) == 0;
+    const char *tail = pattern + prefix + strlen(WILDCARD);
+    size_t suffix = strlen(tail);
+    if (length <= prefix + suffix || strncmp(pattern, path, prefix) != 0 ||
+        strcmp(tail, path + length - suffix) != 0)
+        return false;
+    snprintf(name, NAME_SIZE, "%.*s", (int)(length - prefix - suffix), path + prefix);
+    return true;
+}
+
+const Route *router_find(const Route *routes, const char *method, const char *path,
+                         char name[NAME_SIZE]) {
+    if (strcmp(method, "HEAD") == 0)
+        method = "GET";
+    for (const Route *route = routes; route->method; route++)
+        if (strcmp(route->method, method) == 0 && match(route->pattern, path, name))
+            return route;
+    return NULL;
+}
+
+MethodList router_methods(const Route *routes, const char *path) {
+    MethodList list = {""};
+    char name[NAME_SIZE];
+    for (const Route *route = routes; route->method; route++) {
+        if (!match(route->pattern, path, name) || strstr(list.text, route->method))
+            continue;
+        size_t used = strlen(list.text);
+        snprintf(list.text + used, sizeof list.text - used, "%s%s%s", used ? ", " : "",
+                 route->method, strcmp(route->method, "GET") == 0 ? ", HEAD" : "");
+    }
+    return list;
+}

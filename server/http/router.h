@@ -1,0 +1,14 @@
+// Finds a request's route in a table.
+#pragma once
+
+#include "server/http/exchange.h"
+
+// NULL if none has both the path and the method. Fills `name` with what matched "{name}".
+const Route *router_find(const Route *routes, const char *method, const char *path,
+                         char name[NAME_SIZE]);
+
+// The value of an Allow header; empty for an unknown path.
+typedef struct {
+    char text[64];
+} MethodList;
+MethodList router_methods(const Route *routes, const char *path);

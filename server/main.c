@@ -1,0 +1,29 @@
+// gemmd's entry point.
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/service.h"
+
+enum { EXIT_USAGE = 2 };
+
+int main(int count, char **arguments) {
+    Config config;
+    Error error;
+    if (!config_read(&config, arguments + (count > 0), environ, &error)) {
+        fprintf(stderr, "gemmd: %s\nRun gemmd --help for all settings.\n", error.message);
+        return EXIT_USAGE;
+    }
+    if (config.help) {
+        config_print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (config.version) {
+        puts("gemmd " GEMMD_VERSION);
+        return EXIT_SUCCESS;
+    }
+    Log log = {stderr, config.log_format};
+    if (service_run(&config, &log, &error))
+        return EXIT_SUCCESS;
+    LOG(&log, LOG_ERROR, "not_started", {"error", .text = error.message});
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,75 @@
+// What runs next. No threads and no clock here: the caller tells the time.
+//
+// Tasks queue in lanes, one for each priority and class of size. A lane runs one batch at a time,
+// in order of arrival, and the lanes share the compute thread slice by slice. So a short job never
+// waits for the end of a long one, nothing starves, and few batches hold memory at once.
+#pragma once
+
+#include <sys/queue.h>
+
+#include "compute/engine.h"
+
+enum {
+    PRIORITY_COUNT = 3,
+    SIZE_CLASS_COUNT = 4,
+    LANE_COUNT = SIZE_CLASS_COUNT * PRIORITY_COUNT,
+    MAX_BATCH_TASKS = 1024
+};
+
+typedef struct Lane Lane;
+
+// A job on its way through the scheduler. Start from a zeroed one.
+typedef struct Task {
+    Job *job;                   // admitted
+    int priority;               // 1 is the highest
+    uint64_t arrival, deadline; // the deadline may be NEVER
+    atomic_bool cancelled;      // any thread
+
+    // Set on the way.
+    bool started;
+    size_t stacked_rows; // on the first task of each stack, the rows of all of it; else 0
+    uint64_t compute_ns;
+    Lane *lane;
+    TAILQ_ENTRY(Task) link;
+} Task;
+
+typedef TAILQ_HEAD(TaskList, Task) TaskList;
+
+struct Lane {
+    TaskList waiting, running;
+    Batch *batch;     // the caller's, for the running tasks
+    uint64_t stride;  // what a nanosecond of work adds to `virtual_time`
+    uint64_t quantum; // what the next slice is expected to add
+    uint64_t virtual_time;
+};
+
+typedef struct {
+    size_t threads, max_batch_rows;
+    uint64_t batch_delay_ns;
+} PolicyOptions;
+
+typedef struct {
+    PolicyOptions options;
+    Lane lanes[LANE_COUNT];
+    uint64_t virtual_time;
+} Policy;
+
+void policy_init(Policy *policy, const PolicyOptions *options);
+
+void policy_add(Policy *policy, Task *task);
+
+// Moves a waiting or running task to `out`.
+void policy_remove(Task *task, TaskList *out);
+
+// Moves the tasks that are cancelled or past their deadline to `out`.
+void policy_expire(Policy *policy, uint64_t now, TaskList *out);
+
+// The lane whose running tasks get the next slice. If it had none, it now has a new batch of them.
+// NULL when nothing is ready.
+Lane *policy_next(Policy *policy, uint64_t now);
+
+// After policy_next gave NULL: when to ask again if no task comes. May be NEVER.
+uint64_t policy_wake_time(const Policy *policy);
+
+// Books a slice to the lane and its running tasks.
+void policy_charge(Lane *lane, uint64_t nanoseconds);

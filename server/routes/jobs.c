@@ -1,0 +1,136 @@
+// Leads a job through its stages, and times them. The stages follow in the order of this file.
+#include "server/routes/jobs.h"
+
+#include <stdlib.h>
+
+#include "compute/checked.h"
+#include "server/clock.h"
+#include "server/routes/payload.h"
+#include "server/service.h"
+
+typedef struct {
+    Task task; // first, so that a task leads back to its call
+    Exchange *exchange;
+    const JobCodec *codec;
+    JobRequest request;
+    uint64_t decode_ns;
+    bool client_left;
+    char server_timing[SERVER_TIMING_SIZE];
+} Call;
+
+static void submit(Exchange *exchange);
+static void encode(Exchange *exchange);
+static void finish(Exchange *exchange);
+
+static void decode(Exchange *exchange) {
+    const Service *service = exchange->context;
+    Call *call = exchange->state;
+    uint64_t start = clock_now();
+    if (call->codec->read(exchange, &call->request, &exchange->error))
+        engine_admit(service->engine, &call->request.job, service->config->max_result,
+                     &exchange->error);
+    buffer_clear(&exchange->body);
+    call->decode_ns = clock_now() - start;
+}
+
+static void on_client_left(Exchange *exchange) {
+    const Service *service = exchange->context;
+    Call *call = exchange->state;
+    call->client_left = true;
+    scheduler_cancel(service->scheduler, &call->task);
+}
+
+// Before anything is decoded, so that a refusal costs little.
+static bool check_room(const Service *service, Error *error) {
+    return service->open_jobs < service->config->max_queue ||
+           fail(error, ERROR_QUEUE_FULL, NULL,
+                "the queue is full at %zu jobs; try again, or raise --max-queue",
+                service->open_jobs);
+}
+
+void jobs_serve(Exchange *exchange, const JobCodec *codec) {
+    Service *service = exchange->context;
+    Call *call = NULL;
+    if (exchange_check_query(exchange, NULL, &exchange->error) &&
+        check_room(service, &exchange->error)) {
+        call = malloc(sizeof *call);
+        if (!call)
+            (void)fail_out_of_memory(&exchange->error);
+    }
+    if (!call) {
+        exchange_answer(exchange);
+        return;
+    }
+    *call = (Call){.exchange = exchange, .codec = codec};
+    exchange->state = call;
+    exchange->release = free;
+    exchange->on_client_left = on_client_left;
+    service->open_jobs++;
+    exchange_run(exchange, payload_is_heavy_to_read(exchange), decode, submit);
+}
+
+static void submit(Exchange *exchange) {
+    const Service *service = exchange->context;
+    Call *call = exchange->state;
+    if (exchange->error.code) {
+        finish(exchange);
+        return;
+    }
+    uint64_t timeout_ms = call->request.timeout_ms;
+    Task *task = &call->task;
+    task->job = &call->request.job;
+    task->priority = call->request.priority;
+    task->arrival = clock_now();
+    task->deadline =
+        timeout_ms ? size_add(exchange->received_at, size_mul(timeout_ms, NS_PER_MS)) : NEVER;
+    scheduler_submit(service->scheduler, task);
+}
+
+void jobs_on_computed(Task *task) {
+    Call *call = (Call *)task;
+    Exchange *exchange = call->exchange;
+    Service *service = exchange->context;
+    const Job *job = task->job;
+    if (task->stacked_rows)
+        metrics_count_batch(&service->metrics, task->stacked_rows);
+    if (job->error.code)
+        exchange->error = job->error;
+    else
+        metrics_count_job(&service->metrics, &job->program,
+                          as_seconds(clock_now() - task->arrival - task->compute_ns),
+                          as_seconds(task->compute_ns));
+    if (job->error.code || call->client_left)
+        finish(exchange);
+    else
+        exchange_run(exchange, payload_is_heavy_to_write(job->result, call->request.encoding),
+                     encode, finish);
+}
+
+static void encode(Exchange *exchange) {
+    Call *call = exchange->state;
+    uint64_t start = clock_now(), compute_ns = call->task.compute_ns;
+    if (!call->codec->write_result(exchange, &call->request, &exchange->error))
+        return;
+    job_clear(&call->request.job); // here, as freeing large tensors takes time too
+    uint64_t end = clock_now();
+    Timing timing = {
+        .decode_us = as_microseconds(call->decode_ns),
+        .queue_us = as_microseconds(start - exchange->received_at - call->decode_ns - compute_ns),
+        .compute_us = as_microseconds(compute_ns),
+        .encode_us = as_microseconds(end - start),
+        .total_us = as_microseconds(end - exchange->received_at),
+    };
+    call->codec->write_timing(&exchange->reply, &timing);
+    reply_format_server_timing(call->server_timing, &timing);
+}
+
+static void finish(Exchange *exchange) {
+    Service *service = exchange->context;
+    Call *call = exchange->state;
+    service->open_jobs--;
+    if (*call->server_timing)
+        exchange_add_header(exchange, "Server-Timing", call->server_timing);
+    else
+        job_clear(&call->request.job);
+    exchange_answer(exchange);
+}

@@ -1,0 +1,51 @@
+// The routes for operators: probes, facts and metrics.
+#include "compute/checked.h"
+#include "compute/memory.h"
+#include "proto/info.h"
+#include "server/clock.h"
+#include "server/routes/routes.h"
+#include "server/service.h"
+
+void get_health(Exchange *exchange) {
+    buffer_append_text(&exchange->reply, "{\"status\":\"ok\"}");
+    exchange_answer(exchange);
+}
+
+// During a drain this route is refused like any work.
+void get_readiness(Exchange *exchange) {
+    buffer_append_text(&exchange->reply, "{\"status\":\"ready\"}");
+    exchange_answer(exchange);
+}
+
+void get_info(Exchange *exchange) {
+    const Service *service = exchange->context;
+    const Config *config = service->config;
+    const Limit limits[] = {
+        {"max_body", config->max_body},
+        {"max_result", config->max_result},
+        {"max_queue", config->max_queue},
+        {"max_batch_rows", config->max_batch_rows},
+        {"batch_delay_us", config->batch_delay_us},
+        {"upload_timeout_ms", config->upload_timeout_ms},
+        {"idle_timeout_s", config->idle_timeout_s},
+        {"max_rank", MAX_RANK},
+        {"max_steps", MAX_STEPS},
+    };
+    info_write(&exchange->reply, engine_info(service->engine), limits, COUNT_OF(limits));
+    exchange_answer(exchange);
+}
+
+void get_metrics(Exchange *exchange) {
+    const Service *service = exchange->context;
+    Readings readings = {
+        .engine = engine_info(service->engine),
+        .queue_depth = service->open_jobs,
+        .connections = http_connection_count(service->http),
+        .memory_bytes = memory_used(),
+        .stored = store_usage(service->store),
+        .busy_seconds = as_seconds(scheduler_busy_ns(service->scheduler)),
+    };
+    metrics_write(&service->metrics, &readings, &exchange->reply);
+    exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    exchange_answer(exchange);
+}

@@ -1,0 +1,43 @@
+// Connects the readers and writers of proto/ to an exchange.
+#include "server/routes/payload.h"
+
+#include "compute/checked.h"
+#include "server/service.h"
+
+enum { LIGHT_BODY_BYTES = 32 << 10, LIGHT_BASE64_BYTES = 128 << 10, LIGHT_NUMBERS = 1024 };
+
+// Room for what surrounds the data in a reply.
+enum { ENVELOPE_BYTES = 4096 };
+
+Body payload_body(const Exchange *exchange) {
+    return (Body){exchange->body.bytes, exchange->body.size};
+}
+
+static Tensor *find_tensor(void *store, const char *name) {
+    return store_find(store, name);
+}
+
+Catalog payload_catalog(const Exchange *exchange) {
+    const Service *service = exchange->context;
+    return (Catalog){.find_tensor = find_tensor, .context = service->store};
+}
+
+bool payload_is_heavy_to_read(const Exchange *exchange) {
+    return exchange->body.size > LIGHT_BODY_BYTES;
+}
+
+bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding) {
+    if (encoding == ENCODING_BASE64)
+        return tensor_bytes(tensor) > LIGHT_BASE64_BYTES;
+    // An empty tensor may still have many pairs of brackets.
+    size_t items = 1;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        items = size_mul(items, size_max(tensor->shape.dims[axis], 1));
+    return items > LIGHT_NUMBERS;
+}
+
+// Twice --max-result: base64 of an admitted result always fits, while numbers stay bounded.
+size_t payload_max_reply(const Exchange *exchange) {
+    const Service *service = exchange->context;
+    return size_add(size_mul(service->config->max_result, 2), ENVELOPE_BYTES);
+}

@@ -1,0 +1,106 @@
+// Builds the service's parts, runs the loop and takes them down again.
+#include "server/service.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "compute/checked.h"
+#include "compute/memory.h"
+#include "server/cgroup.h"
+#include "server/clock.h"
+#include "server/routes/jobs.h"
+#include "server/routes/routes.h"
+
+static const int STOP_SIGNALS[STOP_SIGNAL_COUNT] = {SIGTERM, SIGINT};
+
+static void on_signal(uv_signal_t *handle, int number) {
+    Service *service = handle->data;
+    if (!service->stopping) {
+        service->stopping = true;
+        LOG(service->log, LOG_INFO, "stopping", {"jobs", .number = (double)service->open_jobs});
+        http_drain(service->http);
+    } else if (number == SIGINT) {
+        // Not for SIGTERM, which supervisors may well send twice.
+        LOG(service->log, LOG_WARNING, "aborted", {"jobs", .number = (double)service->open_jobs});
+        _exit(128 + SIGINT);
+    }
+}
+
+static void on_quiet(void *context) {
+    (void)context;
+    memory_trim();
+    malloc_trim(0);
+}
+
+static void on_drained(void *context) {
+    Service *service = context;
+    uv_stop(&service->loop);
+}
+
+static bool start_computing(Service *service, Error *error) {
+    const Config *config = service->config;
+    size_t threads = config->threads ? config->threads : size_min(usable_cpus(""), MAX_THREADS);
+    service->engine =
+        engine_create(&(EngineOptions){(int)threads, config->isa, config->device}, error);
+    if (!service->engine)
+        return false;
+    PolicyOptions policy = {threads, config->max_batch_rows, config->batch_delay_us * NS_PER_US};
+    service->scheduler =
+        scheduler_create(&service->loop, service->engine, &policy, jobs_on_computed, error);
+    return service->scheduler;
+}
+
+static bool start(Service *service, Error *error) {
+    for (size_t i = 0; i < STOP_SIGNAL_COUNT; i++) {
+        uv_signal_init(&service->loop, &service->signals[i]);
+        service->signals[i].data = service;
+        uv_signal_start(&service->signals[i], on_signal, STOP_SIGNALS[i]);
+    }
+    service->store = store_create(error);
+    if (!service->store || !start_computing(service, error))
+        return false;
+    HttpOptions options = {.config = service->config,
+                           .log = service->log,
+                           .metrics = &service->metrics,
+                           .routes = ROUTES,
+                           .context = service,
+                           .on_quiet = on_quiet,
+                           .on_drained = on_drained};
+    service->http = http_create(&service->loop, &options, error);
+    return service->http;
+}
+
+static void stop(Service *service) {
+    http_destroy(service->http);
+    scheduler_destroy(service->scheduler);
+    store_destroy(service->store);
+    engine_destroy(service->engine);
+    for (size_t i = 0; i < STOP_SIGNAL_COUNT; i++) {
+        uv_close((uv_handle_t *)&service->signals[i], NULL);
+        signal(STOP_SIGNALS[i], SIG_IGN);
+    }
+    uv_run(&service->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&service->loop);
+}
+
+bool service_run(const Config *config, const Log *log, Error *error) {
+    signal(SIGPIPE, SIG_IGN);
+    Service service = {.config = config, .log = log};
+    int status = uv_loop_init(&service.loop);
+    if (status != 0)
+        return fail(error, ERROR_INTERNAL, NULL, "cannot start the loop: %s", uv_strerror(status));
+
+    bool started = start(&service, error);
+    if (started) {
+        const EngineInfo *engine = engine_info(service.engine);
+        LOG(log, LOG_INFO, "listening", {"address", .text = http_address(service.http)},
+            {"version", .text = GEMMD_VERSION}, {"isa", .text = engine->isa},
+            {"threads", .number = engine->threads});
+        uv_run(&service.loop, UV_RUN_DEFAULT);
+    }
+    stop(&service);
+    if (started)
+        log_write(log, LOG_INFO, "stopped", &(LogField){0});
+    return started;
+}
