@@ -2,6 +2,7 @@
 //
 // Sweeps on a timer cost a quick request no system call, and they stop when the server is idle.
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "server/clock.h"
 #include "server/http/internal.h"
@@ -16,6 +17,14 @@ static void arm(uv_timer_t *timer, uv_timer_cb sweep, uint64_t milliseconds) {
         uv_timer_start(timer, sweep, milliseconds, 0);
 }
 
+// The library's epoll is edge-triggered, and misses a close that came together with the last bytes
+// it read. Shutting the reading side makes a new edge.
+static void repeat_missed_close(int descriptor) {
+    char byte;
+    if (recv(descriptor, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
+        shutdown(descriptor, SHUT_RD);
+}
+
 static void sweep_uploads(uv_timer_t *timer) {
     Http *http = timer->data;
     size_t timeout_ms = http->options.config->upload_timeout_ms;
@@ -26,6 +35,7 @@ static void sweep_uploads(uv_timer_t *timer) {
             continue;
         uint64_t allowed = timeout_ms * NS_PER_MS + exchange->received / SLOWEST_UPLOAD * NS_PER_S;
         if (now - exchange->started_at < allowed) {
+            repeat_missed_close(exchange_socket(exchange));
             watch_uploads(http);
             continue;
         }

@@ -1,0 +1,88 @@
+// CPU quotas, read from made-up /proc and /sys trees.
+#include "tests/support/suite.h"
+
+#include <ftw.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "compute/checked.h"
+#include "server/cgroup.h"
+
+#define V2_MOUNT "30 20 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
+#define V1_MOUNTS(subtree)                                                                         \
+    "31 20 0:27 " subtree " /set rw - cgroup cgroup rw,cpuset\n"                                   \
+    "32 20 0:28 " subtree " /cg rw - cgroup cgroup rw,cpu,cpuacct\n"
+
+static const struct {
+    const char *groups, *mounts;
+    const char *files[4][2];
+    double quota;
+} SYSTEMS[] = {
+    {"", "", {{NULL}}, INFINITY},
+    {"0::/\n", V2_MOUNT, {{"cg/cpu.max", "max 100000\n"}}, INFINITY},
+    {"0::/\n", V2_MOUNT, {{"cg/cpu.max", "50000 100000\n"}}, 0.5},
+    {"0::/a/b/c\n",
+     V2_MOUNT,
+     {{"cg/a/cpu.max", "150000 100000\n"},
+      {"cg/a/b/cpu.max", "max 100000\n"},
+      {"cg/a/b/c/cpu.max", "400000 100000\n"}},
+     1.5},
+    {"3:cpuset:/x\n2:cpu,cpuacct:/a\n0::/\n",
+     V1_MOUNTS("/"),
+     {{"cg/cpu.cfs_quota_us", "-1\n"},
+      {"cg/cpu.cfs_period_us", "100000\n"},
+      {"cg/a/cpu.cfs_quota_us", "30000\n"},
+      {"cg/a/cpu.cfs_period_us", "10000\n"}},
+     3},
+    {"2:cpu,cpuacct:/docker/1f\n",
+     V1_MOUNTS("/docker/1f"),
+     {{"cg/cpu.cfs_quota_us", "100000\n"}, {"cg/cpu.cfs_period_us", "100000\n"}},
+     1},
+    {"2:cpu,cpuacct:/docker/1f0\n",
+     V1_MOUNTS("/docker/1f"),
+     {{"cg/cpu.cfs_quota_us", "100000\n"}, {"cg/cpu.cfs_period_us", "100000\n"}},
+     INFINITY},
+};
+
+static void write_file(const char *root, const char *name, const char *text) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = strchr(path + strlen(root), '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "w");
+    ck_assert_ptr_nonnull(file);
+    fputs(text, file);
+    fclose(file);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+START_TEST(the_tightest_quota_counts) {
+    char root[] = "/tmp/gemmd-cgroup-XXXXXX";
+    ck_assert_ptr_nonnull(mkdtemp(root));
+    size_t affinity = usable_cpus(root);
+    write_file(root, "proc/self/cgroup", SYSTEMS[_i].groups);
+    write_file(root, "proc/self/mountinfo", SYSTEMS[_i].mounts);
+    for (size_t i = 0; i < COUNT_OF(SYSTEMS[_i].files) && SYSTEMS[_i].files[i][0]; i++)
+        write_file(root, SYSTEMS[_i].files[i][0], SYSTEMS[_i].files[i][1]);
+    double quota = cgroup_cpu_quota(root);
+    size_t cpus = usable_cpus(root);
+    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+
+    ck_assert_double_eq(quota, SYSTEMS[_i].quota);
+    ck_assert_uint_eq(cpus, isinf(quota) ? affinity : size_clamp((size_t)quota, 1, affinity));
+}
+END_TEST
+
+SUITE(cgroup) {
+    tcase_add_loop_test(tests, the_tightest_quota_counts, 0, COUNT_OF(SYSTEMS));
+}

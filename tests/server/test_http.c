@@ -1,0 +1,162 @@
+// HTTP itself: framing, keep-alive, headers and limits.
+#include "tests/server/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define POST "POST /v1/matmul HTTP/1.1\r\nHost: test\r\n"
+#define JOB "{\"a\":[2],\"b\":[3]}" // 17 bytes
+
+static int client;
+
+static void start_with(const char *flag, const char *value) {
+    server_start(ARGUMENTS(flag, value));
+    client = client_connect();
+}
+
+static void expect_a_job_to_work(void) {
+    client_send(client, "POST", "/v1/matmul", "", JOB);
+    expect_member(client_receive(client), "result.data", "6");
+}
+
+static void stop(void) {
+    close(client);
+    server_stop();
+}
+
+START_TEST(a_connection_outlives_refusals) {
+    start_with("--max-body", "1K");
+    expect_a_job_to_work();
+    client_send(client, "POST", "/nowhere", "", JOB);
+    expect_error(client_receive(client), 404, "not_found");
+    client_send(client, "POST", "/v1/tensors/w", "", JOB);
+    const Response *response = client_receive(client);
+    expect_error(response, 405, "method_not_allowed");
+    ck_assert_str_eq(header_of(response, "Allow"), "GET, HEAD, PUT, DELETE");
+    client_send(client, "POST", "/v1/matmul", "Content-Encoding: br\r\n", JOB);
+    expect_error(client_receive(client), 400, "bad_request");
+
+    // More than the socket buffers hold: the client can finish only if the server reads on.
+    char *large = zeros_fp16(2048, 2048);
+    client_send(client, "PUT", "/v1/tensors/w", "", large);
+    free(large);
+    expect_error(client_receive(client), 413, "too_large");
+    expect_a_job_to_work();
+}
+END_TEST
+
+START_TEST(the_body_limit_is_exact) {
+    start_with("--max-body", "17");
+    expect_a_job_to_work();
+    client_send(client, "POST", "/v1/matmul", "", JOB " ");
+    expect_error(client_receive(client), 413, "too_large");
+    client_write(client,
+                 POST "Transfer-Encoding: chunked\r\n\r\n11\r\n" JOB "\r\n1\r\n \r\n0\r\n\r\n");
+    expect_error(client_receive(client), 413, "too_large");
+    client_write(client, POST "Content-Length: 99999999999999\r\n\r\n");
+    expect_error(client_receive(client), 413, "too_large");
+    ck_assert(client_is_closed(client));
+}
+END_TEST
+
+START_TEST(chunked_and_pipelined_requests_are_served) {
+    start_with("--threads", "1");
+    client_write(client, POST "Transfer-Encoding: chunked\r\n\r\n"
+                              "9\r\n{\"a\":[2],\r\n8\r\n\"b\":[4]}\r\n0\r\n\r\n" POST
+                              "Content-Length: 17\r\n\r\n" JOB);
+    expect_member(client_receive(client), "result.data", "8");
+    expect_member(client_receive(client), "result.data", "6");
+}
+END_TEST
+
+START_TEST(expect_continue_is_answered_before_the_body) {
+    start_with("--max-body", "1K");
+    client_write(client, POST "Expect: 100-continue\r\nContent-Length: 17\r\n\r\n");
+    ck_assert_int_eq(client_receive(client)->status, 100);
+    client_write(client, JOB);
+    expect_member(client_receive(client), "result.data", "6");
+    client_write(client, POST "Expect: 100-continue\r\nContent-Length: 2000\r\n\r\n");
+    expect_error(client_receive(client), 413, "too_large");
+}
+END_TEST
+
+static const char *const BAD_FRAMINGS[] = {
+    POST "Transfer-Encoding: gzip\r\n\r\n",
+    POST "Transfer-Encoding: chunked\r\nContent-Length: 17\r\n\r\n",
+    POST "Content-Length: 17\r\nTransfer-Encoding: chunked\r\n\r\n",
+    POST "Content-Length: 17\r\nContent-Length: 18\r\n\r\n",
+};
+
+// Newer versions of libmicrohttpd refuse some of these themselves, and not in JSON.
+START_TEST(bad_framing_ends_the_connection) {
+    start_with("--threads", "1");
+    client_write(client, BAD_FRAMINGS[_i]);
+    const Response *response = client_receive(client);
+    ck_assert_int_eq(response->status, 400);
+    ck_assert_int_eq(strcasecmp(header_of(response, "Connection"), "close"), 0);
+}
+END_TEST
+
+START_TEST(head_has_no_body) {
+    start_with("--threads", "1");
+    client_send(client, "HEAD", "/healthz", "", NULL);
+    const Response *response = client_receive_head(client);
+    ck_assert_int_eq(response->status, 200);
+    ck_assert_str_eq(header_of(response, "Content-Length"), "15");
+    expect_a_job_to_work();
+}
+END_TEST
+
+START_TEST(request_ids_are_echoed_or_made) {
+    start_with("--access-log=true", NULL);
+    client_send(client, "GET", "/a%0Ab", "X-Request-Id: trace\x1b\xff-7\r\n", NULL);
+    ck_assert_str_eq(header_of(client_receive(client), "X-Request-Id"), "trace__-7");
+    await_output("request id=trace__-7 method=GET path=\"/a\\u000ab\" status=404");
+
+    char first[64];
+    snprintf(first, sizeof first, "%s", header_of(ask("GET", "/healthz", NULL), "X-Request-Id"));
+    ck_assert_uint_eq(strlen(first), 16);
+    ck_assert_str_ne(header_of(ask("GET", "/healthz", NULL), "X-Request-Id"), first);
+}
+END_TEST
+
+START_TEST(a_stalled_upload_gets_408) {
+    start_with("--upload-timeout-ms", "50");
+    client_write(client, POST "Content-Length: 17\r\n\r\n{");
+    expect_error(client_receive(client), 408, "upload_timeout");
+    ck_assert(client_is_closed(client));
+}
+END_TEST
+
+START_TEST(a_half_sent_body_is_forgotten) {
+    start_with("--access-log=true", NULL);
+    int leaver = client_connect();
+    client_write(leaver, POST "Expect: 100-continue\r\nContent-Length: 17\r\n\r\n");
+    ck_assert_int_eq(client_receive(leaver)->status, 100);
+    client_write(leaver, "{");
+    close(leaver);
+    await_output("status=499");
+    expect_a_job_to_work();
+}
+END_TEST
+
+START_TEST(a_silent_connection_is_closed) {
+    start_with("--idle-timeout-s", "1");
+    ck_assert(client_is_closed(client));
+}
+END_TEST
+
+SUITE(http) {
+    tcase_add_checked_fixture(tests, NULL, stop);
+    tcase_add_test(tests, a_connection_outlives_refusals);
+    tcase_add_test(tests, the_body_limit_is_exact);
+    tcase_add_test(tests, chunked_and_pipelined_requests_are_served);
+    tcase_add_test(tests, expect_continue_is_answered_before_the_body);
+    tcase_add_loop_test(tests, bad_framing_ends_the_connection, 0, COUNT_OF(BAD_FRAMINGS));
+    tcase_add_test(tests, head_has_no_body);
+    tcase_add_test(tests, request_ids_are_echoed_or_made);
+    tcase_add_test(tests, a_stalled_upload_gets_408);
+    tcase_add_test(tests, a_half_sent_body_is_forgotten);
+    tcase_add_test(tests, a_silent_connection_is_closed);
+}
