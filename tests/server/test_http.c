@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define POST "POST /v1/matmul HTTP/1.1\r\nHost: test\r\n"
@@ -57,6 +58,18 @@ START_TEST(the_body_limit_is_exact) {
     client_write(client, POST "Content-Length: 99999999999999\r\n\r\n");
     expect_error(client_receive(client), 413, "too_large");
     ck_assert(client_is_closed(client));
+}
+END_TEST
+
+START_TEST(an_endless_body_is_cut_off) {
+    start_with("--max-body", "1K");
+    client_write(client, POST "Transfer-Encoding: chunked\r\n\r\n40000000\r\n");
+    static char mebibyte[1 << 20];
+    size_t sent = 0;
+    while (sent < 1000 && send(client, mebibyte, sizeof mebibyte, MSG_NOSIGNAL) > 0)
+        sent++;
+    ck_assert_uint_lt(sent, 1000);
+    ck_assert_double_eq(metric("gemmd_refusals_total{reason=\"too_large\"}"), 1);
 }
 END_TEST
 
@@ -151,6 +164,7 @@ SUITE(http) {
     tcase_add_checked_fixture(tests, NULL, stop);
     tcase_add_test(tests, a_connection_outlives_refusals);
     tcase_add_test(tests, the_body_limit_is_exact);
+    tcase_add_test(tests, an_endless_body_is_cut_off);
     tcase_add_test(tests, chunked_and_pipelined_requests_are_served);
     tcase_add_test(tests, expect_continue_is_answered_before_the_body);
     tcase_add_loop_test(tests, bad_framing_ends_the_connection, 0, COUNT_OF(BAD_FRAMINGS));

@@ -201,6 +201,19 @@ START_TEST(a_drain_finishes_accepted_work_and_refuses_the_rest) {
 }
 END_TEST
 
+START_TEST(a_drain_waits_for_a_slow_reader) {
+    server_start(NULL);
+    // An empty sum: a short request whose answer is larger than any socket buffer.
+    int client = client_post("/v1/matmul", "{'a':{'dtype':'fp32','shape':[3072,0],'data':''},"
+                                           "'b':{'dtype':'fp32','shape':[0,2048],'data':''}}");
+    await_metric("gemmd_requests_total{route=\"/v1/matmul\",status=\"200\"}", 1);
+    server_signal(SIGTERM);
+    await_output("stopping");
+    ck_assert_uint_eq(json_string_length(member_of(client_finish(client), "result.data")), 1 << 25);
+    ck_assert_int_eq(server_wait(), 0);
+}
+END_TEST
+
 START_TEST(a_second_interrupt_does_not_wait) {
     start_holding("2", "100");
     hold_a_job();
@@ -213,5 +226,6 @@ END_TEST
 
 SUITE(drain) {
     tcase_add_loop_test(tests, a_drain_finishes_accepted_work_and_refuses_the_rest, 0, 2);
+    tcase_add_test(tests, a_drain_waits_for_a_slow_reader);
     tcase_add_test(tests, a_second_interrupt_does_not_wait);
 }
