@@ -1,0 +1,23 @@
+// What a device must provide to run batches. engine.h describes the calls.
+#pragma once
+
+#include "compute/engine.h"
+
+typedef struct Backend Backend;
+
+// A back end's own batch starts with this.
+struct Batch {
+    Backend *backend;
+};
+
+// And its own state starts with this.
+struct Backend {
+    Batch *(*create_batch)(Backend *backend, Job *const *jobs, size_t count);
+    bool (*run_slice)(Batch *batch);
+    void (*drop)(Batch *batch, Job *job);
+    void (*destroy_batch)(Batch *batch);
+    void (*destroy)(Backend *backend);
+};
+
+// Also fills in the ISAs and threads of `info`. NULL on failure.
+Backend *cpu_backend_create(const EngineOptions *options, EngineInfo *info, Error *error);

@@ -1,0 +1,132 @@
+// Runs the links one after another over a run of values, between two small buffers.
+#include "compute/cpu/epilogue.h"
+
+#include "compute/checked.h"
+#include "compute/cpu/convert.h"
+#include "compute/memory.h"
+#include "compute/number.h"
+
+Link *epilogue_add_unary(Epilogue *epilogue, int op, DType lane) {
+    if (epilogue->link_count == epilogue->link_capacity) {
+        size_t capacity = size_max(2, 2 * epilogue->link_capacity);
+        Link *links = memory_resize(epilogue->links, capacity * sizeof *links);
+        if (!links) {
+            epilogue->failed = true;
+            return NULL;
+        }
+        epilogue->links = links;
+        epilogue->link_capacity = capacity;
+    }
+    Link *link = &epilogue->links[epilogue->link_count++];
+    *link = (Link){.op = op, .lane = lane, .result = lane};
+    return link;
+}
+
+Link *epilogue_add_constant(Epilogue *epilogue, int op, DType lane, double constant) {
+    Link *link = epilogue_add_unary(epilogue, op, lane);
+    if (link) {
+        link->binary = true;
+        link->factor = constant;
+    }
+    return link;
+}
+
+Link *epilogue_add_tensor(Epilogue *epilogue, int op, DType lane, const Tensor *other) {
+    Link *link = epilogue_add_constant(epilogue, op, lane, 1);
+    if (link)
+        reader_init(&link->other, epilogue->kernels, other, false, &epilogue->shape);
+    return link;
+}
+
+Link *epilogue_add_view(Epilogue *epilogue, int op, DType lane, const View *other) {
+    Link *link = epilogue_add_constant(epilogue, op, lane, 1);
+    if (link)
+        link->other.data = *other;
+    return link;
+}
+
+void epilogue_clear(Epilogue *epilogue) {
+    memory_free(epilogue->links);
+    *epilogue = (Epilogue){0};
+}
+
+// A run of values on its way through the chain.
+typedef struct {
+    const Kernels *kernels;
+    Scratch *scratch;
+    size_t position, count;
+    DType dtype;
+    const void *values;
+} Flow;
+
+// The buffer that the values are not in.
+static void *spare_buffer(const Flow *flow) {
+    RunBuffer *results = flow->scratch->results;
+    return results[flow->values == results[0].bytes].bytes;
+}
+
+static void become(Flow *flow, DType dtype) {
+    if (flow->dtype == dtype)
+        return;
+    void *out = spare_buffer(flow);
+    convert(flow->kernels, dtype, out, flow->dtype, flow->values, 0, flow->count);
+    flow->dtype = dtype;
+    flow->values = out;
+}
+
+static const void *read_other(const Flow *flow, const Link *link) {
+    void *buffer = flow->scratch->operand.bytes;
+    const void *other = NULL;
+    if (link->other.data.tensor) {
+        other = reader_read(&link->other, flow->position, flow->count, link->lane, buffer);
+        if (link->factor == 1)
+            return other;
+    }
+    uint64_t factor = code_from_double(link->lane, link->factor);
+    void *factors = other ? spare_buffer(flow) : buffer;
+    flow->kernels->convert->repeat(factors, &factor, dtype_bits(link->lane) / 8, 1, flow->count);
+    if (other)
+        flow->kernels->lanes[link->lane]->binary(OP_MUL, buffer, other, factors, flow->count);
+    return buffer;
+}
+
+static void apply_link(Flow *flow, const Link *link) {
+    const LaneKernels *kernels = flow->kernels->lanes[link->lane];
+    become(flow, link->lane);
+    void *out = spare_buffer(flow);
+    if (link->binary) {
+        const void *other = read_other(flow, link);
+        kernels->binary(link->op, out, link->swap ? other : flow->values,
+                        link->swap ? flow->values : other, flow->count);
+    } else {
+        kernels->unary(link->op, out, flow->values, flow->count);
+    }
+    flow->values = out;
+    if (link->op < OP_COUNT && OPS[link->op].form == FORM_COMPARISON) {
+        flow->dtype = DTYPE_BOOL;
+    } else {
+        become(flow, link->result);
+        become(flow, whole_byte_dtype(link->result));
+    }
+}
+
+static void hand_over(const Epilogue *epilogue, const Flow *flow) {
+    if (epilogue->sink.take)
+        epilogue->sink.take(epilogue->sink.context, flow->position, flow->count, flow->dtype,
+                            flow->values, flow->scratch);
+    else
+        convert_into(flow->kernels, epilogue->output->dtype, epilogue->output->data, flow->position,
+                     flow->dtype, flow->values, flow->count);
+}
+
+void epilogue_apply(const Epilogue *epilogue, size_t position, size_t count, DType dtype,
+                    const void *values, Scratch *scratch) {
+    size_t run = epilogue_only_stores(epilogue) ? count : RUN;
+    for (size_t done = 0; done < count; done += run) {
+        Flow flow = {epilogue->kernels,           scratch, position + done,
+                     size_min(run, count - done), dtype,   element_at(values, dtype, done)};
+        for (size_t i = 0; i < epilogue->link_count; i++)
+            apply_link(&flow, &epilogue->links[i]);
+        hand_over(epilogue, &flow);
+    }
+}

@@ -1,0 +1,154 @@
+// For each band of rows and each pass of K: pack the rows, then multiply them by all of b.
+#include "compute/cpu/gemm/state.h"
+
+#include "compute/checked.h"
+#include "compute/memory.h"
+
+const Member *gemm_member_at(const Gemm *gemm, size_t row) {
+    size_t low = 0, high = gemm->member_count - 1;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (row < gemm->members[middle].end_row)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return &gemm->members[low];
+}
+
+static size_t packing_task_rows(const Gemm *gemm) {
+    enum { TASK_VALUES = 32 << 10, MAX_ROWS = 256 };
+    return size_clamp(TASK_VALUES / size_max(gemm->pass.depth, 1), 1, MAX_ROWS);
+}
+
+static void pack_rows(void *context, size_t task, Scratch *scratch) {
+    Gemm *gemm = context;
+    const Pass *pass = &gemm->pass;
+    RowPacking packing = {.k = pass->k,
+                          .depth = pass->depth,
+                          .block_depth = gemm->plan.block_depth,
+                          .block_stride = pass->rows * ROW_STRIDE};
+    size_t first = task * packing_task_rows(gemm);
+    size_t end = size_min(pass->rows, first + packing_task_rows(gemm));
+    const Member *member = gemm_member_at(gemm, pass->row + first);
+    for (size_t row = first; row < end; row++) {
+        member += pass->row + row == member->end_row;
+        packing.row = pass->row + row - member->first_row;
+        packing.out = gemm->rows + row * ROW_STRIDE;
+        gemm->corrections[row] = member->product ? product_pack_row(member->product, &packing, scratch)
+                                                 : (RowCorrection){0};
+    }
+}
+
+static Work packing_work(Gemm *gemm) {
+    size_t rows = size_min(packing_task_rows(gemm), gemm->pass.rows);
+    return (Work){pack_rows, gemm, .count = ceil_div(gemm->pass.rows, rows),
+                  .task_us = (double)(rows * gemm->pass.depth) * 4 / MEMORY_BYTES_PER_US};
+}
+
+static void choose_weights(Gemm *gemm) {
+    WeightsSpec *spec = &gemm->problem.weights;
+    gemm->packed = packed_weights_find(gemm->kernels, spec);
+    gemm->problem.prepacked = gemm->packed;
+    if (gemm->packed)
+        return;
+    // A block that is used once may as well be widened as it is packed.
+    if (spec->format == FORMAT_FP16 || spec->format == FORMAT_BF16)
+        spec->format = FORMAT_FP32;
+    weights_source_init(&gemm->source, gemm->kernels, spec);
+}
+
+static bool allocate_band(Gemm *gemm) {
+    const WeightsSpec *weights = &gemm->problem.weights;
+    size_t rows = gemm->plan.band_rows;
+    size_t blocks = ceil_div(size_min(weights->depth, PASS_DEPTH), gemm->plan.block_depth);
+    size_t row_bytes = blocks * rows * ROW_STRIDE;
+    gemm->rows = memory_alloc(row_bytes + rows * sizeof(RowCorrection));
+    if (!gemm->rows)
+        return false;
+    gemm->corrections = (RowCorrection *)(gemm->rows + row_bytes);
+    if (weights->depth <= PASS_DEPTH)
+        return true;
+    Family family = gemm->problem.family;
+    gemm->totals_stride = round_up(weights->columns, PANEL) *
+                          (family == FAMILY_INT8 ? sizeof(int64_t) : family_sum_bytes(family));
+    gemm->totals = memory_alloc(size_mul(rows, gemm->totals_stride));
+    return gemm->totals;
+}
+
+static void begin_pass(Gemm *gemm, size_t row, size_t k) {
+    const Problem *problem = &gemm->problem;
+    size_t end = gemm->plan.band_rows < problem->group_rows
+                     ? round_up(row + 1, problem->group_rows)
+                     : problem->rows;
+    gemm->pass = (Pass){row, size_min(gemm->plan.band_rows, end - row), k,
+                        size_min(PASS_DEPTH, problem->weights.depth - k)};
+    gemm->multiplying = false;
+    gemm->work = packing_work(gemm);
+}
+
+Gemm *gemm_create(const Cpu *cpu, Product *const *products, size_t count) {
+    Gemm *gemm = memory_alloc_zeroed(sizeof *gemm + count * sizeof(Member));
+    if (!gemm)
+        return NULL;
+    Problem *problem = &gemm->problem;
+    for (size_t i = 0; i < count; i++) {
+        gemm->members[i] = (Member){products[i], problem->rows, problem->rows + products[i]->rows};
+        problem->rows += products[i]->rows;
+    }
+    gemm->member_count = count;
+    gemm->kernels = cpu->kernels;
+    problem->family = products[0]->recipe.family;
+    problem->weights = products[0]->recipe.weights;
+    problem->group_rows = problem->weights.matrices > 1 ? products[0]->matrix_rows : problem->rows;
+    // The job that brought the weights may be dropped before the others are done.
+    tensor_retain((Tensor *)problem->weights.tensor);
+    choose_weights(gemm);
+    gemm->plan = plan_product(cpu, problem);
+    if (!gemm->packed)
+        gemm->block_layout = panel_store_layout(&gemm->source, gemm->plan.block_depth);
+    if (!allocate_band(gemm)) {
+        gemm_destroy(gemm);
+        return NULL;
+    }
+    begin_pass(gemm, 0, 0);
+    return gemm;
+}
+
+void gemm_destroy(Gemm *gemm) {
+    if (!gemm)
+        return;
+    tensor_release((Tensor *)gemm->problem.weights.tensor);
+    memory_free(gemm->rows);
+    memory_free(gemm->totals);
+    memory_free(gemm);
+}
+
+Work *gemm_next_work(Gemm *gemm) {
+    if (gemm->packed && !work_is_done(&gemm->packed->packing))
+        return &gemm->packed->packing;
+    if (!work_is_done(&gemm->work))
+        return &gemm->work;
+    const Pass *pass = &gemm->pass;
+    if (!gemm->multiplying) {
+        gemm->multiplying = true;
+        gemm->work = gemm_multiplying_work(gemm);
+    } else if (pass->k + pass->depth < gemm->problem.weights.depth) {
+        begin_pass(gemm, pass->row, pass->k + pass->depth);
+    } else if (pass->row + pass->rows < gemm->problem.rows) {
+        begin_pass(gemm, pass->row + pass->rows, 0);
+    } else {
+        return NULL;
+    }
+    return &gemm->work;
+}
+
+void gemm_drop(Gemm *gemm, const Product *product) {
+    for (size_t i = 0; i < gemm->member_count; i++)
+        if (gemm->members[i].product == product)
+            gemm->members[i].product = NULL;
+}
+
+size_t gemm_rows(const Gemm *gemm) {
+    return gemm->problem.rows;
+}

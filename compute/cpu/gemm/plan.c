@@ -1,0 +1,110 @@
+// A tile of a stays in L1 while it meets a block of b. That block and the task's sums stay in L2.
+#include "compute/cpu/gemm/plan.h"
+
+#include "compute/checked.h"
+
+enum {
+    WIDEST_TILE = 4 * PANEL,
+    BAND_BYTES_PER_THREAD = 1 << 20,
+    MIN_BAND_BYTES = 16 << 20,
+    SEGMENTS_PER_BLOCK = CACHE_LINE / sizeof(float),
+    // Widening in registers costs about this many tiles' worth of widening through memory.
+    TILES_WORTH_EXPANDING = 8,
+    TASKS_PER_THREAD = 8,
+};
+
+// Shorter tasks cost more to hand out and to start than they gain; longer ones delay a slice's end.
+static const double SHORT_TASK_US = 12, USUAL_TASK_US = 100, LONG_TASK_US = 3000;
+
+// The size of the fewest equal parts of at most `limit`, as a multiple of `unit`.
+static size_t even_part(size_t total, size_t limit, size_t unit) {
+    return round_up(ceil_div(size_max(total, 1), size_max(ceil_div(total, limit), 1)), unit);
+}
+
+static void choose_kernel(Plan *plan, const Cpu *cpu, const Problem *problem) {
+    const Microkernel *family = cpu->kernels->gemm[problem->family];
+    Format format = problem->weights.format;
+    size_t tiles = FORMATS[format].coded ? 2 : TILES_WORTH_EXPANDING;
+    plan->expands = problem->family == FAMILY_FP32 && format != FORMAT_FP32 &&
+                    problem->group_rows > tiles * family[format].max_rows;
+    plan->kernel = &family[plan->expands ? FORMAT_FP32 : format];
+}
+
+static size_t choose_depth(const Plan *plan, const Problem *problem) {
+    const WeightsSpec *weights = &problem->weights;
+    size_t limit = ROW_BYTES / plan->kernel->row_value_bytes;
+    if (problem->family == FAMILY_SCALED)
+        limit = size_min(limit, SEGMENTS_PER_BLOCK * weights->segment);
+    if (weights->depth > PASS_DEPTH)
+        return limit;
+    return even_part(weights->depth, limit, size_max(weights->segment, PANEL));
+}
+
+static double block_us(const Plan *plan, const Problem *problem, size_t rows, size_t columns) {
+    double depth = (double)size_min(problem->weights.depth, PASS_DEPTH);
+    double bytes = depth * FORMATS[problem->weights.format].bits / 8 * (problem->prepacked ? 1 : 2);
+    double column_us = 2 * (double)rows * depth / plan->kernel->operations_per_us +
+                       bytes / MEMORY_BYTES_PER_US / 2 + (double)rows / ELEMENTWISE_VALUES_PER_US / 4;
+    return column_us * (double)columns;
+}
+
+static size_t count_tasks(const Plan *plan, const Problem *problem, size_t columns) {
+    size_t rows = size_min(problem->group_rows, plan->band_rows);
+    return size_mul(ceil_div(plan->band_rows, problem->group_rows) * ceil_div(rows, plan->block_rows),
+                    ceil_div(problem->weights.columns, columns));
+}
+
+// Halves the block along its longer side, which loses the least reuse.
+static bool split_block(Plan *plan, size_t rows) {
+    bool can_split_rows = plan->block_rows >= 2 * plan->kernel->max_rows;
+    if (can_split_rows && (plan->block_rows > 2 * plan->block_columns || plan->block_columns <= WIDEST_TILE))
+        plan->block_rows = even_part(rows, ceil_div(plan->block_rows, 2), 1);
+    else if (plan->block_columns > WIDEST_TILE)
+        plan->block_columns = round_up(plan->block_columns / 2, WIDEST_TILE);
+    else
+        return false;
+    return true;
+}
+
+static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
+    size_t rows = size_min(problem->group_rows, plan->band_rows);
+    size_t columns = size_clamp(cpu->cache_bytes / 4 / ROW_BYTES / WIDEST_TILE, 1, 4) * WIDEST_TILE;
+    // With few rows, memory sets the pace, and it delivers a few long streams best.
+    if (problem->prepacked && rows <= 4 * plan->kernel->max_rows)
+        columns = WIDEST_TILE;
+    size_t sums_bytes = size_min(cpu->cache_bytes / 4, SUMS_BYTES);
+    size_t max_rows = sums_bytes / columns / family_sum_bytes(problem->family);
+    plan->block_rows = even_part(rows, max_rows, 1);
+    plan->block_columns = size_min(even_part(problem->weights.columns, columns, WIDEST_TILE),
+                                   round_up(problem->weights.columns, PANEL));
+    for (;;) {
+        double us = block_us(plan, problem, plan->block_rows, plan->block_columns);
+        bool too_few = cpu->threads > 1 && us > 2 * SHORT_TASK_US &&
+                       count_tasks(plan, problem, plan->block_columns) < TASKS_PER_THREAD * cpu->threads;
+        if (!(too_few || us > LONG_TASK_US) || !split_block(plan, rows))
+            return;
+    }
+}
+
+Plan plan_product(const Cpu *cpu, const Problem *problem) {
+    Plan plan;
+    choose_kernel(&plan, cpu, problem);
+    plan.block_depth = choose_depth(&plan, problem);
+
+    size_t blocks = ceil_div(size_min(problem->weights.depth, PASS_DEPTH), plan.block_depth);
+    size_t band_bytes = size_max(MIN_BAND_BYTES, cpu->threads * BAND_BYTES_PER_THREAD);
+    size_t band_rows = band_bytes / ROW_STRIDE / size_max(blocks, 1);
+    // A band is whole groups, or a part of one.
+    plan.band_rows = band_rows < problem->group_rows
+                         ? even_part(problem->group_rows, band_rows, 1)
+                         : size_min(band_rows / problem->group_rows * problem->group_rows, problem->rows);
+    choose_blocks(&plan, cpu, problem);
+
+    double us = block_us(&plan, problem, plan.block_rows, plan.block_columns);
+    size_t share = count_tasks(&plan, problem, plan.block_columns) / TASKS_PER_THREAD / cpu->threads;
+    size_t task_blocks = size_clamp(share, (size_t)(SHORT_TASK_US / us), (size_t)(USUAL_TASK_US / us));
+    plan.task_columns = size_max(task_blocks, 1) * plan.block_columns;
+    plan.task_us = block_us(&plan, problem, plan.block_rows,
+                            size_min(plan.task_columns, problem->weights.columns));
+    return plan;
+}

@@ -1,0 +1,33 @@
+// Cuts a product into blocks that fit the caches, and into tasks that keep every thread busy.
+//
+// No choice made here changes a result.
+#pragma once
+
+#include "compute/cpu/features.h"
+#include "compute/cpu/gemm/weights.h"
+
+typedef struct {
+    Family family;
+    WeightsSpec weights;
+    bool prepacked;
+    size_t rows;
+    size_t group_rows; // consecutive rows that meet the same matrix of b
+} Problem;
+
+typedef struct {
+    const Microkernel *kernel;
+    bool expands; // each block of b is widened to fp32 once, for all its rows
+
+    size_t band_rows;  // rows of a that are packed at a time
+    size_t block_rows; // of a task
+    size_t task_columns, block_columns; // multiples of 16
+    size_t block_depth; // divides PASS_DEPTH when there are several passes
+    double task_us;
+} Plan;
+
+Plan plan_product(const Cpu *cpu, const Problem *problem);
+
+// Of one sum.
+static inline size_t family_sum_bytes(Family family) {
+    return family == FAMILY_FP64 || family == FAMILY_INT64 ? 8 : 4;
+}

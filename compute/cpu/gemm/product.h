@@ -1,0 +1,39 @@
+// One job's matmul step: the rows that it brings to a GEMM, and where their sums go.
+#pragma once
+
+#include "compute/cpu/epilogue.h"
+#include "compute/cpu/gemm/recipe.h"
+
+typedef struct {
+    Recipe recipe;
+    const Epilogue *epilogue;
+    size_t rows, matrix_rows; // in all, and of each matrix of the result
+    Shape batch;              // of those matrices
+    Reader a;                 // over [row][k]
+    View zero_points;         // of a, over [row]; the int8 family only
+    Tensor *row_scales;       // filled as rows are quantised
+} Product;
+
+// Adds the links that finish the step: scales, alpha and c. The result must not be empty.
+// Start from a zeroed Product. It borrows its arguments.
+bool product_begin(Product *product, const Step *step, Precision precision, const Tensor *a,
+                   const Tensor *c, Epilogue *epilogue, Error *error);
+void product_clear(Product *product);
+
+// The matrix of b that a row meets.
+size_t product_matrix(const Product *product, size_t row);
+
+// Where one row of a goes for one pass of K.
+typedef struct {
+    size_t row, k, depth;
+    size_t block_depth, block_stride; // each depth block is that many bytes after the last
+    uint8_t *out;
+} RowPacking;
+
+// What the int8 family needs to correct a row's sums for both zero points.
+typedef struct {
+    int32_t zero; // of the row as packed
+    int32_t term; // the sum of its values less their zero
+} RowCorrection;
+
+RowCorrection product_pack_row(const Product *product, const RowPacking *packing, Scratch *scratch);

@@ -1,0 +1,259 @@
+// Packing absorbs b's dtype, transposition and quantisation. Whatever lies past an edge becomes 0.
+#include "compute/cpu/gemm/weights.h"
+
+#include <string.h>
+
+#include "compute/checked.h"
+#include "compute/cpu/convert.h"
+
+static void init_parameter(View *view, const WeightsSource *source, const Tensor *parameter) {
+    const WeightsSpec *spec = &source->spec;
+    Shape shape = spec->tensor->shape;
+    size_t block[MAX_RANK];
+    memcpy(block, spec->tensor->quantisation.block, sizeof block);
+    if (spec->segment)
+        block[shape.rank - (spec->transposed ? 1 : 2)] /= spec->segment;
+    if (shape.rank == 1) {
+        shape.dims[0] = source->segments;
+    } else {
+        shape.dims[shape.rank - 2] = source->segments;
+        shape.dims[shape.rank - 1] = spec->columns;
+    }
+    view_init(view, source->values.data.kernels, parameter, block, spec->transposed, &shape);
+}
+
+void weights_source_init(WeightsSource *source, const Kernels *kernels, const WeightsSpec *spec) {
+    const Quantisation *quantisation = &spec->tensor->quantisation;
+    source->spec = *spec;
+    reader_init(&source->values, kernels, spec->tensor, false, &spec->tensor->shape);
+    if (spec->format == FORMAT_INT64)
+        source->values.scale.tensor = NULL; // it multiplies the finished sums
+    if (!FORMATS[spec->format].coded)
+        return;
+    source->segments = spec->segment ? ceil_div(spec->depth, spec->segment) : 1;
+    source->scale_varies = varies_along_depth(quantisation->scale, spec->tensor, spec->transposed);
+    source->zero_varies =
+        varies_along_depth(quantisation->zero_point, spec->tensor, spec->transposed);
+    init_parameter(&source->scales, source, quantisation->scale);
+    init_parameter(&source->zeros, source, quantisation->zero_point);
+}
+
+PanelStore panel_store_layout(const WeightsSource *source, size_t depth) {
+    Format format = source->spec.format;
+    PanelStore store = {.stride = ceil_div(depth, FORMATS[format].line_depth) * line_bytes(format)};
+    if (FORMATS[format].coded) {
+        size_t segments = source->spec.segment ? ceil_div(depth, source->spec.segment) : 1;
+        store.scale_step = source->scale_varies ? CACHE_LINE : 0;
+        store.zero_step = source->zero_varies ? CACHE_LINE : 0;
+        store.scales = store.stride;
+        store.zeros = store.scales + (source->scale_varies ? segments : 1) * CACHE_LINE;
+        store.sums = store.zeros + (source->zero_varies ? segments : 1) * CACHE_LINE;
+        store.stride = store.sums + size_max(ceil_div(depth, PASS_DEPTH), 1) * CACHE_LINE;
+    }
+    // An odd number of cache lines keeps panels that are read together out of each other's sets.
+    store.stride |= CACHE_LINE;
+    return store;
+}
+
+Panels panel_store_block(const PanelStore *store, const WeightsSpec *spec, size_t panel, size_t k,
+                         const WeightsBlock *block) {
+    size_t line_depth = FORMATS[spec->format].line_depth;
+    size_t segment = spec->segment ? k / spec->segment : 0;
+    const uint8_t *first = store->bytes + panel * store->stride;
+    return (Panels){.lines = first + k / line_depth * line_bytes(spec->format),
+                    .stride = store->stride,
+                    .count = ceil_div(block->columns, PANEL),
+                    .line_count = ceil_div(block->depth, line_depth),
+                    .scales = first + store->scales + segment * store->scale_step,
+                    .zeros = first + store->zeros + segment * store->zero_step,
+                    .scale_step = store->scale_step,
+                    .zero_step = store->zero_step,
+                    .segment_lines = spec->segment ? spec->segment / line_depth : SIZE_MAX};
+}
+
+typedef struct {
+    const WeightsSource *source;
+    const Kernels *kernels;
+    const WeightsBlock *block;
+    const Panels *panels;
+    Scratch *scratch;
+    Format format;
+} Packing;
+
+// Flipping the top bit of a signed code adds half the range, which makes it unsigned.
+static unsigned code_offset(const Packing *packing) {
+    return FORMATS[packing->format].coded ? -dtype_min(packing->source->spec.tensor->dtype) : 0;
+}
+
+static uint8_t flip_pattern(const Packing *packing) {
+    unsigned offset = code_offset(packing);
+    return offset ? offset * 0xFF / (2 * offset - 1) : 0;
+}
+
+static size_t position_of(const Packing *packing, size_t k, size_t column) {
+    const WeightsSpec *spec = &packing->source->spec;
+    k += packing->block->k;
+    column += packing->block->column;
+    return packing->block->matrix * spec->depth * spec->columns +
+           (spec->transposed ? column * spec->depth + k : k * spec->columns + column);
+}
+
+static void prefetch_values(const Packing *packing, size_t position, size_t count) {
+    const Tensor *tensor = packing->source->spec.tensor;
+    const char *bytes = (const char *)tensor->data + position * dtype_bits(tensor->dtype) / 8;
+    for (size_t at = 0; at < count * dtype_bits(tensor->dtype) / 8; at += CACHE_LINE)
+        __builtin_prefetch(bytes + at, 0, 2);
+}
+
+// Row k of the block, padded to whole panels: codes one a byte, anything else in the format's dtype.
+static const void *read_row(const Packing *packing, size_t k, void *buffer) {
+    enum { ROWS_AHEAD = 8 };
+    const Reader *values = &packing->source->values;
+    bool coded = FORMATS[packing->format].coded;
+    DType dtype = coded ? whole_byte_dtype(values->data.tensor->dtype) : FORMATS[packing->format].dtype;
+    size_t columns = k < packing->block->depth ? packing->block->columns : 0;
+    size_t position = position_of(packing, k, 0), padded = packing->panels->count * PANEL;
+    if (packing->block->k + k + ROWS_AHEAD < packing->source->spec.depth)
+        prefetch_values(packing, position_of(packing, k + ROWS_AHEAD, 0), columns);
+    if (dtype == DTYPE_BOOL)
+        dtype = DTYPE_UINT8;
+    if (columns == padded)
+        return coded ? view_read(&values->data, position, columns, dtype, buffer)
+                     : reader_read(values, position, columns, dtype, buffer);
+    if (coded)
+        view_copy(&values->data, position, columns, dtype, buffer);
+    else
+        reader_copy(values, position, columns, dtype, buffer);
+    memset(element_at(buffer, dtype, columns), (int)code_offset(packing),
+           dtype_bytes(dtype, padded - columns));
+    return buffer;
+}
+
+// For a b whose rows run along N.
+static void pack_rows(const Packing *packing) {
+    const Panels *panels = packing->panels;
+    const PackKernels *kernels = packing->kernels->pack;
+    Format format = packing->format;
+    size_t line_depth = FORMATS[format].line_depth, piece = line_bytes(format) / line_depth;
+    uint8_t *staging = packing->scratch->staging[0], *line = (uint8_t *)panels->lines;
+    for (size_t k = 0; k < packing->block->depth; k += line_depth, line += line_bytes(format)) {
+        if (FORMATS[format].coded || format == FORMAT_BF16) {
+            const void *rows[PANEL];
+            for (size_t i = 0; i < line_depth; i++)
+                rows[i] = read_row(packing, k + i, staging + i * (PANEL / line_depth) * ROW_STRIDE);
+            kernels->interleave(format, line, panels->stride, panels->count, rows,
+                                flip_pattern(packing) * 0x01010101U);
+        } else {
+            for (size_t i = 0; i < line_depth; i++)
+                kernels->scatter(line + i * piece, panels->stride, panels->count,
+                                 read_row(packing, k + i, staging), piece);
+        }
+    }
+}
+
+static void stage_codes(const Packing *packing, size_t position, size_t depth, uint8_t *run) {
+    const Tensor *tensor = packing->source->spec.tensor;
+    unsigned bits = dtype_bits(tensor->dtype);
+    const uint8_t *codes = (const uint8_t *)tensor->data + position * bits / 8;
+    if (position * bits % 8 || tensor->dtype == DTYPE_BOOL) {
+        convert(packing->kernels, FORMATS[packing->format].dtype, run, tensor->dtype, tensor->data,
+                position, depth);
+        codes = run;
+    }
+    packing->kernels->pack->flip(run, codes, dtype_bytes(tensor->dtype, depth), flip_pattern(packing));
+    if (depth * bits % 8)
+        run[depth * bits / 8] &= (1U << depth * bits % 8) - 1;
+}
+
+// Copies part of a panel's 16 columns to staging, in `dtype` and padded to whole lines.
+static void stage_columns(const Packing *packing, size_t panel, size_t k, size_t depth, DType dtype) {
+    size_t padded = dtype_bytes(dtype, round_up(depth, FORMATS[packing->format].line_depth));
+    for (size_t i = 0; i < PANEL; i++) {
+        uint8_t *run = packing->scratch->staging[0] + i * ROW_STRIDE;
+        size_t column = panel * PANEL + i, position = position_of(packing, k, column);
+        size_t filled = column < packing->block->columns ? dtype_bytes(dtype, depth) : 0;
+        if (packing->block->column + column + PANEL < packing->source->spec.columns)
+            prefetch_values(packing, position_of(packing, k, column + PANEL), depth);
+        if (filled && FORMATS[packing->format].coded)
+            stage_codes(packing, position, depth, run);
+        else if (filled)
+            reader_copy(&packing->source->values, position, depth, dtype, run);
+        memset(run + filled, 0, padded - filled);
+    }
+}
+
+static void transpose_staged(const Packing *packing, uint8_t *out, size_t lines) {
+    uint8_t *staged = packing->scratch->staging[0], *turned = packing->scratch->staging[1];
+    if (packing->format == FORMAT_FP16) {
+        packing->kernels->pack->transpose(turned, staged, ROW_STRIDE, 2 * lines);
+        convert(packing->kernels, DTYPE_FP16, out, DTYPE_FP32, turned, 0, 2 * lines * PANEL);
+    } else if (FORMATS[packing->format].bits == 64) {
+        for (size_t i = 0; i < lines * PANEL; i++)
+            memcpy(out + i * 8, staged + i % PANEL * ROW_STRIDE + i / PANEL * 8, 8);
+    } else {
+        packing->kernels->pack->transpose(out, staged, ROW_STRIDE, lines);
+    }
+}
+
+// For a b whose rows run along K.
+static void pack_columns(const Packing *packing) {
+    Format format = packing->format;
+    DType dtype = format == FORMAT_FP16 ? DTYPE_FP32 : FORMATS[format].dtype;
+    size_t line_depth = FORMATS[format].line_depth, chunk = ROW_BYTES * 8 / dtype_bits(dtype);
+    for (size_t panel = 0; panel < packing->panels->count; panel++) {
+        uint8_t *lines = (uint8_t *)packing->panels->lines + panel * packing->panels->stride;
+        for (size_t k = 0; k < packing->block->depth; k += chunk) {
+            size_t depth = size_min(chunk, packing->block->depth - k);
+            stage_columns(packing, panel, k, depth, dtype);
+            transpose_staged(packing, lines + k / line_depth * line_bytes(format),
+                             ceil_div(depth, line_depth));
+        }
+    }
+}
+
+// Writes parameter + offset for each segment of the block. An absent parameter is 0.
+static void pack_parameter(const Packing *packing, const View *view, float offset,
+                           const uint8_t *lines, size_t step) {
+    const WeightsSource *source = packing->source;
+    const WeightsBlock *block = packing->block;
+    size_t first = step ? block->k / source->spec.segment : 0;
+    size_t segments = step ? ceil_div(block->depth, source->spec.segment) : 1;
+    size_t padded = packing->panels->count * PANEL, given = view->tensor ? block->columns : 0;
+    float *values = (float *)packing->scratch->staging[0];
+    for (size_t i = 0; i < segments; i++) {
+        size_t row = block->matrix * source->segments + first + i;
+        view_copy(view, row * source->spec.columns + block->column, given, DTYPE_FP32, values);
+        for (size_t column = offset ? 0 : given; column < padded; column++)
+            values[column] = column < given ? values[column] + offset : offset;
+        packing->kernels->pack->scatter((uint8_t *)lines + i * step, packing->panels->stride,
+                                        packing->panels->count, values, CACHE_LINE);
+    }
+}
+
+void weights_pack(const WeightsSource *source, const WeightsBlock *block, const Panels *panels,
+                  bool with_constants, Scratch *scratch) {
+    Packing packing = {source, source->values.data.kernels, block, panels, scratch,
+                       source->spec.format};
+    if (source->spec.transposed)
+        pack_columns(&packing);
+    else
+        pack_rows(&packing);
+    if (!FORMATS[packing.format].coded)
+        return;
+    if (with_constants || panels->scale_step) pack_parameter(&packing, &source->scales, source->scales.tensor ? 0 : 1, panels->scales,
+                   panels->scale_step);
+    if (with_constants || panels->zero_step) pack_parameter(&packing, &source->zeros, (float)code_offset(&packing), panels->zeros,
+                   panels->zero_step);
+}
+
+void weights_sum_columns(const WeightsSource *source, const Panels *panels, uint8_t *sums,
+                         bool starts) {
+    for (size_t panel = 0; panel < panels->count; panel++) {
+        uint8_t *line = sums + panel * panels->stride;
+        if (starts)
+            memset(line, 0, CACHE_LINE);
+        source->values.data.kernels->pack->add_column_sums(
+            source->spec.format, (int32_t *)line, panels->lines + panel * panels->stride,
+            panels->line_count);
+    }
+}

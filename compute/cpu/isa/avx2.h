@@ -1,0 +1,71 @@
+// Primitives for AVX2 with FMA and F16C. scalar.h describes them.
+#pragma once
+
+#include <immintrin.h>
+
+#define VECTOR_BYTES 32
+#include "compute/cpu/isa/minifloat.h"
+
+enum {
+    TILE_ROWS = 6,
+    WIDE_TILE_ROWS = 2,
+    FLOAT_SPEED = 75000,
+    BYTE_SPEED = 110000,
+};
+#define DOT_BYTES_EXACT 0 // vpmaddubsw saturates at 16 bits
+
+INLINE float fused(float a, float b, float c) {
+    return __builtin_fmaf(a, b, c);
+}
+
+INLINE Floats fused_floats(Floats a, Floats b, Floats c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE Doubles fused_doubles(Doubles a, Doubles b, Doubles c) {
+    return _mm256_fmadd_pd(a, b, c);
+}
+
+INLINE Words load_bytes(const uint8_t *at) {
+    return (Words)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)at));
+}
+
+INLINE Words load_shorts(const uint16_t *at) {
+    return (Words)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)at));
+}
+
+INLINE Floats load_halves(const uint16_t *at) {
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)at));
+}
+
+INLINE void store_halves(uint16_t *at, Floats values) {
+    _mm_storeu_si128((void *)at, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
+    if (bits == 2) // the permutation reads only an index's low three bits
+        return _mm256_permutevar8x32_ps((Floats){0, 1, 2, 3, 0, 1, 2, 3},
+                                        (__m256i)(words >> 2 * index));
+    return _mm256_cvtepi32_ps((__m256i)word_field(words, bits, index));
+}
+
+INLINE Words dot_pairs(Words sums, Words codes, Words shorts) {
+    sums += (Words)_mm256_madd_epi16((__m256i)codes, (__m256i)shorts);
+    // Keeps the compiler from regrouping the sums of an unrolled loop, which spills registers.
+    __asm__("" : "+x"(sums));
+    return sums;
+}
+
+INLINE Words dot_bytes(Words sums, Words codes, Words bytes) {
+    return dot_pairs(sums, (Words)_mm256_maddubs_epi16((__m256i)codes, (__m256i)bytes),
+                     BROADCAST(Words, 0x00010001U));
+}
+
+INLINE Words code_pair(Words codes, unsigned pair) {
+    Words order = (Words){0, 4, 8, 12, 0, 4, 8, 12} * 0x00010001U + 0x80018000U + pair * 0x00020002U;
+    return (Words)_mm256_shuffle_epi8((__m256i)codes, (__m256i)order);
+}
+
+INLINE bool any_lane(Ints mask) {
+    return _mm256_movemask_ps((__m256)mask) != 0;
+}

@@ -1,0 +1,151 @@
+// What one instruction set provides, and the layouts that all of them share.
+//
+// Kernels never allocate, never fail and touch no byte outside what they are given.
+//
+// Weights are packed in panels of 16 columns. A panel is a run of lines, and a line holds the next
+// few values along K of all 16. In most formats a column owns one 32-bit word of each line, first
+// value in the lowest bits; fp16 and the 64-bit formats are plain rows of 16.
+#pragma once
+
+#include "compute/program.h"
+
+enum {
+    PANEL = 16,
+    CACHE_LINE = 64,
+    // One depth block of a packed row of a. The line after it holds the sums of its segments.
+    ROW_BYTES = 1024,
+    ROW_STRIDE = ROW_BYTES + CACHE_LINE,
+};
+
+// How products are summed.
+typedef enum {
+    FAMILY_FP32,
+    FAMILY_FP64,
+    FAMILY_INT64,
+    FAMILY_INT8,   // signed bytes by unsigned codes, exactly, in int32
+    FAMILY_SCALED, // the same within each segment, whose sum is then scaled and added in fp32
+    FAMILY_COUNT
+} Family;
+
+// How weights are held. The Q formats are unsigned codes with a scale and a zero for each segment.
+typedef enum {
+    FORMAT_FP32,
+    FORMAT_FP16,
+    FORMAT_BF16,
+    FORMAT_Q8,
+    FORMAT_Q4,
+    FORMAT_Q2,
+    FORMAT_FP64,
+    FORMAT_INT64,
+    FORMAT_COUNT
+} Format;
+
+static const struct {
+    DType dtype;
+    unsigned bits;
+    unsigned line_depth; // values along K in a line
+    bool coded;
+} FORMATS[FORMAT_COUNT] = {
+    [FORMAT_FP32] = {DTYPE_FP32, 32, 1, false}, [FORMAT_FP16] = {DTYPE_FP16, 16, 2, false},
+    [FORMAT_BF16] = {DTYPE_BF16, 16, 2, false}, [FORMAT_Q8] = {DTYPE_UINT8, 8, 4, true},
+    [FORMAT_Q4] = {DTYPE_UINT4, 4, 8, true},    [FORMAT_Q2] = {DTYPE_UINT2, 2, 16, true},
+    [FORMAT_FP64] = {DTYPE_FP64, 64, 1, false}, [FORMAT_INT64] = {DTYPE_INT64, 64, 1, false},
+};
+
+static inline size_t line_bytes(Format format) {
+    return (size_t)PANEL * FORMATS[format].bits * FORMATS[format].line_depth / 8;
+}
+
+// One depth block of some panels. All pointers are into the first; the others follow at `stride`.
+typedef struct {
+    const uint8_t *lines;
+    size_t stride;
+    size_t count;
+    size_t line_count;
+    // Q formats: 16 floats for each segment of `segment_lines`. A step of 0 repeats the first 16.
+    const uint8_t *scales, *zeros;
+    size_t scale_step, zero_step, segment_lines;
+} Panels;
+
+// A few rows of a, by panels.
+typedef struct {
+    const uint8_t *rows; // ROW_STRIDE apart
+    size_t row_count;
+    Panels weights;
+    const void *start; // sums to continue from; NULL for 0
+    void *sums;
+    size_t start_stride, sums_stride; // bytes between rows
+    // Memory to prefetch meanwhile: `ahead_step` bytes a line, for each panel.
+    const uint8_t *ahead;
+    size_t ahead_stride, ahead_step;
+} Strip;
+
+// Each sum takes its terms in order of K, whatever the number of rows and panels. That is what
+// makes a result independent of its batch.
+typedef struct {
+    void (*multiply)(const Strip *strip);
+    size_t max_rows;
+    size_t row_value_bytes; // of a, as packed
+    double operations_per_us;
+} Microkernel;
+
+// Operations that only the engine itself asks for.
+enum { OP_ROUND = OP_COUNT, OP_EXP_NEGATIVE, OP_ORDER_MIXED };
+
+// On runs of one dtype. `out` may be an input. Comparisons write bool, and then it may not.
+typedef struct {
+    void (*binary)(int op, void *out, const void *left, const void *right, size_t count);
+    // The rest is for floats only.
+    void (*unary)(int op, void *out, const void *values, size_t count);
+    // Widens range[0] to range[1] to cover the values. A NaN makes both NaN.
+    void (*range)(const void *values, size_t count, double range[2]);
+    // These two see each value as (value - center) * factor, in fp64.
+    void (*moments)(const void *values, size_t count, double center, double factor, double sums[2]);
+    void (*affine)(void *out, const void *values, size_t count, double center, double factor);
+} LaneKernels;
+
+typedef void (*Converter)(void *out, const void *values, size_t count);
+
+typedef struct {
+    Converter direct[DTYPE_COUNT][DTYPE_COUNT]; // [to][from]; convert.c routes the others
+    Converter fp64_to_odd_fp32;
+    // Between whole bytes of sub-byte values and one value a byte.
+    void (*unpack)(DType dtype, void *out, const void *packed, size_t bytes);
+    void (*pack)(DType dtype, void *packed, const void *values, size_t bytes, bool clamps);
+    // Writes each value of `size` bytes `times` times.
+    void (*repeat)(void *out, const void *values, size_t size, size_t count, size_t times);
+} ConvertKernels;
+
+typedef struct {
+    // 16 runs of `count` words, `stride` bytes apart and readable up to a multiple of 16 words,
+    // become `count` lines.
+    void (*transpose)(void *lines, const void *runs, size_t stride, size_t count);
+    // Deals a row out to panels, `bytes` (a multiple of 32) to each.
+    void (*scatter)(uint8_t *line, size_t stride, size_t panels, const void *row, size_t bytes);
+    // Makes a line of each panel from line_depth rows of bytes (bf16: of 16-bit words).
+    void (*interleave)(Format format, uint8_t *line, size_t stride, size_t panels,
+                       const void *const *rows, uint32_t flip);
+    void (*flip)(void *out, const void *bytes, size_t count, uint8_t flip);
+    void (*add_column_sums)(Format format, int32_t sums[PANEL], const void *lines, size_t count);
+
+    // For the rows of a, in the integer families.
+    void (*quantise)(int8_t *out, const float *values, size_t count, float scale);
+    int32_t (*sum_bytes)(const int8_t *values, size_t count);
+    // Puts a multiple of 16 values in the order and width that the microkernels read.
+    void (*arrange_row)(Format format, void *row, const int8_t *values, size_t count);
+    // sums = start - zero * column_sums - term * column_zeros, wrapping. `start` may be NULL.
+    void (*correct)(int32_t *sums, const int32_t *start, size_t count, int32_t zero,
+                    const int32_t *column_sums, int32_t term, const int32_t *column_zeros);
+} PackKernels;
+
+typedef struct {
+    const char *name;
+    const Microkernel *gemm[FAMILY_COUNT]; // each indexed by Format
+    // Widens panels to FORMAT_FP32, to the values that the fp32 family would use.
+    void (*expand)(Format format, uint8_t *out, size_t stride, const Panels *panels);
+    const PackKernels *pack;
+    const ConvertKernels *convert;
+    const LaneKernels *lanes[DTYPE_COUNT]; // fp32, fp64, int64 and uint64
+    // The index of the first value that is not below `bar`, or `count`.
+    size_t (*find_not_below)(const float *values, size_t count, float sign, float bar);
+} Kernels;

@@ -1,0 +1,45 @@
+// What the int8 and scaled families share: signed bytes of a by unsigned codes, summed in int32.
+#pragma once
+
+#include "compute/cpu/kernels/target.h"
+
+typedef Words Sums;
+typedef uint32_t Value;
+
+// Without an exact four-way dot product, 8-bit codes go two at a time and a is held in 16 bits.
+#define ROW_VALUE_BYTES(format) ((format) == FORMAT_Q8 && !DOT_BYTES_EXACT ? 2U : 1U)
+
+#define line_steps(format) (FORMATS[format].line_depth * ROW_VALUE_BYTES(format) / 4)
+#define load_weights(format, line, step, scales, zeros) load_codes(format, line, step)
+
+// A step takes one field of every byte, so arrange_row deals a out in the same order.
+INLINE Words load_codes(Format format, const uint8_t *line, unsigned step) {
+    Words words = *(const Words *)line;
+#if !DOT_BYTES_EXACT
+    if (format == FORMAT_Q8)
+        return code_pair(words, step);
+#endif
+    return byte_field(words, FORMATS[format].bits, step);
+}
+
+INLINE Words multiply_add(Format format, Words sums, Words codes, Words value) {
+#if !DOT_BYTES_EXACT
+    if (format == FORMAT_Q8)
+        return dot_pairs(sums, codes, value);
+#endif
+    (void)format;
+    return dot_bytes(sums, codes, value);
+}
+
+// With 16 registers, masks and products take the place of two rows.
+enum { DOT_ROWS = DOT_BYTES_EXACT ? TILE_ROWS : 4 };
+
+#define DEFINE_DOT_FAMILY(table)                                                                   \
+    DEFINE_MICROKERNEL(multiply_q8, FORMAT_Q8, DOT_ROWS)                                           \
+    DEFINE_MICROKERNEL(multiply_q4, FORMAT_Q4, DOT_ROWS)                                           \
+    DEFINE_MICROKERNEL(multiply_q2, FORMAT_Q2, DOT_ROWS)                                           \
+    const Microkernel table[FORMAT_COUNT] = {                                                      \
+        [FORMAT_Q8] = {multiply_q8, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q8), BYTE_SPEED},             \
+        [FORMAT_Q4] = {multiply_q4, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q4), BYTE_SPEED},             \
+        [FORMAT_Q2] = {multiply_q2, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q2), BYTE_SPEED},             \
+    };

@@ -1,0 +1,17 @@
+// The scaled family: integer sums within each segment of K, scaled and added up in fp32.
+#include "compute/cpu/kernels/dot.h"
+
+#define USES_SEGMENTS(format) true
+#define FOLDS_SEGMENTS
+
+// A segment is short enough for every term of `exact` to stay under 2^24.
+INLINE Sums fold_segment(Sums total, Sums dot, float row_sum, const uint8_t *scales,
+                         const uint8_t *zeros) {
+    Floats exact = fused_floats(-*(const Floats *)zeros, BROADCAST(Floats, row_sum),
+                                __builtin_convertvector((Ints)dot, Floats));
+    return (Sums)fused_floats(exact, *(const Floats *)scales, (Floats)total);
+}
+
+#include "compute/cpu/kernels/tile.h"
+
+DEFINE_DOT_FAMILY(ISA_NAME(gemm_scaled))

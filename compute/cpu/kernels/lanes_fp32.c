@@ -1,0 +1,94 @@
+// Element-wise kernels in fp32, with activations written so that the compiler vectorises them.
+//
+// The polynomials are minimax fits for relative error. No branch subtracts nearly equal numbers, so
+// small results are as accurate as large ones.
+#include <float.h>
+
+typedef float Real;
+#include "compute/cpu/kernels/lanes_real.h"
+
+// e^x = power * (1 + excess).
+typedef struct {
+    float power, excess;
+} Exponential;
+
+// For x <= 0. Below fp32's normal range the power is 0: subnormals are slow on many CPUs.
+INLINE Exponential exponential(float x) {
+    const float rounder = 0x1.8p23F + FP32_BIAS; // leaves a biased exponent in the low bits
+    const float ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
+    x = x < -88 ? -88 : x;
+    float shifted = fused(x, (float)M_LOG2E, rounder), exponent = shifted - rounder;
+    float r = fused(exponent, -ln2_low, fused(exponent, -ln2_high, x));
+    float series = fused(r, 0.00138825186F, 0.00836654172F);
+    series = fused(series, r, 0.0416672005F);
+    series = fused(series, r, 0.166665435F);
+    series = fused(series, r, 0.499999982F);
+    return (Exponential){bits_float(float_bits(shifted) << FP32_FRACTION_BITS),
+                         fused(series, r * r, r)};
+}
+
+INLINE float exp_negative(float x) {
+    Exponential e = exponential(x);
+    return fused(e.power, e.excess, e.power);
+}
+
+INLINE float sigmoid(float x) {
+    float small = exp_negative(-fabsf(x));
+    return (x < 0 ? small : 1) / (1 + small);
+}
+
+INLINE float hyperbolic_tangent(float x) {
+    Exponential e = exponential(-2 * fabsf(x));
+    float less_one = fused(e.power, e.excess, e.power - 1);
+    return copysignf(less_one / (less_one + 2), x);
+}
+
+// The normal distribution's tail is e^(-x^2 / 2) times a smooth function of t.
+INLINE float normal_cdf(float x) {
+    float t = 1 / fused(fabsf(x), 0.3125F, 1);
+    float series = fused(t, -0.008163716F, 0.0737686761F);
+    series = fused(series, t, -0.21234459F);
+    series = fused(series, t, 0.224242294F);
+    series = fused(series, t, -0.059660374F);
+    series = fused(series, t, 0.127576246F);
+    series = fused(series, t, 0.104363029F);
+    series = fused(series, t, 0.12559332F);
+    series = fused(series, t, 0.124625154F);
+    float tail = series * t * exp_negative(-0.5F * x * x);
+    return x < 0 ? tail : 1 - tail;
+}
+
+// A gate of 0 must give 0 for -Infinity too.
+INLINE float gated(float x, float gate) {
+    return (x < -FLT_MAX ? -FLT_MAX : x) * gate;
+}
+
+INLINE float gelu_tanh(float x) {
+    const double twice_root = M_2_SQRTPI * M_SQRT2;
+    return gated(x, sigmoid(x * fused(x * x, (float)(twice_root * 0.044715), (float)twice_root)));
+}
+
+static void unary(int op, void *out, const void *values, size_t count) {
+    const float *x = values;
+    float *y = out;
+    switch (op) {
+    case OP_GELU: EACH(y[i] = gated(x[i], normal_cdf(x[i]))); break;
+    case OP_GELU_TANH: EACH(y[i] = gelu_tanh(x[i])); break;
+    case OP_SILU: EACH(y[i] = gated(x[i], sigmoid(x[i]))); break;
+    case OP_SIGMOID: EACH(y[i] = sigmoid(x[i])); break;
+    case OP_TANH: EACH(y[i] = hyperbolic_tangent(x[i])); break;
+    case OP_EXP_NEGATIVE: EACH(y[i] = exp_negative(x[i])); break;
+    default: EACH(y[i] = isnan(x[i]) ? 0 : rintf(x[i])); break;
+    }
+}
+
+const LaneKernels ISA_NAME(lanes_fp32) = {binary, unary, range, moments, affine};
+
+size_t ISA_NAME(find_not_below)(const float *values, size_t count, float sign, float bar) {
+    size_t i = 0;
+    while (i + LANES <= count && !any_lane(~(*(const Floats *)(values + i) * sign < bar)))
+        i += LANES;
+    while (i < count && values[i] * sign < bar)
+        i++;
+    return i;
+}

@@ -1,0 +1,151 @@
+// The one microkernel: a tile of sums held in registers while K goes by.
+//
+// A family defines these and then includes this file:
+//   Sums, Value     the vector of sums, and what one step reads from a row of a
+//   line_steps      how many steps a line of weights takes
+//   load_weights    one step's weights for one vector of columns
+//   multiply_add    sums + weights * value
+//   fold_segment    optional, with FOLDS_SEGMENTS: takes over a segment's sums
+// Everything is inlined with constant format, rows and width, so the arrays become registers.
+#pragma once
+
+enum {
+    MAX_WIDTH = 4,
+    VECTOR_COLUMNS = VECTOR_BYTES / sizeof(Value),
+    PANEL_VECTORS = PANEL / VECTOR_COLUMNS,
+    EDGE_WIDTH = PANEL_VECTORS < 2 ? 1 : 2,
+};
+
+// From a line of the first panel to vector `index` of the same line.
+INLINE size_t vector_offset(Format format, size_t index, size_t stride) {
+    size_t bytes = format == FORMAT_FP16 ? VECTOR_BYTES / 2 : VECTOR_BYTES;
+    return index / PANEL_VECTORS * stride + index % PANEL_VECTORS * bytes;
+}
+
+typedef struct {
+    const uint8_t *row, *line, *ahead, *scales, *zeros;
+} Cursor;
+
+INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Strip *strip,
+                          Format format, size_t rows, size_t width) {
+    UNROLLED
+    for (size_t v = 0; v < width; v += PANEL_VECTORS)
+        __builtin_prefetch(at->ahead + v / PANEL_VECTORS * strip->ahead_stride, 0, 2);
+    UNROLLED
+    for (unsigned step = 0; step < line_steps(format); step++) {
+        Sums weights[MAX_WIDTH];
+        UNROLLED
+        for (size_t v = 0; v < width; v++) {
+            size_t offset = vector_offset(format, v, strip->weights.stride);
+            weights[v] = load_weights(format, at->line + offset, step, at->scales + offset,
+                                      at->zeros + offset);
+        }
+        UNROLLED
+        for (size_t row = 0; row < rows; row++) {
+            Sums value = BROADCAST(Sums, ((const Value *)(at->row + row * ROW_STRIDE))[step]);
+            UNROLLED
+            for (size_t v = 0; v < width; v++)
+                sums[row][v] = multiply_add(format, sums[row][v], weights[v], value);
+        }
+    }
+    at->row += line_steps(format) * sizeof(Value);
+    at->line += line_bytes(format);
+    at->ahead += strip->ahead_step;
+}
+
+INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t count,
+                           const Strip *strip, Format format, size_t rows, size_t width) {
+    const uint8_t *end = at->line + count * line_bytes(format);
+    // Two lines a turn halve the loop's own instructions where a line is a single step.
+    if (line_steps(format) == 1 && width > 1) {
+        for (size_t pairs = count / 2; pairs > 0; pairs--) {
+            multiply_line(sums, at, strip, format, rows, width);
+            multiply_line(sums, at, strip, format, rows, width);
+        }
+    }
+    while (at->line != end)
+        multiply_line(sums, at, strip, format, rows, width);
+}
+
+#define EACH_SUM(statement)                                                                        \
+    UNROLLED for (size_t row = 0; row < rows; row++) {                                             \
+        UNROLLED for (size_t v = 0; v < width; v++) statement;                                     \
+    }
+
+INLINE Sums *sums_at(const void *sums, size_t stride, size_t row, size_t vector) {
+    return (Sums *)((const uint8_t *)sums + row * stride) + vector;
+}
+
+INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_t rows,
+                          size_t width) {
+    const Panels *weights = &strip->weights;
+    size_t offset = vector_offset(format, first, weights->stride);
+    Cursor at = {strip->rows, weights->lines + offset,
+                 strip->ahead + first / PANEL_VECTORS * strip->ahead_stride,
+                 weights->scales + offset, weights->zeros + offset};
+    Sums sums[TILE_ROWS][MAX_WIDTH];
+    const void *start = strip->start;
+    size_t start_stride = strip->start_stride;
+    EACH_SUM(sums[row][v] = (Sums){0})
+#ifndef FOLDS_SEGMENTS
+    if (start)
+        EACH_SUM(sums[row][v] = *sums_at(start, start_stride, row, first + v))
+#endif
+    size_t segment_lines = USES_SEGMENTS(format) ? weights->segment_lines : weights->line_count;
+    size_t left = weights->line_count, segment = 0;
+    do {
+        size_t count = size_min(left, segment_lines);
+        multiply_lines(sums, &at, count, strip, format, rows, width);
+#ifdef FOLDS_SEGMENTS
+        EACH_SUM({
+            size_t column = vector_offset(format, v, weights->stride);
+            const float *row_sums = (const float *)(strip->rows + row * ROW_STRIDE + ROW_BYTES);
+            Sums before = start ? *sums_at(start, start_stride, row, first + v) : (Sums){0};
+            *sums_at(strip->sums, strip->sums_stride, row, first + v) = fold_segment(
+                before, sums[row][v], row_sums[segment], at.scales + column, at.zeros + column);
+            sums[row][v] = (Sums){0};
+        })
+        start = strip->sums;
+        start_stride = strip->sums_stride;
+#endif
+        at.scales += weights->scale_step;
+        at.zeros += weights->zero_step;
+        left -= count;
+        segment++;
+    } while (USES_SEGMENTS(format) && left > 0);
+#ifndef FOLDS_SEGMENTS
+    EACH_SUM(*sums_at(strip->sums, strip->sums_stride, row, first + v) = sums[row][v])
+#endif
+}
+
+INLINE void multiply_rows(const Strip *given, Format format, size_t rows) {
+    // A copy, because a store through a vector pointer could otherwise change any field.
+    const Strip strip = *given;
+    size_t width = rows <= WIDE_TILE_ROWS ? MAX_WIDTH : 2;
+    size_t vectors = strip.weights.count * PANEL_VECTORS, first = 0;
+    for (; first + width <= vectors; first += width)
+        multiply_tile(&strip, first, format, rows, width);
+    for (; width > PANEL_VECTORS && first < vectors; first += EDGE_WIDTH)
+        multiply_tile(&strip, first, format, rows, EDGE_WIDTH);
+}
+
+#define ROWS_CASE(rows)                                                                            \
+    case rows:                                                                                     \
+        if ((rows) <= max_rows)                                                                    \
+            multiply_rows(strip, format, rows);                                                    \
+        break;
+
+INLINE void multiply_strip(const Strip *strip, Format format, size_t max_rows) {
+    switch (strip->row_count) {
+        // clang-format off
+        ROWS_CASE(1) ROWS_CASE(2) ROWS_CASE(3) ROWS_CASE(4) ROWS_CASE(5) ROWS_CASE(6)
+        ROWS_CASE(7) ROWS_CASE(8) ROWS_CASE(9) ROWS_CASE(10) ROWS_CASE(11) ROWS_CASE(12)
+        // clang-format on
+    default: break;
+    }
+}
+
+#define DEFINE_MICROKERNEL(name, format, max_rows)                                                 \
+    static void name(const Strip *strip) {                                                         \
+        multiply_strip(strip, format, max_rows);                                                   \
+    }

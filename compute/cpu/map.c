@@ -1,0 +1,150 @@
+// Tasks are ranges of positions; for the steps along a row, whole rows.
+#include "compute/cpu/map.h"
+
+#include <math.h>
+
+#include "compute/checked.h"
+#include "compute/cpu/convert.h"
+
+enum { TASK_VALUES = 32 * RUN };
+
+static const void *read_run(const Map *map, size_t position, size_t count, Scratch *scratch) {
+    return reader_read(&map->source, position, count, map->dtype, scratch->source.bytes);
+}
+
+static void map_values(void *context, size_t task, Scratch *scratch) {
+    const Map *map = context;
+    size_t position = task * map->task_values;
+    size_t end = size_min(map->count, position + map->task_values);
+    bool in_place = reader_is_plain(&map->source) && view_is_flat(&map->source.data) &&
+                    map->dtype == map->source.data.tensor->dtype;
+    for (size_t count; position < end; position += count) {
+        count = in_place ? end - position : size_min(RUN, end - position);
+        epilogue_apply(map->epilogue, position, count, map->dtype,
+                       read_run(map, position, count, scratch), scratch);
+    }
+}
+
+// A row being normalised: its values are seen as (x - center) * factor, or for softmax as
+// e^(x - center) * factor.
+typedef struct {
+    const Map *map;
+    const LaneKernels *kernels;
+    Scratch *scratch;
+    size_t first, length;
+    bool exponential;
+    double center, factor;
+} Row;
+
+static const void *read_row(const Row *row, size_t done, size_t count) {
+    const void *values = read_run(row->map, row->first + done, count, row->scratch);
+    if (!row->exponential)
+        return values;
+    void *powers = row->scratch->source.bytes;
+    row->kernels->affine(powers, values, count, row->center, 1);
+    row->kernels->unary(OP_EXP_NEGATIVE, powers, powers, count);
+    return powers;
+}
+
+typedef struct {
+    double low, high;
+} Bounds;
+
+static Bounds row_bounds(const Row *row) {
+    double bounds[2] = {INFINITY, -INFINITY};
+    for (size_t done = 0; done < row->length; done += RUN) {
+        size_t count = size_min(RUN, row->length - done);
+        row->kernels->range(read_row(row, done, count), count, bounds);
+    }
+    return (Bounds){bounds[0], bounds[1]};
+}
+
+typedef struct {
+    double plain, squared;
+} Totals;
+
+static Totals row_totals(const Row *row) {
+    double sums[2] = {0, 0};
+    for (size_t done = 0; done < row->length; done += RUN) {
+        size_t count = size_min(RUN, row->length - done);
+        row->kernels->moments(read_row(row, done, count), count,
+                              row->exponential ? 0 : row->center, row->factor, sums);
+    }
+    return (Totals){sums[0], sums[1]};
+}
+
+// A power of two under which the row's squares neither overflow nor vanish in fp64.
+static double safe_factor(const Row *row) {
+    if (row->map->dtype != DTYPE_FP64)
+        return 1;
+    Bounds bounds = row_bounds(row);
+    double largest = fmax(-bounds.low, bounds.high);
+    return isfinite(largest) && largest > 0 ? ldexp(1, -(int)fmax(ilogb(largest), -1000)) : 1;
+}
+
+static void prepare_softmax(Row *row) {
+    row->center = row_bounds(row).high;
+    row->exponential = true;
+    row->factor = 1 / row_totals(row).plain;
+}
+
+static void prepare_l2_normalize(Row *row) {
+    row->factor = safe_factor(row);
+    double length = sqrt(row_totals(row).squared);
+    row->factor = length == 0 ? 1 : row->factor / length;
+}
+
+static void prepare_layer_norm(Row *row) {
+    // Only scaled down: next to epsilon, squares that vanish do not matter.
+    double factor = row->factor = fmin(safe_factor(row), 1), length = (double)row->length;
+    row->center = row_totals(row).plain / length / factor;
+    double deviation = sqrt(row_totals(row).squared / length) / factor;
+    row->factor = 1 / hypot(deviation, sqrt(row->map->step->epsilon));
+}
+
+static void normalise_row(Row row) {
+    const Map *map = row.map;
+    switch (map->step->op) {
+    case OP_SOFTMAX: prepare_softmax(&row); break;
+    case OP_L2_NORMALIZE: prepare_l2_normalize(&row); break;
+    default: prepare_layer_norm(&row); break;
+    }
+    void *out = row.scratch->source.bytes;
+    for (size_t done = 0; done < row.length; done += RUN) {
+        size_t count = size_min(RUN, row.length - done);
+        row.kernels->affine(out, read_row(&row, done, count), count,
+                            row.exponential ? 0 : row.center, row.factor);
+        epilogue_apply(map->epilogue, row.first + done, count, map->dtype, out, row.scratch);
+    }
+}
+
+static void map_rows(void *context, size_t task, Scratch *scratch) {
+    const Map *map = context;
+    Row row = {.map = map,
+               .kernels = map->epilogue->kernels->lanes[map->dtype],
+               .scratch = scratch,
+               .first = task * map->task_values,
+               .length = shape_columns(&map->epilogue->shape),
+               .factor = 1};
+    size_t end = size_min(map->count, row.first + map->task_values);
+    for (; row.first < end; row.first += row.length)
+        normalise_row(row);
+}
+
+Work map_begin(Map *map, const Tensor *source, const Step *step, const Epilogue *epilogue) {
+    OpForm form = OPS[step->op].form;
+    bool by_rows = form == FORM_ROW || form == FORM_LAYER_NORM;
+    size_t columns = size_max(shape_columns(&epilogue->shape), 1);
+    map->step = step;
+    map->epilogue = epilogue;
+    map->dtype = by_rows || tensor_is_quantised(source) ? step->lane : whole_byte_dtype(source->dtype);
+    map->count = shape_count(&epilogue->shape);
+    map->task_values = by_rows ? round_up(TASK_VALUES / 4, columns) : TASK_VALUES;
+    reader_init(&map->source, epilogue->kernels, source, false, &epilogue->shape);
+    double passes = 0.25 + (double)epilogue->link_count / 2 + (by_rows ? 2 : 0);
+    return (Work){.run = by_rows ? map_rows : map_values,
+                  .context = map,
+                  .count = ceil_div(map->count, map->task_values),
+                  .task_us = (double)size_min(map->count, map->task_values) * passes /
+                             ELEMENTWISE_VALUES_PER_US};
+}

@@ -1,0 +1,86 @@
+// Keeps each value only until its last reader has run.
+#include "compute/cpu/run.h"
+
+#include <string.h>
+
+#include "compute/memory.h"
+
+void run_clear(Run *run) {
+    if (!run->job)
+        return;
+    stage_clear(&run->stage);
+    for (size_t i = 0; run->values && i <= run->job->program.step_count; i++)
+        tensor_release(run->values[i]);
+    memory_free(run->values);
+    run->values = NULL;
+    run->job = NULL;
+}
+
+static void finish(Run *run) {
+    Job *job = run->job;
+    if (job->error.code) {
+        tensor_release(job->indices);
+        job->indices = NULL;
+    } else {
+        job->result = tensor_retain(run->values[job->program.step_count]);
+    }
+    run_clear(run);
+    job->finished = true;
+}
+
+void run_fail_out_of_memory(Run *run) {
+    error_set_out_of_memory(&run->job->error);
+    finish(run);
+}
+
+static bool begin_stage(Run *run, const Step *first) {
+    return stage_begin(&run->stage, run->kernels, &run->job->program, first, run->values,
+                       &run->job->error);
+}
+
+// False when the job is over, for better or worse.
+static bool begin_next_stage(Run *run) {
+    const Program *program = &run->job->program;
+    int last = (int)(run->stage.last - program->steps);
+    run->values[last + 1] = tensor_retain(run->stage.output);
+    if (run->stage.indices)
+        run->job->indices = tensor_retain(run->stage.indices);
+    stage_clear(&run->stage);
+    for (int i = 0; i <= last; i++) {
+        if (program->steps[i].last_reader <= last) {
+            tensor_release(run->values[i + 1]);
+            run->values[i + 1] = NULL;
+        }
+    }
+    return last + 1 < (int)program->step_count && begin_stage(run, &program->steps[last + 1]);
+}
+
+// Goes on until there is something to compute.
+static void settle(Run *run, bool going) {
+    Stage *stage = &run->stage;
+    while (going && stage->phase != PHASE_PRODUCT && work_is_done(&stage->work))
+        going = stage->phase == PHASE_DONE ? begin_next_stage(run)
+                                           : stage_advance(stage, &run->job->error);
+    if (!going)
+        finish(run);
+}
+
+void run_begin(Run *run, const Kernels *kernels, Job *job) {
+    const Program *program = &job->program;
+    run->job = job;
+    run->kernels = kernels;
+    job->batch_requests = 1;
+    job->batch_rows = program->rows;
+    stpcpy(stpcpy(stpcpy(job->kernel, kernels->name), " "), OPS[program->steps[0].op].name);
+    run->values = memory_alloc_zeroed((program->step_count + 1) * sizeof(Tensor *));
+    if (!run->values) {
+        run_fail_out_of_memory(run);
+        return;
+    }
+    run->values[0] = tensor_retain(program->input);
+    settle(run, begin_stage(run, program->steps));
+}
+
+void run_advance(Run *run) {
+    settle(run, stage_advance(&run->stage, &run->job->error));
+}

@@ -1,0 +1,97 @@
+// Builds a stage's epilogue and walks through its phases.
+#include "compute/cpu/stage.h"
+
+#include "compute/cpu/fuse.h"
+
+static bool create_outputs(Stage *stage, Error *error) {
+    const Step *last = stage->last;
+    if (!(stage->output = tensor_create(last->result.dtype, &last->result.shape, error)))
+        return false;
+    if (last->op == OP_CAST)
+        stage->output->quantisation = quantisation_share(&last->quantisation);
+    return last->op != OP_TOP_K ||
+           (stage->indices = tensor_create(DTYPE_INT64, &last->result.shape, error));
+}
+
+static bool build_epilogue(Stage *stage, const Program *program, Tensor *const *values, Error *error) {
+    Epilogue *epilogue = &stage->epilogue;
+    const Step *first = stage->first;
+    if (first->op == OP_MATMUL &&
+        !product_begin(&stage->product, first, program->precision, stage->source,
+                       operand_tensor(&first->addend, values), epilogue, error))
+        return false;
+    for (const Step *step = first; step <= stage->last; step++)
+        fuse_step(epilogue, program, step, values);
+    if (stage->last->op == OP_TOP_K) {
+        stage->top = top_k_create(epilogue->kernels, stage->last, &epilogue->shape, stage->output,
+                                  stage->indices);
+        if (!stage->top)
+            return fail_out_of_memory(error);
+        epilogue->sink = top_k_sink(stage->top);
+    }
+    return !epilogue->failed || fail_out_of_memory(error);
+}
+
+static void begin_source(Stage *stage) {
+    if (shape_count(&stage->output->shape) == 0) {
+        stage->phase = PHASE_DONE;
+    } else if (stage->first->op == OP_MATMUL) {
+        stage->phase = PHASE_PRODUCT;
+    } else {
+        stage->phase = PHASE_MAP;
+        stage->work = map_begin(&stage->map, stage->source, stage->first, &stage->epilogue);
+    }
+}
+
+bool stage_begin(Stage *stage, const Kernels *kernels, const Program *program, const Step *first,
+                 Tensor *const *values, Error *error) {
+    stage->first = stage->last = first;
+    while (stage->last->fuses)
+        stage->last++;
+    stage->source = values[first->source];
+    if (!create_outputs(stage, error))
+        return false;
+    stage->epilogue.kernels = kernels;
+    stage->epilogue.shape = first->op == OP_TOP_K ? stage->source->shape : first->result.shape;
+    stage->epilogue.output = stage->output;
+
+    // Nothing fuses before or behind such a cast, so it is the whole stage.
+    bool measures = first->to.quantisation.automatic;
+    if (measures && !auto_scale_measure(&stage->scaler, kernels, stage->source, first,
+                                        stage->output, &stage->work, error))
+        return false;
+    if (shape_count(&stage->output->shape) > 0 && !build_epilogue(stage, program, values, error))
+        return false;
+    if (measures)
+        stage->phase = PHASE_MEASURE;
+    else
+        begin_source(stage);
+    return true;
+}
+
+bool stage_advance(Stage *stage, Error *error) {
+    if (stage->phase == PHASE_MEASURE) {
+        stage->phase = PHASE_DERIVE;
+        stage->work = auto_scale_derive(&stage->scaler);
+    } else if (stage->phase == PHASE_DERIVE) {
+        if (stage->scaler.saw_non_finite)
+            return fail(error, ERROR_INVALID_VALUE, field_path(stage->first->field, "to.scale").text,
+                        "a scale of \"auto\" needs values that are finite in fp32, and these hold "
+                        "NaN or Infinity");
+        begin_source(stage);
+    } else {
+        stage->work = stage->top ? top_k_next_work(stage->top) : (Work){0};
+        stage->phase = stage->work.count ? PHASE_SORT : PHASE_DONE;
+    }
+    return true;
+}
+
+void stage_clear(Stage *stage) {
+    top_k_destroy(stage->top);
+    auto_scale_clear(&stage->scaler);
+    product_clear(&stage->product);
+    epilogue_clear(&stage->epilogue);
+    tensor_release(stage->output);
+    tensor_release(stage->indices);
+    *stage = (Stage){0};
+}

@@ -1,0 +1,119 @@
+// Threads draw tasks from one counter, so a slow or late thread simply takes fewer.
+#include "compute/cpu/team.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "compute/checked.h"
+#include "compute/memory.h"
+
+struct Team {
+    size_t threads;
+    double last_parallel_us;
+    Scratch *scratch[];
+};
+
+// By default libgomp's idle threads spin for milliseconds, which starves the HTTP thread of a core.
+// Its own constructor reads the variable; this one runs earlier because libgomp is linked in.
+__attribute__((constructor(101))) static void limit_spinning(void) {
+    setenv("GOMP_SPINCOUNT", "1000", 0);
+}
+
+// The least work that repays a parallel round: waking threads costs more than finding them spinning.
+static const double SPINNING_US = 20, WORTH_SHARING_US = 8, WORTH_WAKING_US = 60;
+
+// Keeps the numbering of a round from overflowing.
+static const size_t MAX_ROUND_TASKS = (size_t)1 << 32;
+
+double team_clock_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+Team *team_create(size_t threads) {
+    Team *team = calloc(1, sizeof *team + threads * sizeof(Scratch *));
+    for (; team && team->threads < threads; team->threads++) {
+        team->scratch[team->threads] = memory_alloc(sizeof(Scratch));
+        if (!team->scratch[team->threads]) {
+            team_destroy(team);
+            return NULL;
+        }
+    }
+    return team;
+}
+
+void team_destroy(Team *team) {
+    for (size_t i = 0; team && i < team->threads; i++)
+        memory_free(team->scratch[i]);
+    free(team);
+}
+
+typedef struct {
+    Work *const *works;
+    double deadline_us;
+    size_t threads;
+    alignas(CACHE_LINE) atomic_size_t taken, limit;
+} Round;
+
+static size_t tasks_left(const Work *work) {
+    return size_min(work->count - work->next, MAX_ROUND_TASKS);
+}
+
+static bool take_task(Round *round, size_t *task) {
+    *task = atomic_load(&round->taken);
+    while (*task < atomic_load(&round->limit))
+        if (atomic_compare_exchange_weak(&round->taken, task, *task + 1))
+            return true;
+    return false;
+}
+
+// Stops at a multiple of the thread count, so that equal tasks leave no thread waiting.
+static void close_round(Round *round) {
+    size_t limit = round_up(atomic_load(&round->taken), round->threads);
+    if (limit < atomic_load(&round->limit))
+        atomic_store(&round->limit, limit);
+}
+
+static void run_tasks(Round *round, Scratch *scratch) {
+    Work *const *work = round->works;
+    size_t first = 0, task;
+    while (take_task(round, &task)) {
+        for (; task - first >= tasks_left(*work); work++)
+            first += tasks_left(*work);
+        (*work)->run((*work)->context, (*work)->next + task - first, scratch);
+        if (task + 1 < atomic_load(&round->limit) && team_clock_us() >= round->deadline_us)
+            close_round(round);
+    }
+}
+
+static bool is_worth_sharing(const Team *team, size_t tasks, double cost_us) {
+    if (team->threads == 1 || tasks == 1 || cost_us < WORTH_SHARING_US)
+        return false;
+    return cost_us >= WORTH_WAKING_US || team_clock_us() - team->last_parallel_us < SPINNING_US;
+}
+
+void team_run(Team *team, Work *const *works, size_t count, double deadline_us) {
+    size_t tasks = 0;
+    double cost_us = 0;
+    for (size_t i = 0; i < count; i++) {
+        tasks += tasks_left(works[i]);
+        cost_us += (double)tasks_left(works[i]) * works[i]->task_us;
+    }
+    Round round = {.works = works, .deadline_us = deadline_us, .threads = 1, .limit = tasks};
+    if (is_worth_sharing(team, tasks, cost_us)) {
+        // Always the whole team: libgomp ends the threads that a smaller one leaves out.
+        round.threads = team->threads;
+#pragma omp parallel num_threads((int)team->threads)
+        run_tasks(&round, team->scratch[omp_get_thread_num()]);
+        team->last_parallel_us = team_clock_us();
+    } else {
+        run_tasks(&round, team->scratch[0]);
+    }
+    for (size_t i = 0, taken = round.taken; i < count; i++) {
+        size_t done = size_min(taken, tasks_left(works[i]));
+        works[i]->next += done;
+        taken -= done;
+    }
+}

@@ -1,0 +1,17 @@
+// The threads that run tasks. This is the only use of OpenMP's runtime.
+#pragma once
+
+#include "compute/cpu/work.h"
+
+typedef struct Team Team;
+
+// NULL when memory is short.
+Team *team_create(size_t threads);
+void team_destroy(Team *team);
+
+// One round: runs the tasks of all works, in order, until none is left or `deadline_us` has passed.
+// It always runs at least one.
+void team_run(Team *team, Work *const *works, size_t count, double deadline_us);
+
+// The clock of deadlines.
+double team_clock_us(void);

@@ -1,0 +1,92 @@
+// Hands each job to the back end of its device.
+#include "compute/engine.h"
+
+#include <stdlib.h>
+
+#include "compute/backend.h"
+
+const char *const DEVICE_NAMES[DEVICE_COUNT] = {"auto", "cpu", "cuda"};
+
+struct Engine {
+    Backend *backends[DEVICE_COUNT];
+    EngineInfo info;
+};
+
+static bool check_device(const Engine *engine, Device device, Error *error) {
+    return device == DEVICE_AUTO || engine->backends[device] ||
+           fail(error, ERROR_DEVICE_UNAVAILABLE, "device",
+                "there is no %s device here; ask for \"cpu\", or leave the device out",
+                DEVICE_NAMES[device]);
+}
+
+Engine *engine_create(const EngineOptions *options, Error *error) {
+    Engine *engine = calloc(1, sizeof *engine);
+    if (!engine) {
+        error_set_out_of_memory(error);
+        return NULL;
+    }
+    engine->backends[DEVICE_CPU] = cpu_backend_create(options, &engine->info, error);
+    if (!engine->backends[DEVICE_CPU] || !check_device(engine, options->device, error)) {
+        engine_destroy(engine);
+        return NULL;
+    }
+    for (Device device = 0; device < DEVICE_COUNT; device++)
+        if (engine->backends[device])
+            engine->info.devices[engine->info.device_count++] = device;
+    return engine;
+}
+
+void engine_destroy(Engine *engine) {
+    for (Device device = 0; engine && device < DEVICE_COUNT; device++)
+        if (engine->backends[device])
+            engine->backends[device]->destroy(engine->backends[device]);
+    free(engine);
+}
+
+const EngineInfo *engine_info(const Engine *engine) {
+    return &engine->info;
+}
+
+bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *error) {
+    if (!check_device(engine, job->device, error) ||
+        !program_check(&job->program, max_result, error))
+        return false;
+    if (job->device == DEVICE_AUTO)
+        job->device = DEVICE_CPU;
+    return true;
+}
+
+Batch *batch_create(Engine *engine, Job *const *jobs, size_t count) {
+    Backend *backend = engine->backends[count ? jobs[0]->device : DEVICE_CPU];
+    return backend->create_batch(backend, jobs, count);
+}
+
+bool batch_run_slice(Batch *batch) {
+    return batch->backend->run_slice(batch);
+}
+
+void batch_drop(Batch *batch, Job *job) {
+    batch->backend->drop(batch, job);
+}
+
+void batch_destroy(Batch *batch) {
+    if (batch)
+        batch->backend->destroy_batch(batch);
+}
+
+bool engine_run(Engine *engine, Job *job) {
+    Batch *batch = batch_create(engine, &job, 1);
+    if (!batch)
+        return fail_out_of_memory(&job->error);
+    while (!batch_run_slice(batch))
+        continue;
+    batch_destroy(batch);
+    return job->error.code == ERROR_NONE;
+}
+
+void job_clear(Job *job) {
+    program_clear(&job->program);
+    tensor_release(job->result);
+    tensor_release(job->indices);
+    *job = (Job){0};
+}
