@@ -48,7 +48,8 @@ bool auto_scale_measure(AutoScale *scaler, const Kernels *kernels, const Tensor 
     if (quantisation->shift)
         quantisation->zero_point = tensor_create(target->dtype, &shape, error);
     scaler->reach = memory_alloc_zeroed(size_mul(shape_count(&shape), sizeof *scaler->reach));
-    if (!quantisation->scale || (quantisation->shift && !quantisation->zero_point) || !scaler->reach)
+    if (!quantisation->scale || (quantisation->shift && !quantisation->zero_point) ||
+        !scaler->reach)
         return fail_out_of_memory(error);
     scaler->target = target;
     scaler->measurer =

@@ -40,7 +40,8 @@ static CpuBackend *backend_of(const CpuBatch *batch) {
 }
 
 static Batch *create_batch(Backend *backend, Job *const *jobs, size_t count) {
-    CpuBatch *batch = memory_alloc_zeroed(sizeof *batch + count * (sizeof(Seat) + 2 * sizeof(void *)));
+    CpuBatch *batch =
+        memory_alloc_zeroed(sizeof *batch + count * (sizeof(Seat) + 2 * sizeof(void *)));
     if (!batch)
         return NULL;
     batch->base.backend = backend;

@@ -68,7 +68,8 @@ static void fuse_cast(Epilogue *epilogue, const Step *step) {
     }
 }
 
-void fuse_step(Epilogue *epilogue, const Program *program, const Step *step, Tensor *const *values) {
+void fuse_step(Epilogue *epilogue, const Program *program, const Step *step,
+               Tensor *const *values) {
     ValueType source = program_value_type(program, step->source);
     const Tensor *operand = operand_tensor(&step->operand, values);
     const Tensor *addend = operand_tensor(&step->addend, values);

@@ -67,8 +67,8 @@ static Totals row_totals(const Row *row) {
     double sums[2] = {0, 0};
     for (size_t done = 0; done < row->length; done += RUN) {
         size_t count = size_min(RUN, row->length - done);
-        row->kernels->moments(read_row(row, done, count), count,
-                              row->exponential ? 0 : row->center, row->factor, sums);
+        row->kernels->moments(read_row(row, done, count), count, row->exponential ? 0 : row->center,
+                              row->factor, sums);
     }
     return (Totals){sums[0], sums[1]};
 }
@@ -137,7 +137,8 @@ Work map_begin(Map *map, const Tensor *source, const Step *step, const Epilogue 
     size_t columns = size_max(shape_columns(&epilogue->shape), 1);
     map->step = step;
     map->epilogue = epilogue;
-    map->dtype = by_rows || tensor_is_quantised(source) ? step->lane : whole_byte_dtype(source->dtype);
+    map->dtype =
+        by_rows || tensor_is_quantised(source) ? step->lane : whole_byte_dtype(source->dtype);
     map->count = shape_count(&epilogue->shape);
     map->task_values = by_rows ? round_up(TASK_VALUES / 4, columns) : TASK_VALUES;
     reader_init(&map->source, epilogue->kernels, source, false, &epilogue->shape);

@@ -12,7 +12,8 @@ typedef struct {
     Stage stage;
 } Run;
 
-// After any of these, a run that still has its job has work with tasks left, or is in PHASE_PRODUCT.
+// After any of these, a run that still has its job has work with tasks left, or is in
+// PHASE_PRODUCT.
 void run_begin(Run *run, const Kernels *kernels, Job *job);
 // Call when that work, or the product, is done.
 void run_advance(Run *run);

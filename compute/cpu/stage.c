@@ -13,7 +13,8 @@ static bool create_outputs(Stage *stage, Error *error) {
            (stage->indices = tensor_create(DTYPE_INT64, &last->result.shape, error));
 }
 
-static bool build_epilogue(Stage *stage, const Program *program, Tensor *const *values, Error *error) {
+static bool build_epilogue(Stage *stage, const Program *program, Tensor *const *values,
+                           Error *error) {
     Epilogue *epilogue = &stage->epilogue;
     const Step *first = stage->first;
     if (first->op == OP_MATMUL &&
@@ -75,7 +76,8 @@ bool stage_advance(Stage *stage, Error *error) {
         stage->work = auto_scale_derive(&stage->scaler);
     } else if (stage->phase == PHASE_DERIVE) {
         if (stage->scaler.saw_non_finite)
-            return fail(error, ERROR_INVALID_VALUE, field_path(stage->first->field, "to.scale").text,
+            return fail(error, ERROR_INVALID_VALUE,
+                        field_path(stage->first->field, "to.scale").text,
                         "a scale of \"auto\" needs values that are finite in fp32, and these hold "
                         "NaN or Infinity");
         begin_source(stage);

@@ -20,7 +20,8 @@ __attribute__((constructor(101))) static void limit_spinning(void) {
     setenv("GOMP_SPINCOUNT", "1000", 0);
 }
 
-// The least work that repays a parallel round: waking threads costs more than finding them spinning.
+// The least work that repays a parallel round: waking threads costs more than finding them
+// spinning.
 static const double SPINNING_US = 20, WORTH_SHARING_US = 8, WORTH_WAKING_US = 60;
 
 // Keeps the numbering of a round from overflowing.

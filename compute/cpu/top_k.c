@@ -200,7 +200,8 @@ static void write_place(TopK *top, size_t row, size_t place) {
         replace_worst(entries, heap->size, entries[heap->size]);
     }
     DType dtype = top->values->dtype;
-    convert_into(top->kernels, dtype, top->values->data, row * top->k + place, dtype, &entry.code, 1);
+    convert_into(top->kernels, dtype, top->values->data, row * top->k + place, dtype, &entry.code,
+                 1);
     ((int64_t *)top->indices->data)[row * top->k + place] = (int64_t)entry.index;
 }
 

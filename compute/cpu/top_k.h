@@ -5,7 +5,8 @@
 
 typedef struct TopK TopK;
 
-// `shape` is that of the values to come. Borrows the step and both results. NULL if memory is short.
+// `shape` is that of the values to come. Borrows the step and both results. NULL if memory is
+// short.
 TopK *top_k_create(const Kernels *kernels, const Step *step, const Shape *shape, Tensor *values,
                    Tensor *indices);
 void top_k_destroy(TopK *top);

@@ -13,8 +13,8 @@ typedef struct {
 
 typedef struct {
     const Kernels *kernels;
-    const Tensor *tensor; // NULL for an absent view
-    int axis_count;       // neighbours that run on in memory are merged
+    const Tensor *tensor;    // NULL for an absent view
+    int axis_count;          // neighbours that run on in memory are merged
     ViewAxis axes[MAX_RANK]; // innermost first
 } View;
 

@@ -60,7 +60,8 @@ static PackedWeights *create(const Kernels *kernels, const WeightsSpec *spec) {
         return NULL;
     }
     size_t depth = size_min(spec->depth, PASS_DEPTH);
-    packed->task_columns = size_min(round_up(ceil_div(TASK_VALUES, depth), 4 * PANEL), MAX_BLOCK_COLUMNS);
+    packed->task_columns =
+        size_min(round_up(ceil_div(TASK_VALUES, depth), 4 * PANEL), MAX_BLOCK_COLUMNS);
     packed->packing = (Work){
         pack_task,
         packed,

@@ -35,8 +35,9 @@ static void pack_rows(void *context, size_t task, Scratch *scratch) {
         member += pass->row + row == member->end_row;
         packing.row = pass->row + row - member->first_row;
         packing.out = gemm->rows + row * ROW_STRIDE;
-        gemm->corrections[row] = member->product ? product_pack_row(member->product, &packing, scratch)
-                                                 : (RowCorrection){0};
+        gemm->corrections[row] = member->product
+                                     ? product_pack_row(member->product, &packing, scratch)
+                                     : (RowCorrection){0};
     }
 }
 
@@ -78,9 +79,8 @@ static bool allocate_band(Gemm *gemm) {
 
 static void begin_pass(Gemm *gemm, size_t row, size_t k) {
     const Problem *problem = &gemm->problem;
-    size_t end = gemm->plan.band_rows < problem->group_rows
-                     ? round_up(row + 1, problem->group_rows)
-                     : problem->rows;
+    size_t end = gemm->plan.band_rows < problem->group_rows ? round_up(row + 1, problem->group_rows)
+                                                            : problem->rows;
     gemm->pass = (Pass){row, size_min(gemm->plan.band_rows, end - row), k,
                         size_min(PASS_DEPTH, problem->weights.depth - k)};
     gemm->multiplying = false;

@@ -106,7 +106,8 @@ static void *direct_output(const Task *task, size_t row, size_t rows) {
     DType dtype = SUM_DTYPES[gemm->problem.family];
     if (!epilogue_only_stores(epilogue) || epilogue->output->dtype != dtype)
         return NULL;
-    size_t position = (row - member->first_row) * gemm->problem.weights.columns + task->block.column;
+    size_t position =
+        (row - member->first_row) * gemm->problem.weights.columns + task->block.column;
     return element_at(epilogue->output->data, dtype, position);
 }
 
@@ -128,7 +129,8 @@ static void deliver(const Task *task, size_t row, size_t rows, DType dtype, cons
 
 static uint8_t *add_to_totals(const Task *task, size_t row, size_t rows, const uint8_t *sums) {
     const Gemm *gemm = task->gemm;
-    uint8_t *totals = gemm->totals + row * gemm->totals_stride + task->block.column * sizeof(int64_t);
+    uint8_t *totals =
+        gemm->totals + row * gemm->totals_stride + task->block.column * sizeof(int64_t);
     for (size_t i = 0; i < rows; i++) {
         int64_t *total = (int64_t *)(totals + i * gemm->totals_stride);
         const int32_t *sum = (const int32_t *)(sums + i * task->sums_stride);
@@ -229,13 +231,15 @@ static void run_task(void *context, size_t index, Scratch *scratch) {
     const Gemm *gemm = context;
     const Plan *plan = &gemm->plan;
     Grid grid = grid_of(gemm);
-    size_t row_block = index % grid.row_blocks, column = index / grid.row_blocks * plan->task_columns;
+    size_t row_block = index % grid.row_blocks,
+           column = index / grid.row_blocks * plan->task_columns;
     size_t in_group = row_block % grid.group_blocks * plan->block_rows;
     Task task = {.gemm = gemm,
                  .scratch = scratch,
                  .row = row_block / grid.group_blocks * grid.group_rows + in_group,
                  .rows = size_min(plan->block_rows, grid.group_rows - in_group),
-                 .end_column = size_min(gemm->problem.weights.columns, column + plan->task_columns)};
+                 .end_column =
+                     size_min(gemm->problem.weights.columns, column + plan->task_columns)};
     if (gemm->problem.weights.matrices > 1)
         task.block.matrix = product_matrix(gemm->members[0].product, gemm->pass.row + task.row);
     for (; column < task.end_column; column += plan->block_columns) {

@@ -44,20 +44,23 @@ static double block_us(const Plan *plan, const Problem *problem, size_t rows, si
     double depth = (double)size_min(problem->weights.depth, PASS_DEPTH);
     double bytes = depth * FORMATS[problem->weights.format].bits / 8 * (problem->prepacked ? 1 : 2);
     double column_us = 2 * (double)rows * depth / plan->kernel->operations_per_us +
-                       bytes / MEMORY_BYTES_PER_US / 2 + (double)rows / ELEMENTWISE_VALUES_PER_US / 4;
+                       bytes / MEMORY_BYTES_PER_US / 2 +
+                       (double)rows / ELEMENTWISE_VALUES_PER_US / 4;
     return column_us * (double)columns;
 }
 
 static size_t count_tasks(const Plan *plan, const Problem *problem, size_t columns) {
     size_t rows = size_min(problem->group_rows, plan->band_rows);
-    return size_mul(ceil_div(plan->band_rows, problem->group_rows) * ceil_div(rows, plan->block_rows),
+    return size_mul(ceil_div(plan->band_rows, problem->group_rows) *
+                        ceil_div(rows, plan->block_rows),
                     ceil_div(problem->weights.columns, columns));
 }
 
 // Halves the block along its longer side, which loses the least reuse.
 static bool split_block(Plan *plan, size_t rows) {
     bool can_split_rows = plan->block_rows >= 2 * plan->kernel->max_rows;
-    if (can_split_rows && (plan->block_rows > 2 * plan->block_columns || plan->block_columns <= WIDEST_TILE))
+    if (can_split_rows &&
+        (plan->block_rows > 2 * plan->block_columns || plan->block_columns <= WIDEST_TILE))
         plan->block_rows = even_part(rows, ceil_div(plan->block_rows, 2), 1);
     else if (plan->block_columns > WIDEST_TILE)
         plan->block_columns = round_up(plan->block_columns / 2, WIDEST_TILE);
@@ -79,8 +82,9 @@ static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
                                    round_up(problem->weights.columns, PANEL));
     for (;;) {
         double us = block_us(plan, problem, plan->block_rows, plan->block_columns);
-        bool too_few = cpu->threads > 1 && us > 2 * SHORT_TASK_US &&
-                       count_tasks(plan, problem, plan->block_columns) < TASKS_PER_THREAD * cpu->threads;
+        bool too_few =
+            cpu->threads > 1 && us > 2 * SHORT_TASK_US &&
+            count_tasks(plan, problem, plan->block_columns) < TASKS_PER_THREAD * cpu->threads;
         if (!(too_few || us > LONG_TASK_US) || !split_block(plan, rows))
             return;
     }
@@ -95,14 +99,17 @@ Plan plan_product(const Cpu *cpu, const Problem *problem) {
     size_t band_bytes = size_max(MIN_BAND_BYTES, cpu->threads * BAND_BYTES_PER_THREAD);
     size_t band_rows = band_bytes / ROW_STRIDE / size_max(blocks, 1);
     // A band is whole groups, or a part of one.
-    plan.band_rows = band_rows < problem->group_rows
-                         ? even_part(problem->group_rows, band_rows, 1)
-                         : size_min(band_rows / problem->group_rows * problem->group_rows, problem->rows);
+    plan.band_rows =
+        band_rows < problem->group_rows
+            ? even_part(problem->group_rows, band_rows, 1)
+            : size_min(band_rows / problem->group_rows * problem->group_rows, problem->rows);
     choose_blocks(&plan, cpu, problem);
 
     double us = block_us(&plan, problem, plan.block_rows, plan.block_columns);
-    size_t share = count_tasks(&plan, problem, plan.block_columns) / TASKS_PER_THREAD / cpu->threads;
-    size_t task_blocks = size_clamp(share, (size_t)(SHORT_TASK_US / us), (size_t)(USUAL_TASK_US / us));
+    size_t share =
+        count_tasks(&plan, problem, plan.block_columns) / TASKS_PER_THREAD / cpu->threads;
+    size_t task_blocks =
+        size_clamp(share, (size_t)(SHORT_TASK_US / us), (size_t)(USUAL_TASK_US / us));
     plan.task_columns = size_max(task_blocks, 1) * plan.block_columns;
     plan.task_us = block_us(&plan, problem, plan.block_rows,
                             size_min(plan.task_columns, problem->weights.columns));

@@ -18,10 +18,10 @@ typedef struct {
     const Microkernel *kernel;
     bool expands; // each block of b is widened to fp32 once, for all its rows
 
-    size_t band_rows;  // rows of a that are packed at a time
-    size_t block_rows; // of a task
+    size_t band_rows;                   // rows of a that are packed at a time
+    size_t block_rows;                  // of a task
     size_t task_columns, block_columns; // multiples of 16
-    size_t block_depth; // divides PASS_DEPTH when there are several passes
+    size_t block_depth;                 // divides PASS_DEPTH when there are several passes
     double task_us;
 } Plan;
 

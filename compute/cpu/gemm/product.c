@@ -108,9 +108,9 @@ static float find_row_scale(const Product *product, size_t row, Scratch *scratch
     double bounds[2] = {0, 0};
     for (size_t k = 0; k < depth; k += RUN) {
         size_t count = size_min(RUN, depth - k);
-        kernels->range(reader_read(&product->a, row * depth + k, count, DTYPE_FP32,
-                                   scratch->source.bytes),
-                       count, bounds);
+        kernels->range(
+            reader_read(&product->a, row * depth + k, count, DTYPE_FP32, scratch->source.bytes),
+            count, bounds);
     }
     float scale = (float)fmax(-bounds[0], bounds[1]) / INT8_MAX;
     if (!isfinite(scale))
@@ -123,9 +123,9 @@ static void read_bytes(const Product *product, size_t row, size_t position, size
     const PackKernels *kernels = product->epilogue->kernels->pack;
     const View *data = &product->a.data;
     if (product->row_scales)
-        kernels->quantise(out, reader_read(&product->a, position, count, DTYPE_FP32,
-                                           scratch->source.bytes),
-                          count, ((const float *)product->row_scales->data)[row]);
+        kernels->quantise(
+            out, reader_read(&product->a, position, count, DTYPE_FP32, scratch->source.bytes),
+            count, ((const float *)product->row_scales->data)[row]);
     else if (data->tensor->dtype == DTYPE_UINT8)
         kernels->flip(out, view_read(data, position, count, DTYPE_UINT8, out), count, 0x80);
     else
@@ -141,7 +141,8 @@ static int32_t packed_zero(const Product *product, size_t row) {
     return (int32_t)zero + (product->a.data.tensor->dtype == DTYPE_UINT8 ? INT8_MIN : 0);
 }
 
-static RowCorrection pack_bytes(const Product *product, const RowPacking *packing, Scratch *scratch) {
+static RowCorrection pack_bytes(const Product *product, const RowPacking *packing,
+                                Scratch *scratch) {
     const PackKernels *kernels = product->epilogue->kernels->pack;
     const WeightsSpec *weights = &product->recipe.weights;
     if (product->row_scales && packing->k == 0)
@@ -150,7 +151,8 @@ static RowCorrection pack_bytes(const Product *product, const RowPacking *packin
     int32_t zero = packed_zero(product, packing->row), sum = 0;
     int8_t *bytes = (int8_t *)scratch->staging[0];
     uint8_t *out = packing->out;
-    for (size_t k = 0; k < packing->depth; k += packing->block_depth, out += packing->block_stride) {
+    for (size_t k = 0; k < packing->depth;
+         k += packing->block_depth, out += packing->block_stride) {
         size_t count = size_min(packing->block_depth, packing->depth - k);
         size_t padded = round_up(count, PANEL), segment = weights->segment;
         read_bytes(product, packing->row, packing->row * weights->depth + packing->k + k, count,
@@ -166,14 +168,16 @@ static RowCorrection pack_bytes(const Product *product, const RowPacking *packin
     return (RowCorrection){zero, sum - zero * (int32_t)packing->depth};
 }
 
-RowCorrection product_pack_row(const Product *product, const RowPacking *packing, Scratch *scratch) {
+RowCorrection product_pack_row(const Product *product, const RowPacking *packing,
+                               Scratch *scratch) {
     const Recipe *recipe = &product->recipe;
     if (family_takes_bytes(recipe->family))
         return pack_bytes(product, packing, scratch);
     DType lane = recipe->family == FAMILY_FP32 ? DTYPE_FP32 : FORMATS[recipe->weights.format].dtype;
     size_t position = packing->row * recipe->weights.depth + packing->k;
     uint8_t *out = packing->out;
-    for (size_t k = 0; k < packing->depth; k += packing->block_depth, out += packing->block_stride) {
+    for (size_t k = 0; k < packing->depth;
+         k += packing->block_depth, out += packing->block_stride) {
         size_t count = size_min(packing->block_depth, packing->depth - k);
         reader_copy(&product->a, position + k, count, lane, out);
         // A last line may be padded. Adding -0 changes no sum, not even a sum of -0.

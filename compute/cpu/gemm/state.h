@@ -27,9 +27,9 @@ struct Gemm {
     Pass pass;
     bool multiplying; // the pass's rows are packed
     Work work;
-    uint8_t *rows;               // [depth block][row of the band]
-    RowCorrection *corrections;  // for each row of the band
-    uint8_t *totals;             // the band's sums between passes, if there are several
+    uint8_t *rows;              // [depth block][row of the band]
+    RowCorrection *corrections; // for each row of the band
+    uint8_t *totals;            // the band's sums between passes, if there are several
     size_t totals_stride;
 
     size_t member_count;

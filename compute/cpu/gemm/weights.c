@@ -105,12 +105,14 @@ static void prefetch_values(const Packing *packing, size_t position, size_t coun
         __builtin_prefetch(bytes + at, 0, 2);
 }
 
-// Row k of the block, padded to whole panels: codes one a byte, anything else in the format's dtype.
+// Row k of the block, padded to whole panels: codes one a byte, anything else in the format's
+// dtype.
 static const void *read_row(const Packing *packing, size_t k, void *buffer) {
     enum { ROWS_AHEAD = 8 };
     const Reader *values = &packing->source->values;
     bool coded = FORMATS[packing->format].coded;
-    DType dtype = coded ? whole_byte_dtype(values->data.tensor->dtype) : FORMATS[packing->format].dtype;
+    DType dtype =
+        coded ? whole_byte_dtype(values->data.tensor->dtype) : FORMATS[packing->format].dtype;
     size_t columns = k < packing->block->depth ? packing->block->columns : 0;
     size_t position = position_of(packing, k, 0), padded = packing->panels->count * PANEL;
     if (packing->block->k + k + ROWS_AHEAD < packing->source->spec.depth)
@@ -160,13 +162,15 @@ static void stage_codes(const Packing *packing, size_t position, size_t depth, u
                 position, depth);
         codes = run;
     }
-    packing->kernels->pack->flip(run, codes, dtype_bytes(tensor->dtype, depth), flip_pattern(packing));
+    packing->kernels->pack->flip(run, codes, dtype_bytes(tensor->dtype, depth),
+                                 flip_pattern(packing));
     if (depth * bits % 8)
         run[depth * bits / 8] &= (1U << depth * bits % 8) - 1;
 }
 
 // Copies part of a panel's 16 columns to staging, in `dtype` and padded to whole lines.
-static void stage_columns(const Packing *packing, size_t panel, size_t k, size_t depth, DType dtype) {
+static void stage_columns(const Packing *packing, size_t panel, size_t k, size_t depth,
+                          DType dtype) {
     size_t padded = dtype_bytes(dtype, round_up(depth, FORMATS[packing->format].line_depth));
     for (size_t i = 0; i < PANEL; i++) {
         uint8_t *run = packing->scratch->staging[0] + i * ROW_STRIDE;
@@ -232,18 +236,20 @@ static void pack_parameter(const Packing *packing, const View *view, float offse
 
 void weights_pack(const WeightsSource *source, const WeightsBlock *block, const Panels *panels,
                   bool with_constants, Scratch *scratch) {
-    Packing packing = {source, source->values.data.kernels, block, panels, scratch,
-                       source->spec.format};
+    Packing packing = {source,  source->values.data.kernels, block, panels,
+                       scratch, source->spec.format};
     if (source->spec.transposed)
         pack_columns(&packing);
     else
         pack_rows(&packing);
     if (!FORMATS[packing.format].coded)
         return;
-    if (with_constants || panels->scale_step) pack_parameter(&packing, &source->scales, source->scales.tensor ? 0 : 1, panels->scales,
-                   panels->scale_step);
-    if (with_constants || panels->zero_step) pack_parameter(&packing, &source->zeros, (float)code_offset(&packing), panels->zeros,
-                   panels->zero_step);
+    if (with_constants || panels->scale_step)
+        pack_parameter(&packing, &source->scales, source->scales.tensor ? 0 : 1, panels->scales,
+                       panels->scale_step);
+    if (with_constants || panels->zero_step)
+        pack_parameter(&packing, &source->zeros, (float)code_offset(&packing), panels->zeros,
+                       panels->zero_step);
 }
 
 void weights_sum_columns(const WeightsSource *source, const Panels *panels, uint8_t *sums,
@@ -252,8 +258,8 @@ void weights_sum_columns(const WeightsSource *source, const Panels *panels, uint
         uint8_t *line = sums + panel * panels->stride;
         if (starts)
             memset(line, 0, CACHE_LINE);
-        source->values.data.kernels->pack->add_column_sums(
-            source->spec.format, (int32_t *)line, panels->lines + panel * panels->stride,
-            panels->line_count);
+        source->values.data.kernels->pack->add_column_sums(source->spec.format, (int32_t *)line,
+                                                           panels->lines + panel * panels->stride,
+                                                           panels->line_count);
     }
 }

@@ -4,7 +4,8 @@
 #include "compute/cpu/gemm/recipe.h"
 #include "compute/cpu/view.h"
 
-// K is summed in passes of this depth. A pass of bytes fits int32, and makes a task of bounded length.
+// K is summed in passes of this depth. A pass of bytes fits int32, and makes a task of bounded
+// length.
 enum { PASS_DEPTH = 32768 };
 
 // Memory for panels. Each holds its lines, and in Q formats then its scales, zeros and column sums.
@@ -40,7 +41,8 @@ Panels panel_store_block(const PanelStore *store, const WeightsSpec *spec, size_
 
 // Fills `panels`. The block has at most MAX_BLOCK_COLUMNS columns. A scale or zero that holds for
 // all of K is written only `with_constants`.
-void weights_pack(const WeightsSource *source, const WeightsBlock *block, const Panels *panels, bool with_constants, Scratch *scratch);
+void weights_pack(const WeightsSource *source, const WeightsBlock *block, const Panels *panels,
+                  bool with_constants, Scratch *scratch);
 
 // Adds each panel's codes to the line at `sums` in that panel, or starts that line afresh.
 void weights_sum_columns(const WeightsSource *source, const Panels *panels, uint8_t *sums,

@@ -62,7 +62,8 @@ INLINE Words dot_bytes(Words sums, Words codes, Words bytes) {
 }
 
 INLINE Words code_pair(Words codes, unsigned pair) {
-    Words order = (Words){0, 4, 8, 12, 0, 4, 8, 12} * 0x00010001U + 0x80018000U + pair * 0x00020002U;
+    Words order =
+        (Words){0, 4, 8, 12, 0, 4, 8, 12} * 0x00010001U + 0x80018000U + pair * 0x00020002U;
     return (Words)_mm256_shuffle_epi8((__m256i)codes, (__m256i)order);
 }
 

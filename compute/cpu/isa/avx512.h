@@ -47,7 +47,8 @@ INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
         return _mm512_cvtepi32_ps((__m512i)word_field(words, bits, index));
     // The permutation reads only an index's low four bits, so it masks and converts at once.
     Words codes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    Floats table = __builtin_convertvector((Ints)word_field(codes, bits, index % (4 / bits)), Floats);
+    Floats table =
+        __builtin_convertvector((Ints)word_field(codes, bits, index % (4 / bits)), Floats);
     return _mm512_permutexvar_ps((__m512i)(words >> bits * index / 4 * 4), table);
 }
 

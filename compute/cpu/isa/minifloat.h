@@ -36,7 +36,8 @@ INLINE float minifloat_decode(Minifloat format, uint32_t code) {
     uint32_t aligned = magnitude << (FP32_FRACTION_BITS - format.fraction_bits);
     float base = minifloat_subnormal_base(format);
     uint32_t subnormal = float_bits(bits_float(float_bits(base) + magnitude) - base);
-    uint32_t bits = magnitude >> format.fraction_bits ? aligned + minifloat_rebias(format) : subnormal;
+    uint32_t bits =
+        magnitude >> format.fraction_bits ? aligned + minifloat_rebias(format) : subnormal;
     bits = magnitude >= minifloat_overflow(format) ? aligned | FP32_INFINITY : bits;
     return bits_float(bits | code >> sign_bit << 31);
 }

@@ -5,9 +5,9 @@
 #include "compute/cpu/isa/minifloat.h"
 
 enum {
-    TILE_ROWS = 4,        // that fit the registers at two vectors a row
-    WIDE_TILE_ROWS = 2,   // and at four
-    FLOAT_SPEED = 12000,  // operations a microsecond on one core, roughly
+    TILE_ROWS = 4,       // that fit the registers at two vectors a row
+    WIDE_TILE_ROWS = 2,  // and at four
+    FLOAT_SPEED = 12000, // operations a microsecond on one core, roughly
     BYTE_SPEED = 8000,
 };
 #define DOT_BYTES_EXACT 0 // whether dot_bytes takes codes above 127

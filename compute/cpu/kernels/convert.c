@@ -70,8 +70,10 @@ CONVERTER(bool_from_int64, uint8_t, int64_t, value != 0)
 
 // Where the float holds both ends of the range, clamping it first is cheapest.
 #define CLAMPED(Type, low, high)                                                                   \
-    (sizeof(Type) < sizeof value                                                                   \
-         ? (Type)(isnan(value) ? 0 : value < (low) ? (low) : value > (high) ? (high) : value)      \
+    (sizeof(Type) < sizeof value          ? (Type)(isnan(value)     ? 0                            \
+                                                   : value < (low)  ? (low)                        \
+                                                   : value > (high) ? (high)                       \
+                                                                    : value)                       \
      : value >= (__typeof__(value))(high) ? (Type)(high)                                           \
      : value > (__typeof__(value))(low)   ? (Type)value                                            \
      : isnan(value)                       ? (Type)0                                                \
@@ -160,12 +162,15 @@ static void repeat(void *out, const void *values, size_t size, size_t count, siz
 }
 
 #define BOTH_WAYS(hub, HUB, name, NAME)                                                            \
-    [DTYPE_##HUB][DTYPE_##NAME] = hub##_from_##name, [DTYPE_##NAME][DTYPE_##HUB] = name##_from_##hub,
+    [DTYPE_##HUB][DTYPE_##NAME] = hub##_from_##name,                                               \
+    [DTYPE_##NAME][DTYPE_##HUB] = name##_from_##hub,
 #define FLOAT_ROWS(name, NAME) BOTH_WAYS(fp32, FP32, name, NAME) BOTH_WAYS(fp64, FP64, name, NAME)
 #define INTEGER_ROWS(name, NAME, low) FLOAT_ROWS(name, NAME) BOTH_WAYS(int64, INT64, name, NAME)
 
-const ConvertKernels ISA_NAME(convert) = {
-    // clang-format off
+const ConvertKernels
+    ISA_NAME(convert) =
+        {
+            // clang-format off
     .direct = {
         BOTH_WAYS(fp32, FP32, fp64, FP64)
         BOTH_WAYS(fp32, FP32, fp16, FP16)
@@ -180,9 +185,9 @@ const ConvertKernels ISA_NAME(convert) = {
         [DTYPE_BOOL][DTYPE_FP64] = bool_from_fp64,
         [DTYPE_BOOL][DTYPE_INT64] = bool_from_int64,
     },
-    // clang-format on
-    .fp64_to_odd_fp32 = odd_fp32_from_fp64,
-    .unpack = unpack,
-    .pack = pack,
-    .repeat = repeat,
+            // clang-format on
+            .fp64_to_odd_fp32 = odd_fp32_from_fp64,
+            .unpack = unpack,
+            .pack = pack,
+            .repeat = repeat,
 };

@@ -16,7 +16,7 @@ INLINE Floats load_weights(Format format, const uint8_t *line, unsigned step, co
         return load_halves((const uint16_t *)line + (size_t)step * PANEL);
     Words words = *(const Words *)line;
     if (format == FORMAT_BF16)
-        return (Floats)(step ? words & 0xFFFF0000U : words << 16);
+        return step ? (Floats)(words & 0xFFFF0000U) : (Floats)(words << 16);
     if (format == FORMAT_FP32)
         return (Floats)words;
     return (field_to_floats(words, FORMATS[format].bits, step) - *(const Floats *)zeros) *

@@ -34,7 +34,10 @@ static void binary_int64(int op, void *out, const void *left, const void *right,
     case OP_MIN: EACH(y[i] = a[i] < b[i] ? a[i] : b[i]); break;
     case OP_MAX: EACH(y[i] = a[i] > b[i] ? a[i] : b[i]); break;
     case OP_ORDER_MIXED: EACH(y[i] = order_mixed(a[i], b[i])); break;
-    default: binary_uint64(op, out, left, right, count); break; COMPARISON_CASES;
+    default:
+        binary_uint64(op, out, left, right, count);
+        break;
+        COMPARISON_CASES;
     }
 }
 

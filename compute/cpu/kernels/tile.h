@@ -31,8 +31,9 @@ INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Str
     UNROLLED
     for (size_t v = 0; v < width; v += PANEL_VECTORS)
         __builtin_prefetch(at->ahead + v / PANEL_VECTORS * strip->ahead_stride, 0, 2);
+    unsigned steps = line_steps(format);
     UNROLLED
-    for (unsigned step = 0; step < line_steps(format); step++) {
+    for (unsigned step = 0; step < steps; step++) {
         Sums weights[MAX_WIDTH];
         UNROLLED
         for (size_t v = 0; v < width; v++) {
@@ -48,7 +49,7 @@ INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Str
                 sums[row][v] = multiply_add(format, sums[row][v], weights[v], value);
         }
     }
-    at->row += line_steps(format) * sizeof(Value);
+    at->row += steps * sizeof(Value);
     at->line += line_bytes(format);
     at->ahead += strip->ahead_step;
 }
@@ -68,8 +69,11 @@ INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t c
 }
 
 #define EACH_SUM(statement)                                                                        \
-    UNROLLED for (size_t row = 0; row < rows; row++) {                                             \
-        UNROLLED for (size_t v = 0; v < width; v++) statement;                                     \
+    UNROLLED                                                                                       \
+    for (size_t row = 0; row < rows; row++) {                                                      \
+        UNROLLED                                                                                   \
+        for (size_t v = 0; v < width; v++)                                                         \
+            statement;                                                                             \
     }
 
 INLINE Sums *sums_at(const void *sums, size_t stride, size_t row, size_t vector) {
@@ -140,8 +144,8 @@ INLINE void multiply_strip(const Strip *strip, Format format, size_t max_rows) {
         // clang-format off
         ROWS_CASE(1) ROWS_CASE(2) ROWS_CASE(3) ROWS_CASE(4) ROWS_CASE(5) ROWS_CASE(6)
         ROWS_CASE(7) ROWS_CASE(8) ROWS_CASE(9) ROWS_CASE(10) ROWS_CASE(11) ROWS_CASE(12)
-        // clang-format on
-    default: break;
+            // clang-format on
+            default : break;
     }
 }
 
