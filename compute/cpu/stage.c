@@ -91,7 +91,7 @@ bool stage_advance(Stage *stage, Error *error) {
 void stage_clear(Stage *stage) {
     top_k_destroy(stage->top);
     auto_scale_clear(&stage->scaler);
-    product_clear(&stage->product);
+    product_end(&stage->product);
     epilogue_clear(&stage->epilogue);
     tensor_release(stage->output);
     tensor_release(stage->indices);

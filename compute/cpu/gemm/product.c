@@ -84,7 +84,7 @@ bool product_begin(Product *product, const Step *step, Precision precision, cons
     return true;
 }
 
-void product_clear(Product *product) {
+void product_end(Product *product) {
     tensor_release(product->row_scales);
     product->row_scales = NULL;
 }

@@ -18,7 +18,7 @@ typedef struct {
 // Start from a zeroed Product. It borrows its arguments.
 bool product_begin(Product *product, const Step *step, Precision precision, const Tensor *a,
                    const Tensor *c, Epilogue *epilogue, Error *error);
-void product_clear(Product *product);
+void product_end(Product *product);
 
 // The matrix of b that a row meets.
 size_t product_matrix(const Product *product, size_t row);
