@@ -81,42 +81,41 @@ static void multiply(const double *a, const double *b, size_t m, size_t n, size_
 }
 
 // The dtype of the result when the request names none.
-static DType natural_dtype(const Product *product, size_t k) {
-    DType a = product->a->dtype, b = product->b->dtype;
+static DType natural_dtype(const Matmul *matmul, size_t k) {
+    DType a = matmul->a->dtype, b = matmul->b->dtype;
     if (dtype_is_float(a) && dtype_is_float(b))
         return a == b ? a : DTYPE_FP32;
     if (dtype_is_float(a) || dtype_is_float(b))
         return dtype_is_float(a) ? a : b;
-    if (product->alpha != 1 || product->beta != 1 ||
-        (product->c && dtype_is_float(product->c->dtype)))
+    if (matmul->alpha != 1 || matmul->beta != 1 || (matmul->c && dtype_is_float(matmul->c->dtype)))
         return DTYPE_FP32;
     return k > DEEPEST_INT32_SUM ? DTYPE_INT64 : DTYPE_INT32;
 }
 
 // Turns the sums in `low` and their magnitudes in `high` into bounds.
-static void finish(const Product *product, DType natural, Expected *expected) {
-    const Tensor *c = product->beta != 0 ? product->c : NULL;
+static void finish(const Matmul *matmul, DType natural, Expected *expected) {
+    const Tensor *c = matmul->beta != 0 ? matmul->c : NULL;
     for (size_t i = 0, count = shape_count(&expected->shape); i < count; i++) {
         double addend = c ? reference_value(c, broadcast_index(&c->shape, &expected->shape, i)) : 0;
-        double value = product->alpha * expected->low[i] + product->beta * addend;
-        double magnitude = fabs(product->alpha) * expected->high[i] + fabs(product->beta * addend);
+        double value = matmul->alpha * expected->low[i] + matmul->beta * addend;
+        double magnitude = fabs(matmul->alpha) * expected->high[i] + fabs(matmul->beta * addend);
         double slack = dtype_is_float(natural) && isfinite(value) ? FP32_TOLERANCE * magnitude : 0;
         expected->low[i] = reference_cast(expected->dtype, natural, value - slack);
         expected->high[i] = reference_cast(expected->dtype, natural, value + slack);
     }
 }
 
-Expected reference_matmul(const Product *product) {
-    Shape left = product->a->shape, right = product->b->shape;
+Expected reference_matmul(const Matmul *matmul) {
+    Shape left = matmul->a->shape, right = matmul->b->shape;
     Matrices a =
-        matrices_of(product->a, left.rank == 1 ? SHAPE(1, left.dims[0]) : left, product->trans_a);
-    Matrices b = matrices_of(product->b, right.rank == 1 ? SHAPE(right.dims[0], 1) : right,
-                             product->trans_b);
+        matrices_of(matmul->a, left.rank == 1 ? SHAPE(1, left.dims[0]) : left, matmul->trans_a);
+    Matrices b =
+        matrices_of(matmul->b, right.rank == 1 ? SHAPE(right.dims[0], 1) : right, matmul->trans_b);
     size_t m = a.rows, n = b.columns, k = a.columns;
     Shape batch = broadcast(&a.batch, &b.batch);
-    DType natural = natural_dtype(product, k);
+    DType natural = natural_dtype(matmul, k);
 
-    Expected expected = {.dtype = product->to ? product->to : natural, .shape = batch};
+    Expected expected = {.dtype = matmul->to ? matmul->to : natural, .shape = batch};
     if (left.rank > 1)
         expected.shape.dims[expected.shape.rank++] = m;
     if (right.rank > 1)
@@ -128,7 +127,7 @@ Expected reference_matmul(const Product *product) {
         multiply(a.values + broadcast_index(&a.batch, &batch, i) * m * k,
                  b.values + broadcast_index(&b.batch, &batch, i) * k * n, m, n, k,
                  expected.low + i * m * n, expected.high + i * m * n);
-    finish(product, natural, &expected);
+    finish(matmul, natural, &expected);
     free(a.values);
     free(b.values);
     return expected;

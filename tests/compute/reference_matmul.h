@@ -1,7 +1,7 @@
 // Products by three plain loops in float64, and how near a result must come to them.
 #pragma once
 
-#include "tests/compute/product.h"
+#include "tests/compute/matmul.h"
 
 // Each value of a right result lies between its `low` and its `high`.
 typedef struct {
@@ -15,7 +15,7 @@ typedef struct {
 } Mismatch;
 
 // Integer results have no tolerance: float64 holds any sum of 8-bit products exactly.
-Expected reference_matmul(const Product *product);
+Expected reference_matmul(const Matmul *matmul);
 
 bool expected_matches(const Expected *expected, const Tensor *result, Mismatch *mismatch);
 void expected_clear(Expected *expected);

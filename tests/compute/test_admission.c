@@ -1,5 +1,5 @@
 // What the engine refuses before any work is done, and what it tells of itself.
-#include "tests/compute/product.h"
+#include "tests/compute/matmul.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -20,10 +20,10 @@ static Error check_refused(Job job, ErrorCode code, const char *field) {
 
 // `c` may be NULL.
 static Job job_shaped(Shape a, Shape b, const Shape *c) {
-    Product product = product_of(tensor_filled(DTYPE_FP32, a, 0), tensor_filled(DTYPE_FP32, b, 0));
-    product.c = c ? tensor_filled(DTYPE_FP32, *c, 0) : NULL;
-    Job job = product_job(&product);
-    product_clear(&product);
+    Matmul matmul = matmul_of(tensor_filled(DTYPE_FP32, a, 0), tensor_filled(DTYPE_FP32, b, 0));
+    matmul.c = c ? tensor_filled(DTYPE_FP32, *c, 0) : NULL;
+    Job job = matmul_job(&matmul);
+    matmul_clear(&matmul);
     return job;
 }
 

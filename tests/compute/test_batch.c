@@ -1,5 +1,5 @@
 // A job's bits do not depend on its company, its threads, its slices or its neighbours' fate.
-#include "tests/compute/product.h"
+#include "tests/compute/matmul.h"
 
 #include <string.h>
 
@@ -16,10 +16,10 @@ static void check_finished(const Engine *engine, Job *job, Tensor *expected) {
 }
 
 // Makes the job, and the result that it has alone and with its weights inline. Clears the product.
-static Job job_and_result(Engine *engine, Product product, Tensor **alone) {
-    *alone = product_run(engine, &product, false, GUARD_END);
-    Job job = product_job(&product);
-    product_clear(&product);
+static Job job_and_result(Engine *engine, Matmul matmul, Tensor **alone) {
+    *alone = matmul_run(engine, &matmul, false, GUARD_END);
+    Job job = matmul_job(&matmul);
+    matmul_clear(&matmul);
     return job;
 }
 
@@ -30,11 +30,11 @@ static Tensor *stored_weights(Random *random, DType dtype, size_t k, size_t n) {
 }
 
 // The result is fp32, because a narrower one would hide a change in the order of a sum.
-static Product rows_times(Random *random, DType dtype, size_t rows, Tensor *weights) {
-    Product product = product_of(tensor_random(random, dtype, SHAPE(rows, weights->shape.dims[0])),
-                                 tensor_retain(weights));
-    product.to = DTYPE_FP32;
-    return product;
+static Matmul rows_times(Random *random, DType dtype, size_t rows, Tensor *weights) {
+    Matmul matmul = matmul_of(tensor_random(random, dtype, SHAPE(rows, weights->shape.dims[0])),
+                              tensor_retain(weights));
+    matmul.to = DTYPE_FP32;
+    return matmul;
 }
 
 START_TEST(stacks_jobs_that_share_weights) {
@@ -45,8 +45,8 @@ START_TEST(stacks_jobs_that_share_weights) {
         Tensor *weights = stored_weights(&random, PAIRINGS[_i].b, 1100, 70), *alone[COUNT];
         Job jobs[COUNT];
         for (size_t i = 0; i < COUNT; i++) {
-            Product product = rows_times(&random, PAIRINGS[_i].a, rows[i], weights);
-            jobs[i] = job_and_result(engines[e], product, &alone[i]);
+            Matmul matmul = rows_times(&random, PAIRINGS[_i].a, rows[i], weights);
+            jobs[i] = job_and_result(engines[e], matmul, &alone[i]);
         }
         batch_finish(batch_start(engines[e], jobs, COUNT));
         ck_assert_uint_ge(jobs[0].batch_requests, COUNT - 1); // the empty one need not count
@@ -71,17 +71,17 @@ static Job random_job(Random *random, Engine *engine, Tensor *weights, Tensor **
         tensor_release(input);
         return job;
     }
-    case 1: return job_and_result(engine, product_random(random, pairing, m, n, 33, 0), alone);
+    case 1: return job_and_result(engine, matmul_random(random, pairing, m, n, 33, 0), alone);
     default: break;
     }
-    Product product = rows_times(random, pairing.a, m, weights);
-    product.trans_b = random_below(random, 2);
-    product.to = random_below(random, 2) ? DTYPE_NONE : DTYPE_FP32;
+    Matmul matmul = rows_times(random, pairing.a, m, weights);
+    matmul.trans_b = random_below(random, 2);
+    matmul.to = random_below(random, 2) ? DTYPE_NONE : DTYPE_FP32;
     if (random_below(random, 2)) {
-        product.c = tensor_random(random, DTYPE_FP32, SHAPE(m, n));
-        product.alpha = random_unit(random);
+        matmul.c = tensor_random(random, DTYPE_FP32, SHAPE(m, n));
+        matmul.alpha = random_unit(random);
     }
-    return job_and_result(engine, product, alone);
+    return job_and_result(engine, matmul, alone);
 }
 
 START_TEST(keeps_the_jobs_of_a_mixed_batch_apart) {
@@ -100,12 +100,12 @@ START_TEST(keeps_the_jobs_of_a_mixed_batch_apart) {
 }
 END_TEST
 
-static void check_thread_counts(Engine *engine, const Product *product) {
+static void check_thread_counts(Engine *engine, const Matmul *matmul) {
     const int counts[] = {1, 3, 7};
-    Tensor *on_two = product_run(engine, product, false, GUARD_END);
+    Tensor *on_two = matmul_run(engine, matmul, false, GUARD_END);
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         Engine *other = engine_with_threads(engine, counts[i]);
-        Tensor *result = product_run(other, product, i % 2, GUARD_START);
+        Tensor *result = matmul_run(other, matmul, i % 2, GUARD_START);
         ck_assert_msg(tensor_identical(result, on_two), "%s: %s has other bits on %d threads",
                       engine_name(engine), tensor_text(result).text, counts[i]);
         tensor_release(result);
@@ -118,12 +118,12 @@ START_TEST(gives_the_same_bits_on_any_number_of_threads) {
     Random random = {_i};
     const size_t sizes[][3] = {{1, 700, 1100}, {150, 130, 1100}, {900, 9, 700}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        Product product =
-            product_random(&random, PAIRINGS[_i], sizes[i][0], sizes[i][1], sizes[i][2], 0);
-        product.to = dtype_is_float(product.a->dtype) ? DTYPE_FP32 : DTYPE_NONE;
+        Matmul matmul =
+            matmul_random(&random, PAIRINGS[_i], sizes[i][0], sizes[i][1], sizes[i][2], 0);
+        matmul.to = dtype_is_float(matmul.a->dtype) ? DTYPE_FP32 : DTYPE_NONE;
         for (size_t e = 0; e < engine_count; e++)
-            check_thread_counts(engines[e], &product);
-        product_clear(&product);
+            check_thread_counts(engines[e], &matmul);
+        matmul_clear(&matmul);
     }
 }
 END_TEST
@@ -147,8 +147,8 @@ static void long_work_start(LongWork *work, Engine *engine, bool stored) {
     Tensor *weights = tensor_random(&random, DTYPE_FP32, SHAPE(LONG_SIZE, LONG_SIZE));
     weights->stored = stored;
     for (size_t i = 0; i < LONG_COUNT; i++) {
-        Product product = rows_times(&random, DTYPE_FP32, LONG_ROWS + i, weights);
-        work->jobs[i] = job_and_result(engine, product, &work->alone[i]);
+        Matmul matmul = rows_times(&random, DTYPE_FP32, LONG_ROWS + i, weights);
+        work->jobs[i] = job_and_result(engine, matmul, &work->alone[i]);
     }
     tensor_release(weights);
     work->batch = batch_start(engine, work->jobs, LONG_COUNT);
@@ -222,16 +222,16 @@ END_TEST
 START_TEST(packs_stored_weights_once) {
     Random random = {_i};
     Tensor *weights = stored_weights(&random, PAIRINGS[_i].b, 200, 100);
-    Product product = rows_times(&random, PAIRINGS[_i].a, 4, weights);
-    tensor_release(job_run(engines[0], product_job(&product)));
+    Matmul matmul = rows_times(&random, PAIRINGS[_i].a, 4, weights);
+    tensor_release(job_run(engines[0], matmul_job(&matmul)));
     const Derived *packed = weights->derived;
     size_t level = memory_used();
 
-    tensor_release(job_run(engines[0], product_job(&product)));
+    tensor_release(job_run(engines[0], matmul_job(&matmul)));
     ck_assert_ptr_nonnull(packed);
     ck_assert_ptr_eq(weights->derived, packed);
     ck_assert_uint_eq(memory_used(), level);
-    product_clear(&product);
+    matmul_clear(&matmul);
     tensor_release(weights);
 }
 END_TEST

@@ -1,23 +1,23 @@
 // What a matmul request means: its options, its shapes and its values at the extremes.
-#include "tests/compute/product.h"
+#include "tests/compute/matmul.h"
 
 #include <math.h>
 
 #include "tests/compute/reference.h"
 
 START_TEST(multiplies_a_known_pair) {
-    Product product = product_of(tensor_filled(PAIRINGS[_i].a, SHAPE(2, 2), 0),
-                                 tensor_filled(PAIRINGS[_i].b, SHAPE(2, 2), 0));
+    Matmul matmul = matmul_of(tensor_filled(PAIRINGS[_i].a, SHAPE(2, 2), 0),
+                              tensor_filled(PAIRINGS[_i].b, SHAPE(2, 2), 0));
     for (int i = 0; i < 4; i++) {
-        tensor_set(product.a, i, 1 + i);
-        tensor_set(product.b, i, 5 + i);
+        tensor_set(matmul.a, i, 1 + i);
+        tensor_set(matmul.b, i, 5 + i);
     }
     const double answer[] = {19, 22, 43, 50};
-    Tensor *result = product_run(engines[0], &product, false, GUARD_END);
+    Tensor *result = matmul_run(engines[0], &matmul, false, GUARD_END);
     for (size_t i = 0; i < COUNT_OF(answer); i++)
         ck_assert_double_eq(reference_value(result, i), answer[i]);
     tensor_release(result);
-    product_check(product);
+    matmul_check(matmul);
 }
 END_TEST
 
@@ -29,22 +29,21 @@ START_TEST(scales_and_adds_a_broadcast_c) {
     const double factors[][2] = {{1, 1}, {-0.5, 1}, {1, 3}, {0.1, -0.7}, {0, 2}};
     for (size_t shape = 0; shape < COUNT_OF(addends); shape++)
         for (size_t i = 0; i < COUNT_OF(factors); i++) {
-            Product product =
-                product_shaped(&random, PAIRINGS[_i], SHAPE(2, 17, 9), SHAPE(9, 37), 0);
-            product.c = tensor_random(&random, dtypes[i % COUNT_OF(dtypes)], addends[shape]);
-            product.alpha = factors[i][0];
-            product.beta = factors[i][1];
-            product_check(product);
+            Matmul matmul = matmul_shaped(&random, PAIRINGS[_i], SHAPE(2, 17, 9), SHAPE(9, 37), 0);
+            matmul.c = tensor_random(&random, dtypes[i % COUNT_OF(dtypes)], addends[shape]);
+            matmul.alpha = factors[i][0];
+            matmul.beta = factors[i][1];
+            matmul_check(matmul);
         }
 }
 END_TEST
 
 START_TEST(ignores_c_when_beta_is_zero) {
     Random random = {_i};
-    Product product = product_random(&random, PAIRINGS[_i], 5, 19, 7, 0);
-    product.c = tensor_filled(DTYPE_FP32, SHAPE(5, 19), NAN);
-    product.beta = 0;
-    product_check(product);
+    Matmul matmul = matmul_random(&random, PAIRINGS[_i], 5, 19, 7, 0);
+    matmul.c = tensor_filled(DTYPE_FP32, SHAPE(5, 19), NAN);
+    matmul.beta = 0;
+    matmul_check(matmul);
 }
 END_TEST
 
@@ -53,9 +52,9 @@ START_TEST(rounds_once_to_the_target) {
     const DType targets[] = {DTYPE_FP32, DTYPE_FP16,  DTYPE_BF16,
                              DTYPE_INT8, DTYPE_UINT8, DTYPE_INT32};
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
-        Product product = product_random(&random, PAIRINGS[_i], 15, 35, 70, 0);
-        product.to = targets[i];
-        product_check(product);
+        Matmul matmul = matmul_random(&random, PAIRINGS[_i], 15, 35, 70, 0);
+        matmul.to = targets[i];
+        matmul_check(matmul);
     }
 }
 END_TEST
@@ -76,8 +75,7 @@ START_TEST(broadcasts_batch_dimensions) {
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         for (unsigned layout = 0; layout < LAYOUT_COUNT; layout++)
-            product_check(
-                product_shaped(&random, PAIRINGS[_i], shapes[i][0], shapes[i][1], layout));
+            matmul_check(matmul_shaped(&random, PAIRINGS[_i], shapes[i][0], shapes[i][1], layout));
 }
 END_TEST
 
@@ -93,9 +91,9 @@ START_TEST(takes_vectors_as_numpy_does) {
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         for (int with_c = 0; with_c < 2; with_c++) {
-            Product product = product_shaped(&random, PAIRINGS[_i], shapes[i][0], shapes[i][1], 0);
-            product.c = with_c ? tensor_random(&random, DTYPE_FP32, shapes[i][2]) : NULL;
-            product_check(product);
+            Matmul matmul = matmul_shaped(&random, PAIRINGS[_i], shapes[i][0], shapes[i][1], 0);
+            matmul.c = with_c ? tensor_random(&random, DTYPE_FP32, shapes[i][2]) : NULL;
+            matmul_check(matmul);
         }
 }
 END_TEST
@@ -106,12 +104,12 @@ START_TEST(takes_empty_operands) {
     for (unsigned empty = 1; empty < 8; empty++)
         for (unsigned layout = 0; layout < LAYOUT_COUNT; layout++) {
             size_t m = empty & 1 ? 0 : 15, n = empty & 2 ? 0 : 33, k = empty & 4 ? 0 : 6;
-            product_check(product_random(&random, PAIRINGS[_i], m, n, k, layout));
+            matmul_check(matmul_random(&random, PAIRINGS[_i], m, n, k, layout));
 
-            Product product = product_random(&random, PAIRINGS[_i], m, n, k, layout);
-            product.c = tensor_random(&random, DTYPE_FP32, SHAPE(n));
-            product.beta = 2;
-            product_check(product);
+            Matmul matmul = matmul_random(&random, PAIRINGS[_i], m, n, k, layout);
+            matmul.c = tensor_random(&random, DTYPE_FP32, SHAPE(n));
+            matmul.beta = 2;
+            matmul_check(matmul);
         }
 }
 END_TEST
@@ -124,15 +122,15 @@ START_TEST(keeps_nan_and_infinity_in_their_row_and_column) {
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         for (size_t poison = 0; poison < COUNT_OF(poisons); poison++)
             for (unsigned layout = 0; layout < LAYOUT_COUNT; layout++) {
-                Product product = product_random(&random, PAIRINGS[_i], sizes[i][0], sizes[i][1],
-                                                 sizes[i][2], layout);
+                Matmul matmul = matmul_random(&random, PAIRINGS[_i], sizes[i][0], sizes[i][1],
+                                              sizes[i][2], layout);
                 // The start of the last row, which follows the end of another in memory.
-                Tensor *operands[] = {product.a, product.b};
+                Tensor *operands[] = {matmul.a, matmul.b};
                 for (size_t j = 0; j < COUNT_OF(operands); j++) {
                     const Shape *shape = &operands[j]->shape;
                     tensor_set(operands[j], shape_count(shape) - shape->dims[1], poisons[poison]);
                 }
-                product_check(product);
+                matmul_check(matmul);
             }
 }
 END_TEST
@@ -141,10 +139,10 @@ START_TEST(keeps_fp16_subnormals_and_sums_beyond_fp16) {
     const double factors[][2] = {{0x1p-24, 1024}, {1024, 0x1p-24}, {65504, 65504}};
     for (size_t i = 0; i < COUNT_OF(factors); i++)
         for (int widened = 0; widened < 2; widened++) {
-            Product product = product_of(tensor_filled(DTYPE_FP16, SHAPE(3, 8), factors[i][0]),
-                                         tensor_filled(DTYPE_FP16, SHAPE(8, 17), factors[i][1]));
-            product.to = widened ? DTYPE_FP32 : DTYPE_NONE;
-            product_check(product);
+            Matmul matmul = matmul_of(tensor_filled(DTYPE_FP16, SHAPE(3, 8), factors[i][0]),
+                                      tensor_filled(DTYPE_FP16, SHAPE(8, 17), factors[i][1]));
+            matmul.to = widened ? DTYPE_FP32 : DTYPE_NONE;
+            matmul_check(matmul);
         }
 }
 END_TEST
@@ -154,26 +152,26 @@ START_TEST(sums_extreme_integers_exactly) {
     const size_t depths[] = {2, 67, 33025, 33026, 70001};
     for (size_t i = 0; i < COUNT_OF(depths); i++) {
         size_t k = depths[i];
-        Product product = product_of(tensor_filled(PAIRINGS[_i].a, SHAPE(2, k), INFINITY),
-                                     tensor_filled(PAIRINGS[_i].b, SHAPE(k, 2), INFINITY));
+        Matmul matmul = matmul_of(tensor_filled(PAIRINGS[_i].a, SHAPE(2, k), INFINITY),
+                                  tensor_filled(PAIRINGS[_i].b, SHAPE(k, 2), INFINITY));
         // Infinities clamp, so the four results pair each operand's lowest and highest value.
         for (size_t depth = 0; depth < k; depth++) {
-            tensor_set(product.a, depth, -INFINITY);
-            tensor_set(product.b, depth * 2, -INFINITY);
+            tensor_set(matmul.a, depth, -INFINITY);
+            tensor_set(matmul.b, depth * 2, -INFINITY);
         }
-        product_check(product);
+        matmul_check(matmul);
     }
 }
 END_TEST
 
 START_TEST(adds_an_integer_c_exactly) {
     Random random = {_i};
-    Product product = product_random(&random, PAIRINGS[_i], 9, 35, 50, 0);
-    product.c = tensor_filled(DTYPE_INT32, SHAPE(35), 0);
+    Matmul matmul = matmul_random(&random, PAIRINGS[_i], 9, 35, 50, 0);
+    matmul.c = tensor_filled(DTYPE_INT32, SHAPE(35), 0);
     // Odd and above 2^24, so a trip through fp32 would show.
     for (int column = 0; column < 35; column++)
-        tensor_set(product.c, column, (1 << 30) + 2 * column + 1);
-    product_check(product);
+        tensor_set(matmul.c, column, (1 << 30) + 2 * column + 1);
+    matmul_check(matmul);
 }
 END_TEST
 

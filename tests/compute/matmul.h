@@ -9,7 +9,7 @@ typedef struct {
     double alpha, beta;
     bool trans_a, trans_b;
     DType to;
-} Product;
+} Matmul;
 
 typedef struct {
     DType a, b;
@@ -24,21 +24,21 @@ extern const Pairing PAIRINGS[PAIRING_COUNT];
 enum { TRANS_A = 1, TRANS_B = 2, LAYOUT_COUNT = 4 };
 
 // Takes the tensors.
-Product product_of(Tensor *a, Tensor *b);
+Matmul matmul_of(Tensor *a, Tensor *b);
 
 // The shapes are those of the operands after the layout's transposes.
-Product product_shaped(Random *random, Pairing pairing, Shape a, Shape b, unsigned layout);
-Product product_random(Random *random, Pairing pairing, size_t m, size_t n, size_t k,
-                       unsigned layout);
+Matmul matmul_shaped(Random *random, Pairing pairing, Shape a, Shape b, unsigned layout);
+Matmul matmul_random(Random *random, Pairing pairing, size_t m, size_t n, size_t k,
+                     unsigned layout);
 
-void product_clear(Product *product);
+void matmul_clear(Matmul *matmul);
 
 // The job has references of its own.
-Job product_job(const Product *product);
+Job matmul_job(const Matmul *matmul);
 
 // Runs on copies that touch guard pages. The caller releases the result.
-Tensor *product_run(Engine *engine, const Product *product, bool stored, GuardSide side);
+Tensor *matmul_run(Engine *engine, const Matmul *matmul, bool stored, GuardSide side);
 
 // Compares every engine with the reference, with `b` both stored and inline, which must give the
 // same bits. Then clears the product.
-void product_check(Product product);
+void matmul_check(Matmul matmul);
