@@ -36,3 +36,7 @@ static inline size_t ceil_div(size_t value, size_t unit) {
 static inline size_t round_up(size_t value, size_t unit) {
     return size_mul(ceil_div(value, unit), unit);
 }
+
+static inline size_t round_down(size_t value, size_t unit) {
+    return unit ? value - value % unit : 0;
+}

@@ -10,7 +10,7 @@ test: packages-build packages-test ## Install what is missing, build and run the
 	@$(MAKE) check
 
 test-sanitize: packages-build packages-test ## Run the Check tests under ASan and UBSan
-	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(CFLAGS) $(SANITIZE)'
+	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(CFLAGS) $(SANITIZE)' KERNEL_FLAGS=
 
 check: $(LAYERS:%=check-%)
 

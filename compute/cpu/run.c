@@ -18,12 +18,8 @@ void run_clear(Run *run) {
 
 static void finish(Run *run) {
     Job *job = run->job;
-    if (job->error.code) {
-        tensor_release(job->indices);
-        job->indices = NULL;
-    } else {
+    if (run->values)
         job->result = tensor_retain(run->values[job->program.step_count]);
-    }
     run_clear(run);
     job->finished = true;
 }

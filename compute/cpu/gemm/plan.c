@@ -99,10 +99,9 @@ Plan plan_product(const Cpu *cpu, const Problem *problem) {
     size_t band_bytes = size_max(MIN_BAND_BYTES, cpu->threads * BAND_BYTES_PER_THREAD);
     size_t band_rows = band_bytes / ROW_STRIDE / size_max(blocks, 1);
     // A band is whole groups, or a part of one.
-    plan.band_rows =
-        band_rows < problem->group_rows
-            ? even_part(problem->group_rows, band_rows, 1)
-            : size_min(band_rows / problem->group_rows * problem->group_rows, problem->rows);
+    plan.band_rows = band_rows < problem->group_rows
+                         ? even_part(problem->group_rows, band_rows, 1)
+                         : size_min(round_down(band_rows, problem->group_rows), problem->rows);
     choose_blocks(&plan, cpu, problem);
 
     double us = block_us(&plan, problem, plan.block_rows, plan.block_columns);

@@ -5,7 +5,13 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+
+// Unrolled and then instrumented, the microkernels would take many minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 enum { LANES = VECTOR_BYTES / 4 };
 

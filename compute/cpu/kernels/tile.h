@@ -68,7 +68,7 @@ INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t c
         multiply_line(sums, at, strip, format, rows, width);
 }
 
-#define EACH_SUM(statement)                                                                        \
+#define EACH_SUM(...)                                                                              \
     UNROLLED                                                                                       \
     for (size_t row = 0; row < rows; row++) {                                                      \
         UNROLLED                                                                                   \
@@ -116,7 +116,7 @@ INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_
         at.zeros += weights->zero_step;
         left -= count;
         segment++;
-    } while (USES_SEGMENTS(format) && left > 0);
+    } while (left > 0 && USES_SEGMENTS(format));
 #ifndef FOLDS_SEGMENTS
     EACH_SUM(*sums_at(strip->sums, strip->sums_stride, row, first + v) = sums[row][v])
 #endif
