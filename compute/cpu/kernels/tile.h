@@ -73,7 +73,7 @@ INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t c
     for (size_t row = 0; row < rows; row++) {                                                      \
         UNROLLED                                                                                   \
         for (size_t v = 0; v < width; v++)                                                         \
-            statement;                                                                             \
+            __VA_ARGS__;                                                                           \
     }
 
 INLINE Sums *sums_at(const void *sums, size_t stride, size_t row, size_t vector) {
