@@ -147,6 +147,8 @@ static const Setting SETTINGS[] = {
     {"--log-format", "text|json", parse_log_format, AT(log_format), "text",
      .help = "form of the log on standard error"},
     {"--access-log", NULL, parse_switch, AT(access_log), .help = "log every request"},
+    {"--health-check", NULL, parse_switch, AT(health_check), .flag_only = true,
+     .help = "ask the gemmd at --listen if it is ready, and exit with 0 or 1"},
     {"--help", NULL, parse_switch, AT(help), .help = "print this text", .flag_only = true},
     {"--version", NULL, parse_switch, AT(version), .help = "print the version", .flag_only = true},
 };

@@ -21,7 +21,7 @@ typedef struct {
     size_t upload_timeout_ms, idle_timeout_s;
     LogFormat log_format;
     bool access_log;
-    bool help, version;
+    bool health_check, help, version;
 } Config;
 
 // Both lists end with NULL and must outlive the config. `arguments` omits the program's name.

@@ -2,9 +2,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "server/health.h"
 #include "server/service.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, HEALTH_TIMEOUT_MS = 3000 };
 
 int main(int count, char **arguments) {
     Config config;
@@ -20,6 +21,11 @@ int main(int count, char **arguments) {
     if (config.version) {
         puts("gemmd " GEMMD_VERSION);
         return EXIT_SUCCESS;
+    }
+    if (config.health_check) {
+        bool ready = health_check(&config.listen, HEALTH_TIMEOUT_MS, &error);
+        puts(ready ? "ready" : error.message);
+        return ready ? EXIT_SUCCESS : EXIT_FAILURE;
     }
     Log log = {stderr, config.log_format};
     if (service_run(&config, &log, &error))
