@@ -1,0 +1,27 @@
+# gemmd and the libraries it loads, on an empty file system. Build from the repository's root.
+ARG BASE=debian:bookworm-slim
+
+FROM $BASE AS build
+WORKDIR /src
+COPY deploy/install-packages.sh deploy/setup.mk deploy/
+RUN deploy/install-packages.sh make && make -f deploy/setup.mk --eval FORCE: packages-build
+COPY . .
+RUN make && deploy/image/collect.sh build/gemmd /image
+
+FROM scratch
+COPY --from=build /image/ /
+ARG VERSION=
+ARG REVISION=
+LABEL org.opencontainers.image.title=gemmd \
+      org.opencontainers.image.description="Matrix products over HTTP" \
+      org.opencontainers.image.licenses=MIT \
+      org.opencontainers.image.version=$VERSION \
+      org.opencontainers.image.revision=$REVISION
+# A number, so that Kubernetes can tell that it is not root.
+USER 65532:65532
+# A variable and not a flag, so that the health check reads it too.
+ENV GEMMD_LISTEN=0.0.0.0:8000
+EXPOSE 8000
+VOLUME /data
+HEALTHCHECK --interval=10s --timeout=5s --start-period=5s CMD ["/usr/bin/gemmd", "--health-check"]
+ENTRYPOINT ["/usr/bin/gemmd"]

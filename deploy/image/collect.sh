@@ -1,0 +1,26 @@
+#!/bin/sh
+# Usage: collect.sh PROGRAM ROOT
+# Lays out the image's files under ROOT. The libraries are those that the loader names, so nothing
+# here depends on the architecture or on what gemmd links.
+set -eu
+program=$1 root=$2
+user=65532
+
+install -D --strip "$program" "$root/usr/bin/gemmd"
+install -D -m 644 LICENSE "$root/usr/share/doc/gemmd/copyright"
+install -d -o $user -g $user "$root/data"
+install -d "$root/etc" "$root/var/lib/dpkg/status.d"
+echo "gemmd:x:$user:$user::/data:/nonexistent" >"$root/etc/passwd"
+echo "gemmd:x:$user:" >"$root/etc/group"
+
+libraries=$(ldd "$program" | grep -o '/[^ ]*')
+for library in $libraries; do
+    install -D "$library" "$root$library"
+    # Each library brings its licence, and the package record that vulnerability scanners read.
+    # dpkg may know the file with or without /usr.
+    file=$(realpath "$library")
+    package=$(dpkg-query --search "*${file#/usr}" | sed -n '1s/:.*//p')
+    install -D -m 644 "/usr/share/doc/$package/copyright" "$root/usr/share/doc/$package/copyright"
+    dpkg-query --status "$package" >"$root/var/lib/dpkg/status.d/$package"
+done
+cp --parents --dereference --recursive /etc/os-release /usr/share/common-licenses "$root"

@@ -1,0 +1,81 @@
+#!/bin/sh
+# Usage: image.sh IMAGE VERSION
+# What the image holds, and how gemmd behaves in a locked-down container.
+# shellcheck disable=SC2086 # $engine is a command with its options
+set -eu
+. tests/deploy/support.sh
+image=$1 version=$2
+engine=$(deploy/image/engine.sh)
+name=gemmd-test-$$
+
+clean_up() {
+    $engine rm --force --volumes "$name" >/dev/null 2>&1
+}
+
+# The engines' default ulimits are more than a nested container may grant.
+start() {
+    $engine run --detach --name "$name" --read-only --cap-drop all --no-healthcheck \
+        --security-opt no-new-privileges --ulimit nofile=4096:4096 --ulimit nproc=4096:4096 \
+        --cpus 1 --memory 256m "$@" "$image" >/dev/null
+}
+
+describe() {
+    $engine image inspect --format "$1" "$image"
+}
+
+check_contents() {
+    $engine export "$name" | tar --list --verbose --numeric-owner >"$scratch/files"
+    size=$(describe '{{.Size}}')
+    unpacked=$(awk '{ sum += $3 } END { print sum }' "$scratch/files")
+    [ "$unpacked" -lt 20000000 ] || fail "the image unpacks to $unpacked bytes"
+    echo "ok: it unpacks to $unpacked bytes (the engine reports $size)"
+    expect_equal "gemmd is the only program" \
+        "$(awk '/^[-l].*bin\// { print $6 }' "$scratch/files")" usr/bin/gemmd
+    expect "/data is the user's" "$(grep ' data/$' "$scratch/files")" "drwxr-xr-x 65532/65532"
+    expect "/data is a volume" "$(describe '{{json .Config.Volumes}}')" '"/data"'
+    expect "it has OCI labels" "$(describe '{{json .Config.Labels}}')" "image.version\":\"$version\""
+    expect "it declares its health check" "$($engine image inspect "$image" | tr -d ' \n')" \
+        '["CMD","/usr/bin/gemmd","--health-check"]'
+}
+
+# With no network, port 8000 is the container's own.
+check_defaults() {
+    start --network none
+    await listening $engine logs "$name"
+    expect "it listens on all addresses" "$($engine logs "$name" 2>&1)" 0.0.0.0:8000
+    expect_equal "the health check passes" "$($engine exec "$name" gemmd --health-check)" ready
+    expect "the health check follows GEMMD_LISTEN" \
+        "$($engine exec --env GEMMD_LISTEN=0.0.0.0:8001 "$name" gemmd --health-check ||
+            echo "status $?")" "status 1"
+    pid=$($engine inspect --format '{{.State.Pid}}' "$name")
+    expect_equal "it is PID 1" "$(awk '/^NSpid/ { print $NF }' "/proc/$pid/status")" 1
+    expect_equal "it is not root" "$(describe '{{.Config.User}}')" 65532:65532
+    check_contents
+    clean_up
+}
+
+# A request is held half sent across the signal, and must still be answered.
+check_drain() {
+    mkfifo "$scratch/body"
+    ask /v1/matmul --verbose --request POST --upload-file - --header 'Expect: 100-continue' \
+        <"$scratch/body" >"$scratch/answer" 2>"$scratch/trace" &
+    client=$!
+    exec 3>"$scratch/body"
+    await 'HTTP/1.1 100' cat "$scratch/trace"
+    $engine kill --signal TERM "$name" >/dev/null
+    await stopping $engine logs "$name"
+    echo "$PRODUCT" >&3
+    exec 3>&-
+    wait $client
+    expect_product "a drain answers what had begun" "$(cat "$scratch/answer")"
+    await stopped $engine logs "$name"
+    expect_equal "a drain ends with 0" "$($engine wait "$name")" 0
+}
+
+check_defaults
+start --network host --env GEMMD_LISTEN=127.0.0.1:0
+find_address $engine logs "$name"
+expect_product "it multiplies" "$(ask /v1/matmul --data "$PRODUCT")"
+expect "/metrics counts that" "$(ask /metrics)" 'route="/v1/matmul",status="200"} 1'
+expect "--cpus 1 gives one compute thread" "$(ask /v1/info)" '"threads":1,'
+check_drain
