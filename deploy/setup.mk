@@ -14,6 +14,7 @@ PACKAGES_test-install := curl git lintian systemd
 PACKAGES_lint := clang-format-14 clang-tidy-14 libomp-14-dev shellcheck
 
 REQUIREMENTS_lint := tests/lint-requirements.txt
+REQUIREMENTS_interop := tests/interop/requirements.txt
 REQUIREMENTS_bench := loadtest/requirements.txt
 
 # AUTO_INSTALL=0 only names the missing packages.

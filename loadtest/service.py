@@ -1,4 +1,4 @@
-"""A gemmd of the benchmark's own on loopback, and a client for it."""
+"""A gemmd on loopback and a client for it, for the benchmarks and the interop tests."""
 
 import base64
 import http.client
@@ -6,8 +6,8 @@ import json
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,26 +21,41 @@ PATIENCE_SECONDS = 120
 @dataclass(frozen=True)
 class Answer:
     body: bytes
+    headers: http.client.HTTPMessage
     seconds: float  # from the request's first byte to the answer's last
     seconds_after_upload: float  # from the request's last byte, as deadlines count
+
+    def json(self) -> Any:
+        return json.loads(self.body)
 
 
 class Client:
     """One keep-alive connection."""
 
     def __init__(self, port: int) -> None:
+        self.port = port
         self._connection = http.client.HTTPConnection(HOST, port, timeout=PATIENCE_SECONDS)
 
-    def send(self, method: str, path: str, body: bytes | None = None, expect: int = 200) -> Answer:
+    def close(self) -> None:
+        self._connection.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        expect: int = 200,
+        headers: Mapping[str, str] | None = None,
+    ) -> Answer:
         start = time.perf_counter()
-        self._connection.request(method, path, body)
+        self._connection.request(method, path, body, headers or {})
         uploaded = time.perf_counter()
         response = self._connection.getresponse()
         content = response.read()
         end = time.perf_counter()
         if response.status != expect:
             raise RuntimeError(f"{path} gave {response.status}, not {expect}: {content[:300]!r}")
-        return Answer(content, end - start, end - uploaded)
+        return Answer(content, response.headers, end - start, end - uploaded)
 
 
 def json_body(document: Mapping[str, Any]) -> bytes:
@@ -52,29 +67,44 @@ def json_tensor(array: NDArray[Any]) -> dict[str, Any]:
     return {"dtype": array.dtype.name, "shape": array.shape, "data": data}
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         return int(listener.getsockname()[1])
 
 
-def _wait_until_ready(process: subprocess.Popen[bytes], port: int) -> None:
+def _is_ready(port: int, probe: str) -> bool:
+    try:
+        with closing(Client(port)) as client:
+            client.send("GET", probe)
+    except (ConnectionError, RuntimeError):
+        return False
+    return True
+
+
+@contextmanager
+def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[None]:
+    """Runs a server for the length of the block, which starts once GET `probe` gives 200."""
     give_up = time.monotonic() + PATIENCE_SECONDS
-    while process.poll() is None and time.monotonic() < give_up:
+    with subprocess.Popen(command) as process:
         try:
-            Client(port).send("GET", "/readyz")
-            return
-        except ConnectionRefusedError:
-            time.sleep(0.01)
-    raise RuntimeError("gemmd did not start")
+            while not _is_ready(port, probe):
+                if process.poll() is not None or time.monotonic() > give_up:
+                    raise RuntimeError(f"{command[0]} did not start")
+                time.sleep(0.01)
+            yield
+        finally:
+            process.terminate()
+            try:
+                process.wait(PATIENCE_SECONDS)
+            finally:
+                process.kill()
+    if process.returncode != 0:
+        raise RuntimeError(f"{command[0]} ended with status {process.returncode}")
 
 
 @contextmanager
 def serving(binary: Path, *flags: str) -> Iterator[int]:
     """Runs gemmd for the length of the block, and yields its port."""
-    port = _free_port()
-    with subprocess.Popen([binary, "--listen", f"{HOST}:{port}", *flags]) as process:
-        try:
-            _wait_until_ready(process, port)
-            yield port
-        finally:
-            process.terminate()
+    port = free_port()
+    with running([binary, "--listen", f"{HOST}:{port}", *flags], port, "/readyz"):
+        yield port

@@ -1,0 +1,39 @@
+"""Fixtures that run the real binary on a free loopback port. It must exit with 0 when stopped."""
+
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from loadtest.service import serving
+from tests.interop.client import Gemmd
+
+
+def pytest_addoption(parser):
+    parser.addoption("--binary", type=Path, default="build/gemmd", help="the gemmd to test")
+
+
+@pytest.fixture(scope="session")
+def serve(pytestconfig):
+    """`with serve("--threads", "1") as gemmd:` runs a server for the block."""
+
+    @contextmanager
+    def serve(*flags):
+        binary = pytestconfig.getoption("binary").resolve()
+        with serving(binary, *flags) as port, closing(Gemmd(port)) as client:
+            yield client
+
+    return serve
+
+
+@pytest.fixture
+def start(serve):
+    """`start("--threads", "1")` runs a server until the test ends."""
+    with ExitStack() as servers:
+        yield lambda *flags: servers.enter_context(serve(*flags))
+
+
+@pytest.fixture
+def gemmd(start):
+    """A new server with the default settings."""
+    return start()
