@@ -4,6 +4,8 @@
 # been there when this run read the Makefile.
 PACKAGES_build := gcc libc6-dev libjansson-dev libmicrohttpd-dev libuv1-dev
 PACKAGES_test := check pkg-config
+# docker-compose imports distutils, which setuptools supplies from Python 3.12 on.
+PACKAGES_interop := docker-compose python3-setuptools
 PACKAGES_python := python3 python3-venv ca-certificates
 PACKAGES_install := help2man
 PACKAGES_deb := dpkg-dev debhelper

@@ -7,11 +7,14 @@
 
 #include "server/process.h"
 
+enum { STATUS_OK = 200 };
+
 // Upper bounds of buckets; the list ends at a 0.
 static const double SECONDS[MAX_BUCKETS + 1] = {25e-6, 50e-6, 100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3,
                                                 5e-3,  0.01,  0.025,  0.05,   0.1,    0.25, 0.5,
                                                 1,     2.5,   5,      10,     30,     60};
-static const double ROWS[MAX_BUCKETS + 1] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096};
+static const double ROWS[MAX_BUCKETS + 1] = {1,   2,   4,   8,    16,   32,  64,
+                                             128, 256, 512, 1024, 2048, 4096};
 
 static void observe(Histogram *histogram, const double *bounds, double value) {
     size_t bucket = 0;
@@ -21,20 +24,33 @@ static void observe(Histogram *histogram, const double *bounds, double value) {
     histogram->sum += value;
 }
 
-void metrics_count_request(Metrics *metrics, const char *route, unsigned status, ErrorCode refusal,
-                           double seconds) {
-    // Slots are claimed on first use. There are more of them than routes and statuses.
+// Slots are claimed on first use. There are more of them than routes and statuses.
+static RouteMetrics *find_route(Metrics *metrics, const char *route) {
     RouteMetrics *entry = metrics->routes;
     while (entry < &metrics->routes[MAX_ROUTE_LABELS - 1] && entry->label &&
            strcmp(entry->label, route) != 0)
         entry++;
     entry->label = route;
+    return entry;
+}
+
+static uint64_t *find_count(RouteMetrics *entry, unsigned status) {
     size_t slot = 0;
-    while (slot < MAX_STATUSES - 1 && entry->answers[slot].count &&
+    while (slot < MAX_STATUSES - 1 && entry->answers[slot].status &&
            entry->answers[slot].status != status)
         slot++;
     entry->answers[slot].status = status;
-    entry->answers[slot].count++;
+    return &entry->answers[slot].count;
+}
+
+void metrics_declare_route(Metrics *metrics, const char *route) {
+    find_count(find_route(metrics, route), STATUS_OK);
+}
+
+void metrics_count_request(Metrics *metrics, const char *route, unsigned status, ErrorCode refusal,
+                           double seconds) {
+    RouteMetrics *entry = find_route(metrics, route);
+    (*find_count(entry, status))++;
     observe(&entry->duration, SECONDS, seconds);
     metrics->refusals[refusal]++;
 }
@@ -95,7 +111,7 @@ static void write_requests(Buffer *out, const Metrics *metrics) {
     const char *name = "gemmd_requests_total";
     write_family(out, name, "counter", "Requests answered. Status 499: the client left first.");
     for (const RouteMetrics *route = metrics->routes; route < end; route++)
-        for (size_t i = 0; i < MAX_STATUSES && route->answers[i].count; i++)
+        for (size_t i = 0; i < MAX_STATUSES && route->answers[i].status; i++)
             buffer_printf(out, "%s{route=\"%s\",status=\"%u\"} %" PRIu64 "\n", name, route->label,
                           route->answers[i].status, route->answers[i].count);
 
@@ -131,6 +147,8 @@ static void write_jobs(Buffer *out, const Metrics *metrics) {
 static void write_readings(Buffer *out, const Readings *readings) {
     write_single(out, "gemmd_queue_depth", "gauge", "Jobs accepted and not yet answered.",
                  (double)readings->queue_depth);
+    write_single(out, "gemmd_queue_limit", "gauge", "The depth at which jobs are refused.",
+                 (double)readings->queue_limit);
     write_single(out, "gemmd_compute_busy_seconds_total", "counter",
                  "Time that the compute thread worked. A rate of 1 is saturation.",
                  readings->busy_seconds);

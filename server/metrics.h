@@ -31,12 +31,16 @@ typedef struct {
 // What others keep count of, read at the time of a scrape.
 typedef struct {
     const EngineInfo *engine;
-    size_t queue_depth, connections, memory_bytes;
+    size_t queue_depth, queue_limit, connections, memory_bytes;
     StoreUsage stored;
     double busy_seconds;
 } Readings;
 
-// `route` is a string constant, never a client's text. `refusal` is ERROR_NONE for a success.
+// Starts a route's series at 0: a rate cannot see the step with which a series first appears.
+// Here and below, `route` is a string constant, never a client's text.
+void metrics_declare_route(Metrics *metrics, const char *route);
+
+// `refusal` is ERROR_NONE for a success.
 void metrics_count_request(Metrics *metrics, const char *route, unsigned status, ErrorCode refusal,
                            double seconds);
 

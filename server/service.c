@@ -60,6 +60,8 @@ static bool start(Service *service, Error *error) {
     service->store = store_create(error);
     if (!service->store || !start_computing(service, error))
         return false;
+    for (const Route *route = ROUTES; route->method; route++)
+        metrics_declare_route(&service->metrics, route->pattern);
     HttpOptions options = {.config = service->config,
                            .log = service->log,
                            .metrics = &service->metrics,

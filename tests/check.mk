@@ -6,7 +6,7 @@ SANITIZE := -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-saniti
 
 .PHONY: test test-sanitize check
 
-test: packages-build packages-test ## Install what is missing, build and run the tests
+test: packages-build packages-test packages-interop ## Install what is missing, build and run the tests
 	@$(MAKE) check check-interop
 
 test-sanitize: packages-build packages-test ## Run the Check tests under ASan and UBSan

@@ -40,6 +40,7 @@ void get_metrics(Exchange *exchange) {
     Readings readings = {
         .engine = engine_info(service->engine),
         .queue_depth = service->open_jobs,
+        .queue_limit = service->config->max_queue,
         .connections = http_connection_count(service->http),
         .memory_bytes = memory_used(),
         .stored = store_usage(service->store),

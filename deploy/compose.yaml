@@ -1,0 +1,48 @@
+# gemmd, Prometheus and Grafana, for this machine alone: docker compose -f deploy/compose.yaml up
+x-confined: &confined
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  gemmd:
+    <<: *confined
+    image: gemmd
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    read_only: true
+    # A drain finishes the open jobs, whose default timeout is a minute.
+    stop_grace_period: 70s
+    ports: ["127.0.0.1:8000:8000"]
+    volumes:
+      - gemmd-data:/data
+
+  prometheus:
+    <<: *confined
+    image: docker.io/prom/prometheus:v3.5.0
+    command:
+      - --config.file=/etc/prometheus/prometheus.yaml
+      - --storage.tsdb.path=/prometheus
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./monitoring/prometheus:/etc/prometheus:ro
+      - prometheus-data:/prometheus
+
+  grafana:
+    <<: *confined
+    image: docker.io/grafana/grafana:12.1.1
+    environment:
+      # Anyone who reaches the port may look, and there is no account with a default password.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/gemmd.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./monitoring/grafana:/etc/grafana/provisioning:ro
+
+volumes:
+  gemmd-data:
+  prometheus-data:
