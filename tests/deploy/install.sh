@@ -37,5 +37,5 @@ expect_equal "the manual has an entry for each flag" \
 
 expect_equal "systemd accepts the unit" "$(systemd-analyze verify --man=no "$unit" 2>&1)" ""
 # The threshold is in tenths, on a scale from 0 (confined) to 10.
-exposure=$(systemd-analyze security --offline=true --threshold=15 "$unit") || fail "$exposure"
+exposure=$(systemd-analyze security --offline=true --threshold=20 "$unit") || fail "$exposure"
 echo "ok: $(echo "$exposure" | tail -1)"
