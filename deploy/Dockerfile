@@ -10,13 +10,10 @@ RUN make && deploy/image/collect.sh build/gemmd /image
 
 FROM scratch
 COPY --from=build /image/ /
-ARG VERSION=
-ARG REVISION=
+# make image adds the version and the revision.
 LABEL org.opencontainers.image.title=gemmd \
       org.opencontainers.image.description="Matrix products over HTTP" \
-      org.opencontainers.image.licenses=MIT \
-      org.opencontainers.image.version=$VERSION \
-      org.opencontainers.image.revision=$REVISION
+      org.opencontainers.image.licenses=MIT
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 # A variable and not a flag, so that the health check reads it too.

@@ -6,7 +6,7 @@ test-image: container-engine packages-test-image ## Build the image and test it 
 	tests/deploy/engine.sh
 	base=$$(deploy/image/base.sh $(BASE)) && \
 		$(MAKE) image BASE=$$base IMAGE=$(IMAGE)-test IMAGE_FLAGS='--network host $(IMAGE_FLAGS)'
-	tests/deploy/image.sh $(IMAGE)-test $(VERSION)
+	tests/deploy/image.sh $(IMAGE)-test $(VERSION) '$(REVISION)'
 
 test-install: deb packages-test-install ## Test the .deb, and make install in a clone of HEAD
 	tests/deploy/deb.sh $(BUILD)/deb/gemmd_*.deb

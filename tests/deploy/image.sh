@@ -1,10 +1,10 @@
 #!/bin/sh
-# Usage: image.sh IMAGE VERSION
+# Usage: image.sh IMAGE VERSION REVISION
 # What the image holds, and how gemmd behaves in a locked-down container.
 # shellcheck disable=SC2086 # $engine is a command with its options
 set -eu
 . tests/deploy/support.sh
-image=$1 version=$2
+image=$1 version=$2 revision=$3
 engine=$(deploy/image/engine.sh)
 name=gemmd-test-$$
 
@@ -25,15 +25,16 @@ describe() {
 
 check_contents() {
     $engine export "$name" | tar --list --verbose --numeric-owner >"$scratch/files"
-    size=$(describe '{{.Size}}')
     unpacked=$(awk '{ sum += $3 } END { print sum }' "$scratch/files")
     [ "$unpacked" -lt 20000000 ] || fail "the image unpacks to $unpacked bytes"
-    echo "ok: it unpacks to $unpacked bytes (the engine reports $size)"
+    echo "ok: it unpacks to $unpacked bytes"
     expect_equal "gemmd is the only program" \
         "$(awk '/^[-l].*bin\// { print $6 }' "$scratch/files")" usr/bin/gemmd
     expect "/data is the user's" "$(grep ' data/$' "$scratch/files")" "drwxr-xr-x 65532/65532"
     expect "/data is a volume" "$(describe '{{json .Config.Volumes}}')" '"/data"'
-    expect "it has OCI labels" "$(describe '{{json .Config.Labels}}')" "image.version\":\"$version\""
+    labels=$(describe '{{json .Config.Labels}}')
+    expect "a label gives the version" "$labels" "image.version\":\"$version\""
+    expect "a label gives the revision" "$labels" "image.revision\":\"$revision\""
     expect "it declares its health check" "$($engine image inspect "$image" | tr -d ' \n')" \
         '["CMD","/usr/bin/gemmd","--health-check"]'
 }
