@@ -26,8 +26,8 @@ PROTO_LIBS := -ljansson $(COMPUTE_LIBS)
 SERVER_LIBS := -lmicrohttpd -luv $(PROTO_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
-KERNELS := $(notdir $(wildcard compute/cpu/kernels/*.c))
-KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(KERNELS:%.c=$(BUILD)/obj/$(isa)/%.o))
+isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))
+KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(call isa_objects,$(isa)))
 COMPUTE := $(call objects,compute/*.c compute/cpu/*.c compute/cpu/gemm/*.c) $(KERNEL_OBJECTS)
 PROTO := $(call objects,proto/*.c proto/*/*.c) $(COMPUTE)
 SERVER := $(filter-out %/main.o,$(call objects,server/*.c server/*/*.c)) $(PROTO)
@@ -53,7 +53,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	$(COMPILE) -c $< -o $@
 
 define kernel_rule
-$(BUILD)/obj/$1/%.o: compute/cpu/kernels/%.c $(BUILD)/flags
+$(BUILD)/obj/$1/%.o: %.c $(BUILD)/flags
 	@mkdir -p $$(@D)
 	$$(COMPILE) $$(call isa_flags,$1) -c $$< -o $$@
 endef

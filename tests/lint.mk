@@ -5,7 +5,7 @@ RUFF := $(VENV)/lint/bin/ruff
 
 sources = $(sort $(shell find .ci compute proto server deploy tests loadtest docs -name '$1' 2>/dev/null))
 C_FILES = $(call sources,*.[ch])
-PORTABLE_FILES := $(filter-out compute/cpu/kernels/%,$(call sources,*.c))
+PORTABLE_FILES := $(filter-out compute/cpu/kernels/% compute/cpu/extensions/%,$(call sources,*.c))
 
 .PHONY: format lint lint-format lint-tidy lint-python lint-shell
 
@@ -29,7 +29,7 @@ lint-python: $(VENV)/lint/ready
 	$(VENV)/lint/bin/mypy $(filter-out tests/%,$(call sources,*.py))
 
 # A stamp depends on the file's object, so it is redone when a header or a flag changes.
-lint-tidy: $(PORTABLE_FILES:%.c=$(BUILD)/obj/%.tidy) $(KERNEL_OBJECTS:.o=.tidy)
+lint-tidy: $(PORTABLE_FILES:%.c=$(BUILD)/obj/%.tidy) $(KERNEL_OBJECTS:.o=.tidy) | $(KERNEL_OBJECTS)
 
 # $(call tidy,SOURCE,FLAGS). Even a clean run counts the warnings in system headers aloud.
 tidy = @$(CLANG_TIDY) --quiet $1 -- $(PROJECT_FLAGS) $2 > $@ 2>&1 || { cat $@; false; }
@@ -37,5 +37,8 @@ tidy = @$(CLANG_TIDY) --quiet $1 -- $(PROJECT_FLAGS) $2 > $@ 2>&1 || { cat $@; f
 $(PORTABLE_FILES:%.c=$(BUILD)/obj/%.tidy): %.tidy: %.o .clang-tidy
 	$(call tidy,$(@:$(BUILD)/obj/%.tidy=%.c))
 
-$(KERNEL_OBJECTS:.o=.tidy): %.tidy: %.o .clang-tidy
-	$(call tidy,compute/cpu/kernels/$(*F).c,$(call isa_flags,$(notdir $(@D))))
+define kernel_tidy_rule
+$(BUILD)/obj/$1/%.tidy: $(BUILD)/obj/$1/%.o .clang-tidy
+	$$(call tidy,$$*.c,$$(call isa_flags,$1))
+endef
+$(foreach isa,$(ISAS),$(eval $(call kernel_tidy_rule,$(isa))))

@@ -19,7 +19,7 @@ static void unpack(const Kernels *kernels, uint8_t *out, DType from, const uint8
     size_t head = size_min(count, -first % per_byte), bytes = (count - head) / per_byte;
     size_t done = head + bytes * per_byte;
     convert_singly(whole_byte_dtype(from), out, from, data, first, head);
-    kernels->convert->unpack(from, out + head, data + (first + head) / per_byte, bytes);
+    kernels->convert.unpack(from, out + head, data + (first + head) / per_byte, bytes);
     convert_singly(whole_byte_dtype(from), out + done, from, data, first + done, count - done);
 }
 
@@ -28,7 +28,7 @@ static void pack(const Kernels *kernels, DType to, void *out, uint8_t *values, s
                  bool clamps) {
     size_t bytes = dtype_bytes(to, count);
     memset(values + count, 0, bytes * 8 / dtype_bits(to) - count);
-    kernels->convert->pack(to, out, values, bytes, clamps);
+    kernels->convert.pack(to, out, values, bytes, clamps);
 }
 
 static DType hub_between(DType to, DType from) {
@@ -53,7 +53,7 @@ static void convert_by_hub(const Kernels *kernels, DType to, void *out, DType fr
         return;
     }
     if (from == DTYPE_FP64 && hub == DTYPE_FP32)
-        kernels->convert->fp64_to_odd_fp32(between.bytes, element_at(data, from, first), count);
+        kernels->convert.fp64_to_odd_fp32(between.bytes, element_at(data, from, first), count);
     else
         convert(kernels, hub, between.bytes, from, data, first, count);
     if (dtype_bits(to) < 8)
@@ -64,7 +64,7 @@ static void convert_by_hub(const Kernels *kernels, DType to, void *out, DType fr
 
 void convert(const Kernels *kernels, DType to, void *out, DType from, const void *data,
              size_t first, size_t count) {
-    Converter direct = kernels->convert->direct[to][from];
+    Converter direct = kernels->convert.direct[to][from];
     if (direct) {
         direct(out, element_at(data, from, first), count);
     } else if (to == from && dtype_bits(to) >= 8 && to != DTYPE_BOOL) {

@@ -84,7 +84,7 @@ static const void *read_other(const Flow *flow, const Link *link) {
     }
     uint64_t factor = code_from_double(link->lane, link->factor);
     void *factors = other ? spare_buffer(flow) : buffer;
-    flow->kernels->convert->repeat(factors, &factor, dtype_bits(link->lane) / 8, 1, flow->count);
+    flow->kernels->convert.repeat(factors, &factor, dtype_bits(link->lane) / 8, 1, flow->count);
     if (other)
         flow->kernels->lanes[link->lane]->binary(OP_MUL, buffer, other, factors, flow->count);
     return buffer;

@@ -1,13 +1,18 @@
-# The instruction sets for which compute/cpu/kernels/ is compiled, and the flags of each.
-# Only those files get these flags, so that the binary starts on any CPU of its architecture.
+# The instruction sets that are built, best last, with the sources and the flags of each.
+# Only those sources get these flags, so that the binary starts on any CPU of its architecture.
 ISAS := scalar
 ifneq ($(filter x86_64-%,$(MACHINE)),)
-ISAS += avx2 avx512
+ISAS += avx2 avx2_ne avx512
 endif
 
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
+ISA_FLAGS_avx2_ne := $(ISA_FLAGS_avx2)
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni \
 	-mprefer-vector-width=512
+
+# An ISA that extends another builds only what it replaces. The others build all of kernels/.
+ISA_SOURCES_avx2_ne := compute/cpu/extensions/ne_convert.c
+isa_sources = $(or $(ISA_SOURCES_$1),$(wildcard compute/cpu/kernels/*.c))
 
 # Tracking variables through the unrolled kernels would double their time to compile.
 KERNEL_FLAGS := -O3 -g1 -fno-math-errno -fno-trapping-math

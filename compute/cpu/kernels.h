@@ -143,8 +143,8 @@ typedef struct {
     const Microkernel *gemm[FAMILY_COUNT]; // each indexed by Format
     // Widens panels to FORMAT_FP32, to the values that the fp32 family would use.
     void (*expand)(Format format, uint8_t *out, size_t stride, const Panels *panels);
-    const PackKernels *pack;
-    const ConvertKernels *convert;
+    PackKernels pack;
+    ConvertKernels convert;
     const LaneKernels *lanes[DTYPE_COUNT]; // fp32, fp64, int64 and uint64
     // The index of the first value that is not below `bar`, or `count`.
     size_t (*find_not_below)(const float *values, size_t count, float sign, float bar);

@@ -105,7 +105,7 @@ static void copy_blocks(const View *view, const ViewLine *line, size_t count, DT
     }
     RunBuffer entries;
     copy_entries(view, line, 1 + whole + (tail > 0), dtype, entries.bytes);
-    const ConvertKernels *kernels = view->kernels->convert;
+    const ConvertKernels *kernels = &view->kernels->convert;
     kernels->repeat(out, entries.bytes, size, 1, head);
     if (head < count) {
         kernels->repeat(out + head * size, entries.bytes + size, size, whole, line->block);

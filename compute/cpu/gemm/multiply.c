@@ -145,7 +145,7 @@ static void correct_zero_points(const Task *task, size_t row, Strip *strip) {
     for (size_t i = 0; i < strip->row_count; i++) {
         RowCorrection correction = task->gemm->corrections[row + i];
         int32_t *sums = (int32_t *)((uint8_t *)strip->sums + i * task->sums_stride);
-        task->gemm->kernels->pack->correct(
+        task->gemm->kernels->pack.correct(
             sums, strip->start ? sums : NULL, strip->weights.count * PANEL, correction.zero,
             task->scratch->column_sums, correction.term, task->scratch->column_zeros);
     }

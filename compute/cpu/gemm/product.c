@@ -120,7 +120,7 @@ static float find_row_scale(const Product *product, size_t row, Scratch *scratch
 
 static void read_bytes(const Product *product, size_t row, size_t position, size_t count,
                        int8_t *out, Scratch *scratch) {
-    const PackKernels *kernels = product->epilogue->kernels->pack;
+    const PackKernels *kernels = &product->epilogue->kernels->pack;
     const View *data = &product->a.data;
     if (product->row_scales)
         kernels->quantise(
@@ -143,7 +143,7 @@ static int32_t packed_zero(const Product *product, size_t row) {
 
 static RowCorrection pack_bytes(const Product *product, const RowPacking *packing,
                                 Scratch *scratch) {
-    const PackKernels *kernels = product->epilogue->kernels->pack;
+    const PackKernels *kernels = &product->epilogue->kernels->pack;
     const WeightsSpec *weights = &product->recipe.weights;
     if (product->row_scales && packing->k == 0)
         ((float *)product->row_scales->data)[packing->row] =

@@ -134,7 +134,7 @@ static const void *read_row(const Packing *packing, size_t k, void *buffer) {
 // For a b whose rows run along N.
 static void pack_rows(const Packing *packing) {
     const Panels *panels = packing->panels;
-    const PackKernels *kernels = packing->kernels->pack;
+    const PackKernels *kernels = &packing->kernels->pack;
     Format format = packing->format;
     size_t line_depth = FORMATS[format].line_depth, piece = line_bytes(format) / line_depth;
     uint8_t *staging = packing->scratch->staging[0], *line = (uint8_t *)panels->lines;
@@ -162,8 +162,8 @@ static void stage_codes(const Packing *packing, size_t position, size_t depth, u
                 position, depth);
         codes = run;
     }
-    packing->kernels->pack->flip(run, codes, dtype_bytes(tensor->dtype, depth),
-                                 flip_pattern(packing));
+    packing->kernels->pack.flip(run, codes, dtype_bytes(tensor->dtype, depth),
+                                flip_pattern(packing));
     if (depth * bits % 8)
         run[depth * bits / 8] &= (1U << depth * bits % 8) - 1;
 }
@@ -189,13 +189,13 @@ static void stage_columns(const Packing *packing, size_t panel, size_t k, size_t
 static void transpose_staged(const Packing *packing, uint8_t *out, size_t lines) {
     uint8_t *staged = packing->scratch->staging[0], *turned = packing->scratch->staging[1];
     if (packing->format == FORMAT_FP16) {
-        packing->kernels->pack->transpose(turned, staged, ROW_STRIDE, 2 * lines);
+        packing->kernels->pack.transpose(turned, staged, ROW_STRIDE, 2 * lines);
         convert(packing->kernels, DTYPE_FP16, out, DTYPE_FP32, turned, 0, 2 * lines * PANEL);
     } else if (FORMATS[packing->format].bits == 64) {
         for (size_t i = 0; i < lines * PANEL; i++)
             memcpy(out + i * 8, staged + i % PANEL * ROW_STRIDE + i / PANEL * 8, 8);
     } else {
-        packing->kernels->pack->transpose(out, staged, ROW_STRIDE, lines);
+        packing->kernels->pack.transpose(out, staged, ROW_STRIDE, lines);
     }
 }
 
@@ -229,8 +229,8 @@ static void pack_parameter(const Packing *packing, const View *view, float offse
         view_copy(view, row * source->spec.columns + block->column, given, DTYPE_FP32, values);
         for (size_t column = offset ? 0 : given; column < padded; column++)
             values[column] = column < given ? values[column] + offset : offset;
-        packing->kernels->pack->scatter((uint8_t *)lines + i * step, packing->panels->stride,
-                                        packing->panels->count, values, CACHE_LINE);
+        packing->kernels->pack.scatter((uint8_t *)lines + i * step, packing->panels->stride,
+                                       packing->panels->count, values, CACHE_LINE);
     }
 }
 
@@ -258,8 +258,8 @@ void weights_sum_columns(const WeightsSource *source, const Panels *panels, uint
         uint8_t *line = sums + panel * panels->stride;
         if (starts)
             memset(line, 0, CACHE_LINE);
-        source->values.data.kernels->pack->add_column_sums(source->spec.format, (int32_t *)line,
-                                                           panels->lines + panel * panels->stride,
-                                                           panels->line_count);
+        source->values.data.kernels->pack.add_column_sums(source->spec.format, (int32_t *)line,
+                                                          panels->lines + panel * panels->stride,
+                                                          panels->line_count);
     }
 }

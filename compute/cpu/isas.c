@@ -1,0 +1,75 @@
+// The table of instruction sets, and how to tell whether the CPU has each.
+#include "compute/cpu/isas.h"
+
+#include <pthread.h>
+
+#include "compute/checked.h"
+#include "compute/engine.h"
+
+typedef void Layer(Kernels *kernels);
+Layer scalar_install, avx2_install, avx2_ne_install, avx512_install;
+
+static bool always(void) {
+    return true;
+}
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+typedef enum { EAX, EBX, ECX, EDX } Register;
+
+static bool cpuid_has(unsigned leaf, unsigned subleaf, Register which, unsigned bit) {
+    unsigned values[4] = {0};
+    return __get_cpuid_count(leaf, subleaf, &values[EAX], &values[EBX], &values[ECX],
+                             &values[EDX]) &&
+           values[which] >> bit & 1;
+}
+
+// The built-in also checks that the operating system saves the wider registers.
+static bool has_avx2(void) {
+    enum { F16C = 29 };
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           cpuid_has(1, 0, ECX, F16C);
+}
+
+static bool has_avx2_ne(void) {
+    enum { AVX_NE_CONVERT = 5 };
+    return has_avx2() && cpuid_has(7, 1, EDX, AVX_NE_CONVERT);
+}
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+}
+#endif
+
+static const Isa ISAS[] = {
+    {"scalar", always, {scalar_install}},
+#ifdef __x86_64__
+    {"avx2", has_avx2, {avx2_install}},
+    {"avx2_ne", has_avx2_ne, {avx2_install, avx2_ne_install}},
+    {"avx512", has_avx512, {avx512_install}},
+#endif
+    {0},
+};
+_Static_assert(COUNT_OF(ISAS) <= MAX_ISAS, "EngineInfo lists every ISA");
+
+const Isa *isa_table(void) {
+    return ISAS;
+}
+
+const Kernels *isa_kernels(const Isa *isa) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static Kernels built[MAX_ISAS];
+    pthread_mutex_lock(&lock);
+    Kernels *kernels = built;
+    while (kernels->name && kernels->name != isa->name)
+        kernels++;
+    if (!kernels->name) {
+        kernels->name = isa->name;
+        for (size_t i = 0; i < MAX_ISA_LAYERS && isa->layers[i]; i++)
+            isa->layers[i](kernels);
+    }
+    pthread_mutex_unlock(&lock);
+    return kernels;
+}
