@@ -4,7 +4,7 @@ CHECK_LIBS = $(shell pkg-config --libs check)
 SUPPORT := $(call objects,tests/support/*.c)
 SANITIZE := -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: test test-sanitize check
+.PHONY: test test-sanitize test-exhaustive check
 
 test: packages-build packages-test packages-interop ## Install what is missing, build and run the tests
 	@$(MAKE) check check-interop
@@ -12,12 +12,19 @@ test: packages-build packages-test packages-interop ## Install what is missing, 
 test-sanitize: packages-build packages-test ## Run the Check tests under ASan and UBSan
 	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(CFLAGS) $(SANITIZE)' KERNEL_FLAGS=
 
+test-exhaustive: packages-build packages-test ## Check the casts of every fp32 to fp16 and bf16 (slow)
+	@$(MAKE) check-exhaustive
+
 check: $(LAYERS:%=check-%)
 
 check-%: $(BUILD)/test-% FORCE
 	$<
 
 $(BUILD)/test-compute: $(call objects,tests/compute/*.c) $(SUPPORT) $(COMPUTE)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(COMPUTE_LIBS) -o $@
+
+$(BUILD)/test-exhaustive: $(call objects,tests/compute/exhaustive/*.c) $(SUPPORT) $(COMPUTE) \
+		$(call objects,$(addprefix tests/compute/,engines.c reference.c tensors.c))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(COMPUTE_LIBS) -o $@
 
 $(BUILD)/test-proto: $(call objects,tests/proto/*.c) $(SUPPORT) $(PROTO)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "compute/memory.h"
+#include "tests/compute/reference.h"
 
 Engine *engines[MAX_ISAS];
 size_t engine_count;
@@ -76,6 +77,72 @@ Tensor *job_run(Engine *engine, Job job) {
     Tensor *result = tensor_retain(job.result);
     job_clear(&job);
     return result;
+}
+
+static void retain_target(const Target *target) {
+    tensor_retain(target->quantisation.scale);
+    tensor_retain(target->quantisation.zero_point);
+}
+
+Job job_copy(const Job *job) {
+    const Program *program = &job->program;
+    Job copy = job_from(program->input, program->input_field);
+    copy.program.precision = program->precision;
+    copy.program.to = program->to;
+    retain_target(&program->to);
+    for (size_t i = 0; i < program->step_count; i++) {
+        const Step *step = &program->steps[i];
+        *job_add_step(&copy, step->op, "") = *step;
+        tensor_retain(step->operand.tensor);
+        tensor_retain(step->addend.tensor);
+        tensor_retain(step->top_k.mask);
+        tensor_retain(step->top_k.allow);
+        tensor_retain(step->top_k.deny);
+        retain_target(&step->to);
+    }
+    return copy;
+}
+
+Step *job_then(Job *job, Op op, Tensor *operand) {
+    Step *step = job_add_step(job, op, "");
+    step->operand.tensor = operand;
+    return step;
+}
+
+Job step_job(Tensor *input, Op op, Tensor *operand) {
+    Job job = job_from(input, "x");
+    tensor_release(input);
+    job_then(&job, op, operand);
+    return job;
+}
+
+void job_expect(Job job, Tensor *expected) {
+    for (size_t e = 0; e < engine_count; e++) {
+        Tensor *result = job_run(engines[e], job_copy(&job));
+        TensorText type = tensor_text(result), expected_type = tensor_text(expected);
+        ck_assert_str_eq(type.text, expected_type.text);
+        for (size_t i = 0; i < shape_count(&result->shape); i++)
+            if (!same_value(reference_exact(result, i), reference_exact(expected, i)))
+                ck_abort_msg("%s: value %zu of %s is %.20Lg, not %.20Lg", engine_name(engines[e]),
+                             i, tensor_text(result).text, reference_exact(result, i),
+                             reference_exact(expected, i));
+        tensor_release(result);
+    }
+    tensor_release(expected);
+    job_clear(&job);
+}
+
+void job_expect_error(Job job, ErrorCode code, const char *field) {
+    for (size_t e = 0; e < engine_count; e++) {
+        Job copy = job_copy(&job);
+        ck_assert(!engine_admit(engines[e], &copy, (size_t)1 << 30, &copy.error) ||
+                  !engine_run(engines[e], &copy));
+        ck_assert_str_eq(error_code_name(copy.error.code), error_code_name(code));
+        ck_assert_str_eq(copy.error.field, field);
+        ck_assert_ptr_null(copy.result);
+        job_clear(&copy);
+    }
+    job_clear(&job);
 }
 
 Batch *batch_start(Engine *engine, Job *jobs, size_t count) {

@@ -29,5 +29,20 @@ Batch *batch_start(Engine *engine, Job *jobs, size_t count);
 // Admits, runs and clears the job. The caller releases the result.
 Tensor *job_run(Engine *engine, Job job);
 
+// Makes a job with references of its own.
+Job job_copy(const Job *job);
+
+// A job of one step. It takes the tensors; `operand` may be NULL.
+Job step_job(Tensor *input, Op op, Tensor *operand);
+
+// Appends a step that takes `operand`, which may be NULL.
+Step *job_then(Job *job, Op op, Tensor *operand);
+
+// Every engine must give the values of `expected`. Takes both.
+void job_expect(Job job, Tensor *expected);
+
+// Admitting or running the job must fail in this way. Clears it.
+void job_expect_error(Job job, ErrorCode code, const char *field);
+
 // Runs the batch to its end and destroys it.
 void batch_finish(Batch *batch);

@@ -1,5 +1,7 @@
 #include "tests/compute/matmul.h"
 
+#include <string.h>
+
 #include "tests/compute/reference_matmul.h"
 
 const Pairing PAIRINGS[PAIRING_COUNT] = {
@@ -45,6 +47,7 @@ Job matmul_job(const Matmul *matmul) {
     step->trans_a = matmul->trans_a;
     step->trans_b = matmul->trans_b;
     job.program.to.dtype = matmul->to;
+    job.program.precision = matmul->precision;
     return job;
 }
 
@@ -52,9 +55,16 @@ Tensor *matmul_run(Engine *engine, const Matmul *matmul, bool stored, GuardSide 
     Matmul guarded = *matmul;
     guarded.a = tensor_guarded(matmul->a, side);
     guarded.b = tensor_guarded(matmul->b, side);
-    guarded.c = matmul->c ? tensor_guarded(matmul->c, side) : NULL;
+    guarded.c = tensor_guarded(matmul->c, side);
     guarded.b->stored = stored;
-    Tensor *result = job_run(engine, matmul_job(&guarded));
+    Job job = matmul_job(&guarded);
+    job_admit(engine, &job);
+    if (!engine_run(engine, &job))
+        ck_abort_msg("failed on %s: %s", engine_name(engine), job.error.message);
+    if (matmul->kernel && !strstr(job.kernel, matmul->kernel))
+        ck_abort_msg("\"%s\" ran, not \"%s\"", job.kernel, matmul->kernel);
+    Tensor *result = tensor_retain(job.result);
+    job_clear(&job);
     matmul_clear(&guarded);
     return result;
 }

@@ -9,6 +9,8 @@ typedef struct {
     double alpha, beta;
     bool trans_a, trans_b;
     DType to;
+    Precision precision; // with int8, the reference quantises the rows of a
+    const char *kernel;  // a part of the name of what must run, or NULL
 } Matmul;
 
 typedef struct {

@@ -8,7 +8,7 @@
 
 // Of the sum of the terms' magnitudes. The worst case grows with K, but the errors of terms with
 // random signs do not, and this bound is tight enough to show one term missing among 30,000.
-static const double FP32_TOLERANCE = 16 * 0x1p-24;
+static const double FP32_TOLERANCE = 16 * 0x1p-24, FP64_TOLERANCE = 32 * 0x1p-53;
 
 enum { DEEPEST_INT32_SUM = 33025 };
 
@@ -39,7 +39,7 @@ static Matrices matrices_of(const Tensor *tensor, Shape shape, bool transposed) 
             for (size_t column = 0; column < result.columns; column++) {
                 size_t place = row * result.columns + column;
                 size_t source = transposed ? column * result.rows + row : place;
-                result.values[start + place] = reference_value(tensor, start + source);
+                result.values[start + place] = reference_dequantised(tensor, start + source);
             }
     return result;
 }
@@ -57,16 +57,19 @@ static Shape broadcast(const Shape *a, const Shape *b) {
     return result;
 }
 
-// Where in `from` the value at `index` of `to` comes from.
 static size_t broadcast_index(const Shape *from, const Shape *to, size_t index) {
-    size_t source = 0, stride = 1;
-    for (int distance = 1; distance <= from->rank; distance++) {
-        size_t size = dimension_from_end(from, distance), full = dimension_from_end(to, distance);
-        source += size == 1 ? 0 : index % full * stride;
-        stride *= size;
-        index /= full;
+    return reference_index(from, to, NULL, index);
+}
+
+static void quantise_rows(Matrices *a) {
+    for (size_t row = 0; row < shape_count(&a->batch) * a->rows; row++) {
+        double *values = a->values + row * a->columns, largest = 0;
+        for (size_t k = 0; k < a->columns; k++)
+            largest = fmax(largest, fabs(values[k]));
+        float scale = largest > 0 ? (float)largest / 127 : 1;
+        for (size_t k = 0; k < a->columns; k++)
+            values[k] = (double)rintf((float)values[k] / scale) * scale;
     }
-    return source;
 }
 
 static void multiply(const double *a, const double *b, size_t m, size_t n, size_t k,
@@ -80,28 +83,58 @@ static void multiply(const double *a, const double *b, size_t m, size_t n, size_
             }
 }
 
+static bool has_whole_codes(const Tensor *tensor) {
+    const Tensor *zero_point = tensor->quantisation.zero_point;
+    return !dtype_is_float(tensor->dtype) && !(zero_point && dtype_is_float(zero_point->dtype));
+}
+
+static bool is_whole(const Tensor *tensor) {
+    return !tensor || (has_whole_codes(tensor) && !tensor->quantisation.scale);
+}
+
 // The dtype of the result when the request names none.
 static DType natural_dtype(const Matmul *matmul, size_t k) {
     DType a = matmul->a->dtype, b = matmul->b->dtype;
-    if (dtype_is_float(a) && dtype_is_float(b))
-        return a == b ? a : DTYPE_FP32;
-    if (dtype_is_float(a) || dtype_is_float(b))
-        return dtype_is_float(a) ? a : b;
-    if (matmul->alpha != 1 || matmul->beta != 1 || (matmul->c && dtype_is_float(matmul->c->dtype)))
-        return DTYPE_FP32;
-    return k > DEEPEST_INT32_SUM ? DTYPE_INT64 : DTYPE_INT32;
+    if (is_whole(matmul->a) && is_whole(matmul->b) && is_whole(matmul->c) && matmul->alpha == 1 &&
+        matmul->beta == 1) {
+        bool bytes = dtype_bits(a) <= 8 && dtype_bits(b) <= 8;
+        return bytes && k <= DEEPEST_INT32_SUM ? DTYPE_INT32 : DTYPE_INT64;
+    }
+    if (a == DTYPE_FP64 || b == DTYPE_FP64)
+        return DTYPE_FP64;
+    bool a_counts = dtype_is_float(a) && dtype_bits(a) > 8;
+    bool b_counts = dtype_is_float(b) && dtype_bits(b) > 8;
+    if (a_counts != b_counts)
+        return a_counts ? a : b;
+    return a_counts && a == b ? a : DTYPE_FP32;
+}
+
+static double broadcast_value(const Tensor *tensor, const Shape *shape, size_t index) {
+    return tensor ? reference_dequantised(tensor, broadcast_index(&tensor->shape, shape, index))
+                  : 1;
+}
+
+// An integer c joins an integer sum, and so shares its scales. Those must not be transposed.
+static double addend_at(const Matmul *matmul, const Shape *shape, size_t index) {
+    if (!matmul->c || matmul->beta == 0)
+        return 0;
+    double addend = broadcast_value(matmul->c, shape, index);
+    if (!has_whole_codes(matmul->a) || !has_whole_codes(matmul->b) || !is_whole(matmul->c))
+        return addend;
+    return addend * broadcast_value(matmul->a->quantisation.scale, shape, index) *
+           broadcast_value(matmul->b->quantisation.scale, shape, index);
 }
 
 // Turns the sums in `low` and their magnitudes in `high` into bounds.
 static void finish(const Matmul *matmul, DType natural, Expected *expected) {
-    const Tensor *c = matmul->beta != 0 ? matmul->c : NULL;
+    double tolerance = natural == DTYPE_FP64 ? FP64_TOLERANCE : FP32_TOLERANCE;
     for (size_t i = 0, count = shape_count(&expected->shape); i < count; i++) {
-        double addend = c ? reference_value(c, broadcast_index(&c->shape, &expected->shape, i)) : 0;
+        double addend = addend_at(matmul, &expected->shape, i);
         double value = matmul->alpha * expected->low[i] + matmul->beta * addend;
         double magnitude = fabs(matmul->alpha) * expected->high[i] + fabs(matmul->beta * addend);
-        double slack = dtype_is_float(natural) && isfinite(value) ? FP32_TOLERANCE * magnitude : 0;
-        expected->low[i] = reference_cast(expected->dtype, natural, value - slack);
-        expected->high[i] = reference_cast(expected->dtype, natural, value + slack);
+        double slack = dtype_is_float(natural) && isfinite(value) ? tolerance * magnitude : 0;
+        expected->low[i] = (double)reference_cast(expected->dtype, natural, value - slack);
+        expected->high[i] = (double)reference_cast(expected->dtype, natural, value + slack);
     }
 }
 
@@ -111,6 +144,8 @@ Expected reference_matmul(const Matmul *matmul) {
         matrices_of(matmul->a, left.rank == 1 ? SHAPE(1, left.dims[0]) : left, matmul->trans_a);
     Matrices b =
         matrices_of(matmul->b, right.rank == 1 ? SHAPE(right.dims[0], 1) : right, matmul->trans_b);
+    if (matmul->precision == PRECISION_INT8)
+        quantise_rows(&a);
     size_t m = a.rows, n = b.columns, k = a.columns;
     Shape batch = broadcast(&a.batch, &b.batch);
     DType natural = natural_dtype(matmul, k);

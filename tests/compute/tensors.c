@@ -41,13 +41,52 @@ Tensor *tensor_random(Random *random, DType dtype, Shape shape) {
     return tensor;
 }
 
+Tensor *tensor_of(DType dtype, Shape shape, const double *values) {
+    Tensor *tensor = tensor_blank(dtype, &shape);
+    for (size_t i = 0, count = shape_count(&shape); i < count; i++)
+        tensor_set(tensor, i, values[i]);
+    return tensor;
+}
+
+Tensor *tensor_between(Random *random, DType dtype, Shape shape, double low, double high) {
+    Tensor *tensor = tensor_blank(dtype, &shape);
+    for (size_t i = 0, count = shape_count(&shape); i < count; i++)
+        tensor_set(tensor, i, low + (high - low) * (random_unit(random) + 1) / 2);
+    return tensor;
+}
+
+Tensor *tensor_any_bits(Random *random, DType dtype, Shape shape) {
+    Tensor *tensor = tensor_blank(dtype, &shape);
+    for (size_t i = 0, count = shape_count(&shape); i < count; i++)
+        code_store(dtype, tensor->data, i, random_bits(random));
+    return tensor;
+}
+
+QuantisationSpec spec_of(Tensor *scale, Tensor *zero_point, Shape block) {
+    return (QuantisationSpec){scale, zero_point, .has_block = block.rank > 0, .block = block};
+}
+
+Tensor *tensor_quantised(Tensor *tensor, QuantisationSpec spec) {
+    Error error = {0};
+    if (!quantisation_resolve(&spec, tensor->dtype, &tensor->shape, "x", &tensor->quantisation,
+                              &error))
+        ck_abort_msg("%s", error.message);
+    quantisation_spec_clear(&spec);
+    return tensor;
+}
+
 Tensor *tensor_guarded(const Tensor *tensor, GuardSide side) {
+    if (!tensor)
+        return NULL;
     void *data = guard_alloc(tensor_bytes(tensor), side);
     memcpy(data, tensor->data, tensor_bytes(tensor));
     Error error = {0};
     Tensor *copy = tensor_wrap(tensor->dtype, &tensor->shape, data, guard_free, data, &error);
     if (!copy)
         ck_abort_msg("%s", error.message);
+    copy->quantisation = tensor->quantisation;
+    copy->quantisation.scale = tensor_guarded(tensor->quantisation.scale, side);
+    copy->quantisation.zero_point = tensor_guarded(tensor->quantisation.zero_point, side);
     return copy;
 }
 

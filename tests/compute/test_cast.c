@@ -3,55 +3,65 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "compute/number.h"
 #include "tests/compute/reference.h"
 
-// The narrow ones come first.
-enum { HALF_COUNT = 2, NARROW_COUNT = 4, TYPE_COUNT = 6 };
-static const DType TYPES[TYPE_COUNT] = {DTYPE_FP16,  DTYPE_BF16, DTYPE_INT8,
-                                        DTYPE_UINT8, DTYPE_FP32, DTYPE_INT32};
-
-static void check_value(const char *who, const Tensor *input, size_t index, DType to,
-                        double actual) {
-    double value = reference_value(input, index);
-    double expected = reference_cast(to, input->dtype, value);
-    if (!same_value(actual, expected))
-        ck_abort_msg("%s: value %zu of %s, %a, becomes %a in %s, not %a", who, index,
-                     tensor_text(input).text, value, actual, dtype_name(to), expected);
+static void check_values(const char *who, const Tensor *input, const Tensor *result,
+                         const Exact *expected) {
+    for (size_t i = 0, count = shape_count(&input->shape); i < count; i++)
+        if (!same_value(reference_exact(result, i), expected[i]))
+            ck_abort_msg("%s: value %zu of %s, %La, becomes %La in %s, not %La", who, i,
+                         tensor_text(input).text, reference_exact(input, i),
+                         reference_exact(result, i), dtype_name(result->dtype), expected[i]);
 }
 
-static void check_cast(const Tensor *input, DType to, GuardSide side) {
+static void check_target(const Tensor *input, Target to, GuardSide side) {
     size_t count = shape_count(&input->shape);
+    DType from = input->dtype;
+    Exact *expected = calloc(count + 1, sizeof *expected);
+    Tensor *checked = tensor_filled(to.dtype, input->shape, 0);
     for (size_t i = 0; i < count; i++) {
-        uint64_t code = code_convert(to, input->dtype, code_load(input->dtype, input->data, i));
-        check_value("code_convert", input, i, to, reference_decode(to, code));
+        Exact value = reference_exact(input, i);
+        expected[i] =
+            to.overflows ? reference_round(to.dtype, value) : reference_cast(to.dtype, from, value);
+        code_store(to.dtype, checked->data, i,
+                   code_convert(to.dtype, from, code_load(from, input->data, i)));
     }
+    // code_convert leaves saturating to its callers.
+    if (to.overflows || !dtype_is_float(to.dtype) || dtype_bits(to.dtype) > 8)
+        check_values("code_convert", input, checked, expected);
+    else
+        check_target(input, (Target){to.dtype, .overflows = true}, side);
 
     Tensor *guarded = tensor_guarded(input, side);
     for (size_t e = 0; e < engine_count; e++) {
-        Tensor *result = job_run(engines[e], cast_job(guarded, to));
-        ck_assert(result->dtype == to && shape_equal(&result->shape, &input->shape));
-        for (size_t i = 0; i < count; i++)
-            check_value(engine_name(engines[e]), input, i, to, reference_value(result, i));
-        tensor_release(result);
+        Job job = job_from(guarded, "x");
+        job.program.to = to;
+        Tensor *result = job_run(engines[e], job);
+        if (result->dtype != to.dtype || !shape_equal(&result->shape, &input->shape))
+            ck_abort_msg("%s became %s", tensor_text(input).text, tensor_text(result).text);
+        if (e == 0 || !tensor_identical(result, checked))
+            check_values(engine_name(engines[e]), input, result, expected);
+        tensor_release(checked);
+        checked = result;
     }
+    tensor_release(checked);
     tensor_release(guarded);
+    free(expected);
 }
 
-// Releases the input.
-static void check_casts_to_all(Tensor *input, GuardSide side) {
-    for (size_t i = 0; i < TYPE_COUNT; i++)
-        check_cast(input, TYPES[i], side);
+// Both release the input.
+static void check_cast(Tensor *input, DType to) {
+    check_target(input, (Target){.dtype = to}, GUARD_END);
     tensor_release(input);
 }
 
-// Any bits at all: for floats that is every magnitude, with subnormals and NaNs.
-static Tensor *random_codes(Random *random, DType dtype, Shape shape) {
-    Tensor *tensor = tensor_filled(dtype, shape, 0);
-    for (size_t i = 0; i < tensor_bytes(tensor); i++)
-        ((uint8_t *)tensor->data)[i] = (uint8_t)random_bits(random);
-    return tensor;
+static void check_casts_to_all(Tensor *input, GuardSide side) {
+    for (int to = FIRST_DTYPE; to < DTYPE_COUNT; to++)
+        check_target(input, (Target){.dtype = to}, side);
+    tensor_release(input);
 }
 
 START_TEST(reference_knows_published_values) {
@@ -60,17 +70,26 @@ START_TEST(reference_knows_published_values) {
     ck_assert_double_eq(reference_decode(DTYPE_FP16, 0x0001), 0x1p-24);
     ck_assert_double_eq(reference_decode(DTYPE_BF16, 0x4049), 3.140625);
     ck_assert_double_eq(reference_decode(DTYPE_FP32, 0x7F7FFFFF), FLT_MAX);
-    ck_assert_double_eq(reference_round(DTYPE_FP16, 2049), 2048);
-    ck_assert_double_eq(reference_round(DTYPE_FP16, 2051), 2052);
-    ck_assert_double_eq(reference_round(DTYPE_FP16, 65519), 65504);
-    ck_assert_double_infinite(reference_round(DTYPE_FP16, 65520));
-    ck_assert_double_eq(reference_cast(DTYPE_INT8, DTYPE_FP32, 200), 127);
-    ck_assert_double_eq(reference_cast(DTYPE_INT8, DTYPE_UINT8, 200), -56);
+    ck_assert_double_eq(reference_decode(DTYPE_FP8E4M3, 0x7E), 448);
+    ck_assert_double_nan(reference_decode(DTYPE_FP8E4M3, 0x7F));
+    ck_assert_double_eq(reference_decode(DTYPE_FP8E5M2, 0x01), 0x1p-16);
+    ck_assert_ldouble_eq(reference_round(DTYPE_FP16, 2049), 2048);
+    ck_assert_ldouble_eq(reference_round(DTYPE_FP16, 2051), 2052);
+    ck_assert_ldouble_eq(reference_round(DTYPE_FP16, 65519), 65504);
+    ck_assert_ldouble_infinite(reference_round(DTYPE_FP16, 65520));
+    ck_assert_ldouble_eq(reference_cast(DTYPE_FP8E4M3, DTYPE_FP32, 1000), 448);
+    ck_assert_ldouble_eq(reference_cast(DTYPE_INT8, DTYPE_FP32, 200), 127);
+    ck_assert_ldouble_eq(reference_cast(DTYPE_INT8, DTYPE_UINT8, 200), -56);
 }
 END_TEST
 
+static const DType NARROW[] = {DTYPE_FP16,  DTYPE_BF16,  DTYPE_FP8E4M3, DTYPE_FP8E5M2, DTYPE_INT16,
+                               DTYPE_INT8,  DTYPE_INT4,  DTYPE_INT2,    DTYPE_UINT16,  DTYPE_UINT8,
+                               DTYPE_UINT4, DTYPE_UINT2, DTYPE_BOOL};
+enum { NARROW_FLOAT_COUNT = 4 };
+
 START_TEST(casts_every_narrow_value) {
-    DType from = TYPES[_i];
+    DType from = NARROW[_i];
     size_t count = (size_t)1 << dtype_bits(from);
     Tensor *input = tensor_filled(from, SHAPE(count), 0);
     for (size_t code = 0; code < count; code++) {
@@ -82,37 +101,45 @@ START_TEST(casts_every_narrow_value) {
 }
 END_TEST
 
+// From fp64 the neighbours are closer than fp32 can tell, so rounding twice would go wrong.
 START_TEST(rounds_around_every_midpoint) {
-    DType to = TYPES[_i];
+    DType to = NARROW[_i / 2], from = _i % 2 ? DTYPE_FP64 : DTYPE_FP32;
     size_t finite = code_from_double(to, INFINITY);
-    Tensor *input = tensor_filled(DTYPE_FP32, SHAPE(finite, 6), 0);
+    Tensor *input = tensor_filled(from, SHAPE(finite, 6), 0);
     for (size_t code = 0; code < finite; code++) {
         // Above the largest value, the gap is as wide as the one below it.
         size_t lower = code + 1 < finite ? code : code - 1;
         double gap = reference_decode(to, lower + 1) - reference_decode(to, lower);
         double middle = reference_decode(to, code) + gap / 2;
-        const float around[] = {nextafterf((float)middle, 0), (float)middle,
-                                nextafterf((float)middle, INFINITY)};
         for (size_t i = 0; i < 6; i++)
-            tensor_set(input, code * 6 + i, i < 3 ? around[i] : -around[i - 3]);
-
-        // Closer than fp32 can tell, so rounding by way of fp32 would go wrong.
-        if (code_from_double(to, nextafter(middle, 0)) != code ||
-            code_from_double(to, nextafter(middle, INFINITY)) != code + 1)
-            ck_abort_msg("code_from_double rounds twice near %a", middle);
+            code_store(from, input->data, code * 6 + i,
+                       code_from_double(from, i < 3 ? middle : -middle) + i % 3 - 1);
     }
-    check_cast(input, to, GUARD_END);
-    tensor_release(input);
+    check_cast(input, to);
+}
+END_TEST
+
+// A power of two, half a last place of some float, and one more or less.
+START_TEST(rounds_wide_integers_once) {
+    const DType wide[] = {DTYPE_INT32, DTYPE_UINT32, DTYPE_INT64, DTYPE_UINT64};
+    Tensor *input = tensor_filled(wide[_i], SHAPE(64, 64, 6), 0);
+    for (size_t i = 0; i < shape_count(&input->shape); i++) {
+        uint64_t code = (1ULL << i / 6 / 64) + (1ULL << i / 6 % 64) + i % 3 - 1;
+        code_store(input->dtype, input->data, i, i % 6 < 3 ? code : -code);
+    }
+    check_casts_to_all(input, GUARD_END);
 }
 END_TEST
 
 START_TEST(casts_values_at_the_limits) {
     const double limits[] = {0, 0.5, 0.99, 1.5, 127, 127.5, 128, 129, 255, 255.9, 256, 65504, 65519,
                              65520, 0x1p31, 1e10, FLT_MAX, FLT_MIN, NAN, FLT_TRUE_MIN, INFINITY,
-                             0x1p31 - 128,
+                             0x1p31 - 128, 0x1p31 - 0.5, 0x1p32, 0x1p32 - 0.5, 0x1p63,
+                             0x1p63 - 1024, 0x1p64, 0x1p64 - 2048, DBL_MAX, DBL_TRUE_MIN, 7.9, 8,
+                             15.5, 16, 464, 465, 61440,
                              // As int32, this rounds the wrong way if it passes through fp32.
                              0x1p30 + 0x1p22 + 1};
-    Tensor *input = tensor_filled(TYPES[_i], SHAPE(COUNT_OF(limits), 2), 0);
+    Tensor *input = tensor_filled(_i, SHAPE(COUNT_OF(limits), 2), 0);
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         tensor_set(input, 2 * i, limits[i]);
         tensor_set(input, 2 * i + 1, -limits[i]);
@@ -133,29 +160,28 @@ END_TEST
 START_TEST(casts_every_tail_length) {
     Random random = {_i};
     for (size_t count = 0; count <= 130; count++)
-        check_casts_to_all(random_codes(&random, TYPES[_i], SHAPE(count)), GUARD_END);
-    check_casts_to_all(random_codes(&random, TYPES[_i], SHAPE(7, 3)), GUARD_START);
-    check_casts_to_all(random_codes(&random, TYPES[_i], SHAPE(2, 0, 3)), GUARD_START);
-    check_casts_to_all(random_codes(&random, TYPES[_i], SCALAR), GUARD_START);
+        check_casts_to_all(tensor_any_bits(&random, _i, SHAPE(count)), GUARD_END);
+    check_casts_to_all(tensor_any_bits(&random, _i, SHAPE(7, 3)), GUARD_START);
+    check_casts_to_all(tensor_any_bits(&random, _i, SHAPE(2, 0, 3)), GUARD_START);
+    check_casts_to_all(tensor_any_bits(&random, _i, SCALAR), GUARD_START);
 }
 END_TEST
 
 START_TEST(casts_enough_to_need_threads) {
-    Random random = {_i};
-    const Shape shapes[] = {SHAPE(500009), SHAPE(100003, 5)};
-    Tensor *input = random_codes(&random, DTYPE_FP32, shapes[_i]);
-    check_cast(input, TYPES[_i], GUARD_END);
-    tensor_release(input);
+    Random random = {0};
+    check_cast(tensor_any_bits(&random, DTYPE_FP32, SHAPE(500009)), DTYPE_FP16);
+    check_cast(tensor_any_bits(&random, DTYPE_INT4, SHAPE(100003, 5)), DTYPE_UINT2);
 }
 END_TEST
 
 SUITE(cast) {
     use_engines(tests);
     tcase_add_test(tests, reference_knows_published_values);
-    tcase_add_loop_test(tests, casts_every_narrow_value, 0, NARROW_COUNT);
-    tcase_add_loop_test(tests, rounds_around_every_midpoint, 0, HALF_COUNT);
-    tcase_add_loop_test(tests, casts_values_at_the_limits, 0, TYPE_COUNT);
+    tcase_add_loop_test(tests, casts_every_narrow_value, 0, COUNT_OF(NARROW));
+    tcase_add_loop_test(tests, rounds_around_every_midpoint, 0, 2 * NARROW_FLOAT_COUNT);
+    tcase_add_loop_test(tests, rounds_wide_integers_once, 0, 4);
+    tcase_add_loop_test(tests, casts_values_at_the_limits, FIRST_DTYPE, DTYPE_COUNT);
     tcase_add_test(tests, keeps_a_nan_with_a_small_payload);
-    tcase_add_loop_test(tests, casts_every_tail_length, 0, TYPE_COUNT);
-    tcase_add_loop_test(tests, casts_enough_to_need_threads, 0, HALF_COUNT);
+    tcase_add_loop_test(tests, casts_every_tail_length, FIRST_DTYPE, DTYPE_COUNT);
+    tcase_add_test(tests, casts_enough_to_need_threads);
 }
