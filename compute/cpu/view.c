@@ -152,17 +152,42 @@ static DType subtraction_lane(const Tensor *tensor, DType lane) {
     return shift == SHIFT_WIDE || (shift && !dtype_fits_fp32(tensor->dtype)) ? DTYPE_INT64 : lane;
 }
 
+static bool is_64_bit(const Tensor *tensor) {
+    return tensor && dtype_bits(tensor->dtype) == 64;
+}
+
+static __int128 widen(const View *view, uint64_t bits) {
+    return view->tensor->dtype == DTYPE_UINT64 ? (__int128)bits : (int64_t)bits;
+}
+
+// Differences of 64-bit integers need 66 bits. They replace `values`, as fp64.
+static void subtract_widely(const Reader *reader, void *values, const uint64_t *zeros,
+                            size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        __int128 difference = widen(&reader->data, code_load(DTYPE_INT64, values, i)) -
+                              widen(&reader->zero_point, zeros[i]);
+        code_store(DTYPE_FP64, values, i, code_from_double(DTYPE_FP64, (double)difference));
+    }
+}
+
 static void dequantise(const Reader *reader, size_t position, size_t count, DType lane, void *out) {
     const Kernels *kernels = reader->data.kernels;
     RunBuffer differences, parameters;
     DType exact = subtraction_lane(reader->data.tensor, lane);
     void *values = exact == lane ? out : differences.bytes;
     view_copy(&reader->data, position, count, exact, values);
-    if (reader->zero_point.tensor)
-        kernels->lanes[exact]->binary(
-            OP_SUB, values, values,
-            view_read(&reader->zero_point, position, count, exact, parameters.bytes), count);
-    if (exact != lane)
+    if (reader->zero_point.tensor) {
+        const void *zeros =
+            view_read(&reader->zero_point, position, count, exact, parameters.bytes);
+        if (exact == DTYPE_INT64 && dtype_is_float(lane) &&
+            (is_64_bit(reader->data.tensor) || is_64_bit(reader->zero_point.tensor))) {
+            subtract_widely(reader, values, zeros, count);
+            exact = DTYPE_FP64;
+        } else {
+            kernels->lanes[exact]->binary(OP_SUB, values, values, zeros, count);
+        }
+    }
+    if (values != out)
         convert(kernels, lane, out, exact, values, 0, count);
     if (reader->scale.tensor)
         kernels->lanes[lane]->binary(
