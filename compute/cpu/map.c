@@ -25,25 +25,26 @@ static void map_values(void *context, size_t task, Scratch *scratch) {
     }
 }
 
-// A row being normalised: its values are seen as (x - center) * factor, or for softmax as
-// e^(x - center) * factor.
+// A row being normalised: its values are seen as (x * prescale - center) * factor, or for softmax
+// as e^(x - center) * factor.
 typedef struct {
     const Map *map;
     const LaneKernels *kernels;
     Scratch *scratch;
     size_t first, length;
     bool exponential;
-    double center, factor;
+    double prescale, center, factor;
 } Row;
 
 static const void *read_row(const Row *row, size_t done, size_t count) {
     const void *values = read_run(row->map, row->first + done, count, row->scratch);
-    if (!row->exponential)
+    if (!row->exponential && row->prescale == 1)
         return values;
-    void *powers = row->scratch->source.bytes;
-    row->kernels->affine(powers, values, count, row->center, 1);
-    row->kernels->unary(OP_EXP_NEGATIVE, powers, powers, count);
-    return powers;
+    void *out = row->scratch->source.bytes;
+    row->kernels->affine(out, values, count, row->exponential ? row->center : 0, row->prescale);
+    if (row->exponential)
+        row->kernels->unary(OP_EXP_NEGATIVE, out, out, count);
+    return out;
 }
 
 typedef struct {
@@ -74,12 +75,12 @@ static Totals row_totals(const Row *row) {
 }
 
 // A power of two under which the row's squares neither overflow nor vanish in fp64.
-static double safe_factor(const Row *row) {
+static double safe_prescale(const Row *row) {
     if (row->map->dtype != DTYPE_FP64)
         return 1;
     Bounds bounds = row_bounds(row);
     double largest = fmax(-bounds.low, bounds.high);
-    return isfinite(largest) && largest > 0 ? ldexp(1, -(int)fmax(ilogb(largest), -1000)) : 1;
+    return largest > 0x1p400 ? 0x1p-600 : largest < 0x1p-400 ? 0x1p600 : 1;
 }
 
 static void prepare_softmax(Row *row) {
@@ -89,17 +90,17 @@ static void prepare_softmax(Row *row) {
 }
 
 static void prepare_l2_normalize(Row *row) {
-    row->factor = safe_factor(row);
+    row->prescale = safe_prescale(row);
     double length = sqrt(row_totals(row).squared);
-    row->factor = length == 0 ? 1 : row->factor / length;
+    row->factor = length == 0 ? 1 : 1 / length;
 }
 
 static void prepare_layer_norm(Row *row) {
-    // Only scaled down: next to epsilon, squares that vanish do not matter.
-    double factor = row->factor = fmin(safe_factor(row), 1), length = (double)row->length;
-    row->center = row_totals(row).plain / length / factor;
-    double deviation = sqrt(row_totals(row).squared / length) / factor;
-    row->factor = 1 / hypot(deviation, sqrt(row->map->step->epsilon));
+    double length = (double)row->length;
+    row->prescale = safe_prescale(row);
+    row->center = row_totals(row).plain / length;
+    double deviation = sqrt(row_totals(row).squared / length);
+    row->factor = 1 / hypot(deviation, sqrt(row->map->step->epsilon) * row->prescale);
 }
 
 static void normalise_row(Row row) {
@@ -125,6 +126,7 @@ static void map_rows(void *context, size_t task, Scratch *scratch) {
                .scratch = scratch,
                .first = task * map->task_values,
                .length = shape_columns(&map->epilogue->shape),
+               .prescale = 1,
                .factor = 1};
     size_t end = size_min(map->count, row.first + map->task_values);
     for (; row.first < end; row.first += row.length)
