@@ -52,9 +52,10 @@ static void add_links(Product *product, const Step *step, const Tensor *a, const
     if (!joins)
         add_alpha_and_c(epilogue, step, step->lane, c);
     // Later steps must see the result's own dtype, whatever the sums were held in.
+    bool narrows = recipe->family == FAMILY_FP64 && step->lane == DTYPE_FP32;
     if (epilogue->link_count > 0)
         epilogue->links[epilogue->link_count - 1].result = step->result.dtype;
-    else if (family_is_exact(recipe->family) && dtype_is_float(step->lane))
+    else if (narrows || (family_is_exact(recipe->family) && dtype_is_float(step->lane)))
         epilogue_add_constant(epilogue, OP_MUL, step->lane, 1);
 }
 

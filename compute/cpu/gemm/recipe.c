@@ -1,8 +1,10 @@
 // Every pair of operands has a recipe. The rarer ones are widened while they are packed.
 #include "compute/cpu/gemm/recipe.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "compute/checked.h"
 #include "compute/typing.h"
 
 // A segment is whole lines in every format, and short enough for the scaled family to be exact.
@@ -58,6 +60,25 @@ static Format float_format(const ValueType *b) {
     return b->dtype == DTYPE_BF16 ? FORMAT_BF16 : FORMAT_FP16;
 }
 
+// Enough for the size of data - zero_point.
+static int code_bits(const Tensor *tensor) {
+    const Tensor *zero = tensor->quantisation.zero_point;
+    unsigned bits = dtype_bits(tensor->dtype);
+    return (int)(tensor->quantisation.shift == SHIFT_WIDE
+                     ? size_max(bits, dtype_bits(zero->dtype)) + 1
+                     : bits);
+}
+
+// A float result must not show a sum that wrapped in int64. But only an integer sum can take in an
+// integer c before the scales.
+static bool outgrows_int64(const Step *step, const Tensor *a, size_t depth) {
+    const Tensor *b = step->operand.tensor, *c = step->addend.tensor;
+    bool may_join = c ? !dtype_is_float(c->dtype) : *step->addend.variable != 0;
+    return dtype_is_float(step->lane) &&
+           !(may_join && (a->quantisation.scale || b->quantisation.scale)) &&
+           ldexp((double)depth, code_bits(a) + code_bits(b)) > 0x1p63;
+}
+
 Recipe recipe_choose(const Step *step, Precision precision, const Tensor *a_tensor) {
     const Tensor *tensor = step->operand.tensor;
     MatmulSizes sizes = matmul_sizes(&a_tensor->shape, &tensor->shape, step);
@@ -71,13 +92,14 @@ Recipe recipe_choose(const Step *step, Precision precision, const Tensor *a_tens
         weights->matrices *= tensor->shape.dims[axis];
     Factor a = describe(a_tensor, !step->trans_a), b = describe(tensor, weights->transposed);
 
-    if (type_has_integer_codes(&a.type) && type_has_integer_codes(&b.type) && !a.scale_varies &&
-        !b.scale_varies) {
+    bool whole = type_has_integer_codes(&a.type) && type_has_integer_codes(&b.type) &&
+                 !a.scale_varies && !b.scale_varies;
+    if (whole && !outgrows_int64(step, a_tensor, sizes.depth)) {
         weights->format = FORMAT_INT64;
         bool bytes = type_has_byte_codes(&a.type) && is_uniform(&a) && is_uniform(&b) &&
                      choose_codes(&b, weights);
         recipe.family = bytes ? FAMILY_INT8 : FAMILY_INT64;
-    } else if (step->lane == DTYPE_FP64) {
+    } else if (whole || step->lane == DTYPE_FP64) {
         recipe.family = FAMILY_FP64;
         weights->format = FORMAT_FP64;
     } else if (!choose_codes(&b, weights)) {
