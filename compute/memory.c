@@ -145,8 +145,14 @@ void *memory_alloc_zeroed(size_t bytes) {
 
 static void *remap(Header old, size_t bytes) {
     size_t length = mapping_length(bytes);
-    char *base = mremap(old.base, old.mapped, length, MREMAP_MAYMOVE);
-    if (base == MAP_FAILED)
+    char *base = mremap(old.base, old.mapped, length, 0);
+    // Left to choose the new place, the kernel may pick one that splits the huge pages.
+    if (base == MAP_FAILED && (base = map_fresh(length)) &&
+        mremap(old.base, old.mapped, length, MREMAP_MAYMOVE | MREMAP_FIXED, base) == MAP_FAILED) {
+        munmap(base, length);
+        base = NULL;
+    }
+    if (!base)
         return NULL;
     atomic_fetch_sub_explicit(&used, old.bytes, memory_order_relaxed);
     return hand_out(base, bytes, length);

@@ -48,8 +48,11 @@ static void release_viewed(void *tensor) {
 }
 
 Tensor *tensor_reshape(Tensor *tensor, const Shape *shape, Error *error) {
-    return tensor_wrap(tensor->dtype, shape, tensor->data, release_viewed, tensor_retain(tensor),
-                       error);
+    Tensor *view = tensor_wrap(tensor->dtype, shape, tensor->data, release_viewed,
+                               tensor_retain(tensor), error);
+    if (view)
+        view->mapped = tensor->mapped;
+    return view;
 }
 
 Tensor *tensor_retain(Tensor *tensor) {
@@ -67,6 +70,7 @@ void tensor_release(Tensor *tensor) {
     }
     quantisation_clear(&tensor->quantisation);
     tensor_release(tensor->as_fp64);
+    tensor_release(tensor->origin);
     if (tensor->release_data)
         tensor->release_data(tensor->data_owner);
     free(tensor);

@@ -49,6 +49,11 @@ struct Tensor {
     bool stored;
     Derived *derived; // compute thread only
 
+    // For append.h. Set `mapped` where the data lies in a MAP_SHARED mapping that never changes.
+    bool mapped;
+    atomic_bool appended_to;
+    Tensor *origin; // the first version of a tensor that has grown; owned
+
     atomic_size_t references;
     void (*release_data)(void *owner);
     void *data_owner;

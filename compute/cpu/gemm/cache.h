@@ -1,20 +1,28 @@
 // The packed forms of stored tensors. Each is made once, on first use, and dies with its tensor.
+//
+// The versions of a tensor that grows by columns of the product share one form: a longer one packs
+// only what it adds, and a shorter one reads a prefix.
 #pragma once
 
 #include "compute/cpu/gemm/weights.h"
 
 typedef struct {
     Derived link;
-    WeightsSource source;
+    WeightsSource source; // its tensor is held while there are users
+    size_t users;
     PanelStore store;
-    size_t task_columns;
+    size_t capacity; // bytes
     // Whoever needs the panels runs this to its end first, so batches share the effort too.
     Work packing;
+    size_t ready_columns, task_columns; // before that work; and of each of its tasks
 } PackedWeights;
 
-// NULL where the tensor is not stored, its panels would be mostly padding, or memory is short.
-// Packing on the fly then gives the same bits.
-PackedWeights *packed_weights_find(const Kernels *kernels, const WeightsSpec *spec);
+// Between rounds. NULL where the tensor is not stored, its panels would be mostly padding, or
+// memory is short. Packing on the fly then gives the same bits.
+PackedWeights *packed_weights_acquire(const Kernels *kernels, const WeightsSpec *spec);
+
+// Accepts NULL. Call it before releasing the tensor.
+void packed_weights_release(PackedWeights *packed);
 
 Panels packed_weights_block(const PackedWeights *packed, const WeightsBlock *block);
 

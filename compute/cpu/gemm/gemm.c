@@ -49,7 +49,7 @@ static Work packing_work(Gemm *gemm) {
 
 static void choose_weights(Gemm *gemm) {
     WeightsSpec *spec = &gemm->problem.weights;
-    gemm->packed = packed_weights_find(gemm->kernels, spec);
+    gemm->packed = packed_weights_acquire(gemm->kernels, spec);
     gemm->problem.prepacked = gemm->packed;
     if (gemm->packed)
         return;
@@ -118,6 +118,7 @@ Gemm *gemm_create(const Cpu *cpu, Product *const *products, size_t count) {
 void gemm_destroy(Gemm *gemm) {
     if (!gemm)
         return;
+    packed_weights_release(gemm->packed);
     tensor_release((Tensor *)gemm->problem.weights.tensor);
     memory_free(gemm->rows);
     memory_free(gemm->totals);
