@@ -48,6 +48,14 @@ void buffer_append_unsigned(Buffer *buffer, uint64_t value) {
         buffer->size += decimal_write_unsigned(room, value) - room;
 }
 
+void buffer_pad(Buffer *buffer, char byte, size_t size) {
+    char *room = buffer_reserve(buffer, size - buffer->size);
+    if (!room)
+        return;
+    memset(room, byte, size - buffer->size);
+    buffer->size = size;
+}
+
 void buffer_printf(Buffer *buffer, const char *format, ...) {
     // The first try tells how much room a second one needs.
     for (size_t needed = 1; buffer_reserve(buffer, needed);) {

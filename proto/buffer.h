@@ -19,6 +19,10 @@ char *buffer_reserve(Buffer *buffer, size_t bytes);
 void buffer_append(Buffer *buffer, const void *bytes, size_t size);
 void buffer_append_text(Buffer *buffer, const char *text);
 void buffer_append_unsigned(Buffer *buffer, uint64_t value);
+
+// Appends `byte` until the buffer has `size` bytes, which is no less than it has.
+void buffer_pad(Buffer *buffer, char byte, size_t size);
+
 void buffer_printf(Buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 // Any bytes as a quoted JSON string. What is not UTF-8 becomes U+FFFD.

@@ -5,16 +5,22 @@
 #include <string.h>
 
 #include "compute/number.h"
+#include "proto/accept.h"
 #include "proto/base64/base64.h"
+#include "proto/files/npy.h"
 #include "proto/text/decimal.h"
 
 // Room for all of an answer that follows a payload, so that the buffer need not grow again.
 enum { TRAILER_SIZE = 512 };
 
+// The longest that the timings get, and what the tail of a binary answer is aligned to.
+enum { TIMING_SIZE = 176, TAIL_ALIGNMENT = 64 };
+
 typedef struct {
     Buffer *out;
     Encoding encoding;
     size_t limit; // on out->size
+    Tail *tail;   // for ENCODING_BINARY
 } Writer;
 
 // Writing stops as soon as this is false.
@@ -82,6 +88,13 @@ static size_t least_nested_length(const Shape *shape) {
 }
 
 static bool write_data(const Writer *writer, const Tensor *tensor) {
+    bool in_tail = writer->encoding == ENCODING_BINARY;
+    buffer_append_text(writer->out, in_tail ? ",\"offset\":" : ",\"data\":");
+    if (in_tail) {
+        buffer_append_unsigned(writer->out,
+                               tail_add(writer->tail, tensor, dtype_bytes(tensor->dtype, 1)));
+        return true;
+    }
     if (writer->encoding == ENCODING_BASE64)
         return write_base64(writer, tensor);
     size_t next = 0;
@@ -98,7 +111,6 @@ static bool write_tensor(const Writer *writer, const char *prefix, const Tensor 
     buffer_append_text(out, prefix);
     buffer_append_text(out, "{");
     write_type(out, tensor);
-    buffer_append_text(out, ",\"data\":");
     if (!write_data(writer, tensor) || !write_tensor(writer, ",\"scale\":", quantisation->scale) ||
         !write_tensor(writer, ",\"zero_point\":", quantisation->zero_point))
         return false;
@@ -120,20 +132,45 @@ static bool refuse(const Writer *writer, size_t max_bytes, Error *error) {
 
 bool reply_write_tensor(Buffer *out, const Tensor *tensor, Encoding encoding, size_t max_bytes,
                         Error *error) {
-    Writer writer = {out, encoding, size_add(out->size, max_bytes)};
+    Writer writer = {out, encoding, size_add(out->size, max_bytes), NULL};
     return write_tensor(&writer, "", tensor) || refuse(&writer, max_bytes, error);
 }
 
-bool reply_write_result(Buffer *out, const JobRequest *request, size_t max_bytes, Error *error) {
-    const Job *job = &request->job;
-    Writer writer = {out, request->encoding, size_add(out->size, max_bytes)};
+// What a .npy file could not hold of the program's answer, or NULL.
+static const char *lost_in_npy(const Program *program) {
+    for (size_t i = 0; i < program->step_count; i++)
+        if (program->steps[i].op == OP_TOP_K)
+            return "the indices of top_k";
+    ValueType type = program->step_count ? program->steps[program->step_count - 1].result
+                                         : tensor_type(program->input);
+    if (type_is_quantised(&type))
+        return "a scale or zero point";
+    return npy_kind(type.dtype) ? NULL : dtype_name(type.dtype);
+}
+
+bool reply_negotiate(JobRequest *request, const char *accept, Error *error) {
+    Acceptance acceptance = accept_weigh(accept, NPY_MEDIA_TYPE);
+    if (!acceptance.prefers_other)
+        return true;
+    const char *lost = lost_in_npy(&request->job.program);
+    if (!lost)
+        request->encoding = ENCODING_NPY;
+    return !lost || acceptance.takes_json ||
+           fail(error, ERROR_NOT_ACCEPTABLE, "Accept",
+                "a .npy file cannot hold %s; accept application/json too, or ask for a plain "
+                "result in a dtype that numpy has",
+                lost);
+}
+
+static bool write_job(const Writer *writer, const Job *job) {
+    Buffer *out = writer->out;
     // Growing once is cheaper than starting small.
     size_t payload = base64_length(tensor_bytes(job->result));
-    if (request->encoding == ENCODING_BASE64 && has_room(&writer, payload))
+    if (writer->encoding == ENCODING_BASE64 && has_room(writer, payload))
         buffer_reserve(out, payload + 2 * (size_t)TRAILER_SIZE);
-    if (!write_tensor(&writer, "{\"result\":", job->result) ||
-        !write_tensor(&writer, ",\"indices\":", job->indices))
-        return refuse(&writer, max_bytes, error);
+    if (!write_tensor(writer, "{\"result\":", job->result) ||
+        !write_tensor(writer, ",\"indices\":", job->indices))
+        return false;
     buffer_append_text(out, ",\"device\":");
     buffer_append_json_string(out, DEVICE_NAMES[job->device]);
     buffer_append_text(out, ",\"kernel\":");
@@ -143,7 +180,35 @@ bool reply_write_result(Buffer *out, const JobRequest *request, size_t max_bytes
     buffer_append_text(out, ",\"rows\":");
     buffer_append_unsigned(out, job->batch_rows);
     buffer_append_text(out, "}");
-    return has_room(&writer, 0) || refuse(&writer, max_bytes, error);
+    return has_room(writer, 0);
+}
+
+// The timings cover the copying of the tail, yet stand before it, so blanks keep their place.
+static bool write_tail(const Writer *writer, Framing *framing) {
+    Buffer *out = writer->out;
+    framing->timing_at = out->size;
+    framing->json_size = round_up(out->size + TIMING_SIZE, TAIL_ALIGNMENT);
+    buffer_pad(out, ' ', framing->json_size);
+    if (!has_room(writer, writer->tail->size))
+        return false;
+    tail_write(writer->tail, out);
+    return !out->failed;
+}
+
+bool reply_write_result(Buffer *out, const JobRequest *request, size_t max_bytes, Framing *framing,
+                        Error *error) {
+    Writer writer = {out, request->encoding, size_add(out->size, max_bytes), &(Tail){.count = 0}};
+    bool done;
+    if (request->encoding == ENCODING_NPY) {
+        framing->content_type = NPY_MEDIA_TYPE;
+        npy_write(out, request->job.result);
+        done = has_room(&writer, 0);
+    } else {
+        framing->content_type = request->binary ? "application/octet-stream" : NULL;
+        done =
+            write_job(&writer, &request->job) && (!request->binary || write_tail(&writer, framing));
+    }
+    return done || refuse(&writer, max_bytes, error);
 }
 
 enum { PHASES = 5 };
@@ -154,7 +219,7 @@ static char *write_phases(char *text, const char *const labels[PHASES], const Ti
     const double phases[PHASES] = {timing->decode_us, timing->queue_us, timing->compute_us,
                                    timing->encode_us, timing->total_us};
     for (int i = 0; i < PHASES; i++) {
-        // The bound keeps the text within SERVER_TIMING_SIZE.
+        // The bound keeps the text within TIMING_SIZE and SERVER_TIMING_SIZE.
         uint64_t tenths = (uint64_t)llrint(fmin(fmax(phases[i], 0), 1e15) * 10);
         char *point = decimal_write_unsigned(stpcpy(text, labels[i]), tenths / tenths_per_unit);
         // The added unit keeps the fraction's leading zeros, and the point overwrites it.
@@ -164,13 +229,16 @@ static char *write_phases(char *text, const char *const labels[PHASES], const Ti
     return text;
 }
 
-void reply_write_timing(Buffer *out, const Timing *timing) {
+void reply_write_timing(Buffer *out, const Framing *framing, const Timing *timing) {
     static const char *const LABELS[PHASES] = {
         ",\"timing\":{\"decode_us\":", ",\"queue_us\":", ",\"compute_us\":", ",\"encode_us\":",
         ",\"total_us\":"};
     char text[TRAILER_SIZE];
-    buffer_append(out, text, write_phases(text, LABELS, timing, 10) - text);
-    buffer_append_text(out, "}}\n");
+    size_t length = stpcpy(write_phases(text, LABELS, timing, 10), "}}\n") - text;
+    if (framing->timing_at)
+        memcpy(out->bytes + framing->timing_at, text, length);
+    else if (!framing->content_type)
+        buffer_append(out, text, length);
 }
 
 void reply_format_server_timing(char text[SERVER_TIMING_SIZE], const Timing *timing) {

@@ -38,7 +38,8 @@ static bool read_program(JobKind kind, const Members *members, Program *program)
 
 static bool read_options(JobKind kind, const Members *members, JobRequest *request) {
     bool numbers = came_as_numbers(member(members, KINDS[kind].input), request->job.program.input);
-    int encoding = numbers ? ENCODING_JSON : ENCODING_BASE64;
+    request->binary = members->object->reader->tail.bytes;
+    int encoding = request->binary ? ENCODING_BINARY : numbers ? ENCODING_JSON : ENCODING_BASE64;
     int precision = PRECISION_FULL;
     int device = DEVICE_AUTO;
     int64_t timeout_ms = DEFAULT_TIMEOUT_MS;
@@ -70,7 +71,8 @@ static bool read_job(const Reader *reader, JobKind kind, JobRequest *request) {
 
 bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobRequest *request,
                       Error *error) {
-    Reader reader = {.catalog = catalog, .error = error};
+    Reader reader = {
+        .catalog = catalog, .tail = body.tail, .tail_copied = &(size_t){0}, .error = error};
     bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
                 read_job(&reader, kind, request);
     document_clear(&reader.document);
@@ -98,7 +100,8 @@ static bool read_own_tensor(const Reader *reader, Tensor **tensor) {
 }
 
 Tensor *request_read_tensor(Body body, const Catalog *catalog, Error *error) {
-    Reader reader = {.catalog = catalog, .error = error};
+    Reader reader = {
+        .catalog = catalog, .tail = body.tail, .tail_copied = &(size_t){0}, .error = error};
     Tensor *tensor = NULL;
     bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
                 read_own_tensor(&reader, &tensor);

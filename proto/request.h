@@ -2,15 +2,11 @@
 #pragma once
 
 #include "compute/engine.h"
+#include "proto/binary.h"
 
-typedef enum { ENCODING_BASE64, ENCODING_JSON } Encoding;
+typedef enum { ENCODING_BASE64, ENCODING_JSON, ENCODING_BINARY, ENCODING_NPY } Encoding;
 
 typedef enum { JOB_MATMUL, JOB_CAST, JOB_RUN } JobKind;
-
-typedef struct {
-    const char *bytes; // no terminator needed, and nothing past `size` is read
-    size_t size;
-} Body;
 
 // How {"ref": NAME} is resolved.
 typedef struct {
@@ -23,13 +19,16 @@ typedef struct {
 typedef struct {
     Job job;
     Encoding encoding;
+    bool binary;         // the body was, so the answer is framed alike, whatever its encoding
     uint64_t timeout_ms; // 0 is none
     int priority;        // 1 to 3
 } JobRequest;
 
-// The job still has to pass engine_admit. Nothing in it points into the body.
+// The job still has to pass engine_admit. Nothing in it points into the body, unless the body
+// lends its tail.
 bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobRequest *request,
                       Error *error);
 
-// A body that is one JSON tensor. The result is a new tensor that nobody else holds.
+// A body that is one JSON tensor, or a binary one. The result is a new tensor that nobody else
+// holds.
 Tensor *request_read_tensor(Body body, const Catalog *catalog, Error *error);

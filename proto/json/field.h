@@ -8,6 +8,8 @@
 typedef struct {
     Document document;
     const Catalog *catalog;
+    Source tail;         // of a binary body
+    size_t *tail_copied; // bytes so far; needed only with a tail
     Error *error;
 } Reader;
 

@@ -11,6 +11,7 @@ static const char *const NAMES[KEY_COUNT] = {
     [KEY_DTYPE] = "dtype",
     [KEY_SHAPE] = "shape",
     [KEY_DATA] = "data",
+    [KEY_OFFSET] = "offset",
     [KEY_ROW_BYTES] = "row_bytes",
     [KEY_REF] = "ref",
     [KEY_VAR] = "var",

@@ -8,6 +8,7 @@ typedef enum {
     KEY_DTYPE,
     KEY_SHAPE,
     KEY_DATA,
+    KEY_OFFSET,
     KEY_ROW_BYTES,
     KEY_REF,
     KEY_VAR,

@@ -4,9 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compute/checked.h"
 #include "compute/memory.h"
 #include "compute/number.h"
 #include "proto/base64/base64.h"
+
+// Tensors may share bytes of a tail, but a small body must not make us copy without end.
+enum { MAX_TAIL_COPIES = 16, FREE_COPY_BYTES = 1 << 20 };
 
 static size_t layout_bytes(const Layout *layout) {
     return layout->padded ? size_mul(shape_rows(&layout->shape), layout->row_bytes)
@@ -79,10 +83,7 @@ static bool decode_padded(const Field *data, const Layout *layout, Tensor *tenso
 static bool decode_packed(const Field *data, const Layout *layout, Tensor *tensor) {
     if (!decode(data, layout, tensor->data))
         return false;
-    // A tensor's spare bits are 0, whatever the client left in them.
-    size_t used_bits = shape_count(&tensor->shape) * dtype_bits(tensor->dtype) % 8;
-    if (used_bits != 0)
-        ((uint8_t *)tensor->data)[tensor_bytes(tensor) - 1] &= (1U << used_bits) - 1;
+    array_mask_spare_bits(tensor);
     return true;
 }
 
@@ -98,4 +99,49 @@ Tensor *payload_read_base64(const Field *data, const Layout *layout) {
         return tensor;
     tensor_release(tensor);
     return NULL;
+}
+
+static bool find_in_tail(const Field *offset, const Layout *layout, size_t *start) {
+    const Source *tail = &offset->reader->tail;
+    int64_t value = 0;
+    if (!tail->bytes)
+        return field_fail(offset, ERROR_INVALID_VALUE,
+                          "needs a binary body; give the length of the JSON in the "
+                          "header " JSON_LENGTH_HEADER);
+    if (!field_read_integer(offset, 0, INT64_MAX, &value))
+        return false;
+    *start = value;
+    return size_add(*start, layout_bytes(layout)) <= tail->size ||
+           field_fail(offset, ERROR_INVALID_DATA,
+                      "is %zu and %s of shape %s takes %zu bytes%s, but only %zu follow the JSON",
+                      *start, dtype_name(layout->dtype), shape_text(&layout->shape).text,
+                      layout_bytes(layout), layout->padded ? " with this row_bytes" : "",
+                      tail->size);
+}
+
+static bool count_copy(const Field *offset, size_t bytes) {
+    const Reader *reader = offset->reader;
+    *reader->tail_copied += bytes;
+    return *reader->tail_copied <= MAX_TAIL_COPIES * reader->tail.size + FREE_COPY_BYTES ||
+           field_fail(offset, ERROR_TOO_LARGE,
+                      "names bytes that too many tensors share; store them once and use \"ref\"");
+}
+
+Tensor *payload_read_tail(const Field *offset, const Layout *layout) {
+    const Reader *reader = offset->reader;
+    Array array = {.dtype = layout->dtype, .shape = layout->shape};
+    if (!find_in_tail(offset, layout, &array.offset))
+        return NULL;
+    bool has_gaps = layout->padded && size_mul(layout->row_bytes, 8) !=
+                                          shape_columns(&array.shape) * dtype_bits(array.dtype);
+    if ((has_gaps || array_needs(&array, &reader->tail) || !reader->tail.retain) &&
+        !count_copy(offset, array_bytes(&array)))
+        return NULL;
+    if (!has_gaps)
+        return array_load(&array, &reader->tail, reader->error);
+    Tensor *tensor = tensor_create(array.dtype, &array.shape, reader->error);
+    if (tensor)
+        strip_padding((const uint8_t *)reader->tail.bytes + array.offset, layout->row_bytes,
+                      tensor);
+    return tensor;
 }

@@ -1,4 +1,4 @@
-// Turns a base64 payload into a tensor.
+// Turns a payload, base64 or binary, into a tensor.
 #pragma once
 
 #include "proto/json/field.h"
@@ -12,3 +12,6 @@ typedef struct {
 
 // `data` is a lifted string. NULL on failure.
 Tensor *payload_read_base64(const Field *data, const Layout *layout);
+
+// `offset` counts from the start of a binary body's tail. NULL on failure.
+Tensor *payload_read_tail(const Field *offset, const Layout *layout);

@@ -8,7 +8,7 @@
 #include "proto/v1/payload.h"
 
 #define QUANTISATION_KEYS (KEY(SCALE) | KEY(ZERO_POINT) | KEY(AXIS) | KEY(BLOCK))
-#define INLINE_KEYS (KEY(DTYPE) | KEY(SHAPE) | KEY(DATA) | KEY(ROW_BYTES))
+#define INLINE_KEYS (KEY(DTYPE) | KEY(SHAPE) | KEY(DATA) | KEY(OFFSET) | KEY(ROW_BYTES))
 
 static bool read_quantisation(const Members *members, DType dtype, QuantisationSpec *spec) {
     const char *scale_text = json_string_value(member(members, KEY_SCALE)->value);
@@ -87,7 +87,10 @@ static bool read_row_bytes(const Field *field, Layout *layout) {
 static bool read_inline(const Members *members, DType bare, Tensor **result) {
     const Field *data = member(members, KEY_DATA);
     Layout layout = {.dtype = bare};
-    if (!members_require(members, KEY(DATA)) ||
+    bool in_tail = members->present & KEY(OFFSET);
+    if (!(in_tail
+              ? members_forbid(members, KEY(DATA), "cannot stand beside \"offset\"; leave one out")
+              : members_require(members, KEY(DATA))) ||
         !field_read_dtype(member(members, KEY_DTYPE), &layout.dtype) ||
         !field_read_shape(member(members, KEY_SHAPE), &layout.shape))
         return false;
@@ -96,11 +99,12 @@ static bool read_inline(const Members *members, DType bare, Tensor **result) {
                           "is %s, which is more than any memory can hold",
                           shape_text(&layout.shape).text);
     const Shape *shape = members->present & KEY(SHAPE) ? &layout.shape : NULL;
-    if (is_base64(data, shape))
+    if (in_tail || is_base64(data, shape))
         return members_require(members, KEY(DTYPE) | KEY(SHAPE)) &&
                read_row_bytes(member(members, KEY_ROW_BYTES), &layout) &&
-               (*result = payload_read_base64(data, &layout));
-    return members_forbid(members, KEY(ROW_BYTES), "goes only with base64 data") &&
+               (*result = in_tail ? payload_read_tail(member(members, KEY_OFFSET), &layout)
+                                  : payload_read_base64(data, &layout));
+    return members_forbid(members, KEY(ROW_BYTES), "goes only with base64 data or an offset") &&
            (*result = numbers_read_tensor(data, layout.dtype, shape));
 }
 

@@ -3,38 +3,48 @@
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
 
-static bool read_job(JobKind kind, const Exchange *exchange, JobRequest *request, Error *error) {
+static bool read_job(JobKind kind, Exchange *exchange, const PayloadHeaders *headers,
+                     JobRequest *request, Error *error) {
     Catalog catalog = payload_catalog(exchange);
-    return request_read_job(kind, payload_body(exchange), &catalog, request, error);
+    Body body;
+    bool done = payload_open(exchange, headers, &body, error) &&
+                request_read_job(kind, body, &catalog, request, error);
+    payload_close(&body);
+    return done;
 }
 
-static bool read_matmul(Exchange *exchange, JobRequest *request, Error *error) {
-    return read_job(JOB_MATMUL, exchange, request, error);
+static bool read_matmul(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,
+                        Error *error) {
+    return read_job(JOB_MATMUL, exchange, headers, request, error);
 }
 
-static bool read_cast(Exchange *exchange, JobRequest *request, Error *error) {
-    return read_job(JOB_CAST, exchange, request, error);
+static bool read_cast(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,
+                      Error *error) {
+    return read_job(JOB_CAST, exchange, headers, request, error);
 }
 
-static bool read_run(Exchange *exchange, JobRequest *request, Error *error) {
-    return read_job(JOB_RUN, exchange, request, error);
+static bool read_run(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,
+                     Error *error) {
+    return read_job(JOB_RUN, exchange, headers, request, error);
 }
 
-static bool write_result(Exchange *exchange, const JobRequest *request, Error *error) {
-    return reply_write_result(&exchange->reply, request, payload_max_reply(exchange), error);
+static bool write_result(Exchange *exchange, const JobRequest *request, Framing *framing,
+                         Error *error) {
+    return reply_write_result(&exchange->reply, request, payload_max_reply(exchange), framing,
+                              error);
 }
 
 void post_matmul(Exchange *exchange) {
-    static const JobCodec CODEC = {read_matmul, write_result, reply_write_timing};
+    static const JobCodec CODEC = {read_matmul, reply_negotiate, write_result, reply_write_timing};
     jobs_serve(exchange, &CODEC);
 }
 
 void post_cast(Exchange *exchange) {
-    static const JobCodec CODEC = {read_cast, write_result, reply_write_timing};
+    static const JobCodec CODEC = {read_cast, reply_negotiate, write_result, reply_write_timing};
     jobs_serve(exchange, &CODEC);
 }
 
 void post_run(Exchange *exchange) {
-    static const JobCodec CODEC = {read_run, write_result, reply_write_timing};
+    static const JobCodec CODEC = {read_run, reply_negotiate, write_result, reply_write_timing};
     jobs_serve(exchange, &CODEC);
 }

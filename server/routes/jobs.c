@@ -4,18 +4,20 @@
 #include <stdlib.h>
 
 #include "compute/checked.h"
+#include "proto/text/decimal.h"
 #include "server/clock.h"
-#include "server/routes/payload.h"
 #include "server/service.h"
 
 typedef struct {
     Task task; // first, so that a task leads back to its call
     Exchange *exchange;
     const JobCodec *codec;
+    PayloadHeaders headers;
     JobRequest request;
+    Framing framing;
     uint64_t decode_ns;
     bool client_left;
-    char server_timing[SERVER_TIMING_SIZE];
+    char server_timing[SERVER_TIMING_SIZE], json_length[DECIMAL_SIZE];
 } Call;
 
 static void submit(Exchange *exchange);
@@ -26,9 +28,12 @@ static void decode(Exchange *exchange) {
     const Service *service = exchange->context;
     Call *call = exchange->state;
     uint64_t start = clock_now();
-    if (call->codec->read(exchange, &call->request, &exchange->error))
-        engine_admit(service->engine, &call->request.job, service->config->max_result,
-                     &exchange->error);
+    const JobCodec *codec = call->codec;
+    Error *error = &exchange->error;
+    if (codec->read(exchange, &call->headers, &call->request, error) &&
+        engine_admit(service->engine, &call->request.job, service->config->max_result, error) &&
+        codec->negotiate)
+        codec->negotiate(&call->request, call->headers.accept, error);
     buffer_clear(&exchange->body);
     call->decode_ns = clock_now() - start;
 }
@@ -61,7 +66,7 @@ void jobs_serve(Exchange *exchange, const JobCodec *codec) {
         exchange_answer(exchange);
         return;
     }
-    *call = (Call){.exchange = exchange, .codec = codec};
+    *call = (Call){.exchange = exchange, .codec = codec, .headers = payload_headers(exchange)};
     exchange->state = call;
     exchange->release = free;
     exchange->on_client_left = on_client_left;
@@ -109,7 +114,7 @@ void jobs_on_computed(Task *task) {
 static void encode(Exchange *exchange) {
     Call *call = exchange->state;
     uint64_t start = clock_now(), compute_ns = call->task.compute_ns;
-    if (!call->codec->write_result(exchange, &call->request, &exchange->error))
+    if (!call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error))
         return;
     job_clear(&call->request.job); // here, as freeing large tensors takes time too
     uint64_t end = clock_now();
@@ -120,8 +125,18 @@ static void encode(Exchange *exchange) {
         .encode_us = as_microseconds(end - start),
         .total_us = as_microseconds(end - exchange->received_at),
     };
-    call->codec->write_timing(&exchange->reply, &timing);
+    call->codec->write_timing(&exchange->reply, &call->framing, &timing);
     reply_format_server_timing(call->server_timing, &timing);
+}
+
+static void describe_answer(Exchange *exchange) {
+    Call *call = exchange->state;
+    exchange->content_type = call->framing.content_type;
+    exchange_add_header(exchange, "Server-Timing", call->server_timing);
+    if (call->framing.json_size) {
+        *decimal_write_unsigned(call->json_length, call->framing.json_size) = '\0';
+        exchange_add_header(exchange, JSON_LENGTH_HEADER, call->json_length);
+    }
 }
 
 static void finish(Exchange *exchange) {
@@ -129,7 +144,7 @@ static void finish(Exchange *exchange) {
     Call *call = exchange->state;
     service->open_jobs--;
     if (*call->server_timing)
-        exchange_add_header(exchange, "Server-Timing", call->server_timing);
+        describe_answer(exchange);
     else
         job_clear(&call->request.job);
     exchange_answer(exchange);

@@ -4,12 +4,17 @@
 #include "proto/reply.h"
 #include "server/http/exchange.h"
 #include "server/policy.h"
+#include "server/routes/payload.h"
 
-// A protocol's way to read a job and write its answer. The first two may run off the loop.
+// A protocol's way to read a job and write its answer. All of it may run off the loop.
 typedef struct {
-    bool (*read)(Exchange *exchange, JobRequest *request, Error *error);
-    bool (*write_result)(Exchange *exchange, const JobRequest *request, Error *error);
-    void (*write_timing)(Buffer *out, const Timing *timing);
+    bool (*read)(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,
+                 Error *error);
+    // Sees the admitted job before it is queued. May be NULL.
+    bool (*negotiate)(JobRequest *request, const char *accept, Error *error);
+    bool (*write_result)(Exchange *exchange, const JobRequest *request, Framing *framing,
+                         Error *error);
+    void (*write_timing)(Buffer *out, const Framing *framing, const Timing *timing);
 } JobCodec;
 
 // Takes over the exchange, and answers it.

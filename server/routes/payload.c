@@ -2,15 +2,48 @@
 #include "server/routes/payload.h"
 
 #include "compute/checked.h"
+#include "compute/memory.h"
 #include "server/service.h"
 
-enum { LIGHT_BODY_BYTES = 32 << 10, LIGHT_BASE64_BYTES = 128 << 10, LIGHT_NUMBERS = 1024 };
+enum { LIGHT_BODY_BYTES = 32 << 10, LIGHT_DATA_BYTES = 128 << 10, LIGHT_NUMBERS = 1024 };
 
 // Room for what surrounds the data in a reply.
 enum { ENVELOPE_BYTES = 4096 };
 
 Body payload_body(const Exchange *exchange) {
-    return (Body){exchange->body.bytes, exchange->body.size};
+    return (Body){.bytes = exchange->body.bytes, .size = exchange->body.size};
+}
+
+PayloadHeaders payload_headers(const Exchange *exchange) {
+    return (PayloadHeaders){exchange_header(exchange, JSON_LENGTH_HEADER),
+                            exchange_header(exchange, "Accept")};
+}
+
+static void retain_body(void *tensor) {
+    tensor_retain(tensor);
+}
+
+static void release_body(void *tensor) {
+    tensor_release(tensor);
+}
+
+bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body, Error *error) {
+    Buffer whole = exchange->body;
+    Source source = {whole.bytes, whole.size, retain_body, release_body, NULL};
+    if (!binary_split(&source, headers->json_length, body, error))
+        return false;
+    if (!body->tail.bytes)
+        return true;
+    // A tensor of bytes counts the references.
+    exchange->body = (Buffer){0};
+    body->tail.owner = tensor_wrap(DTYPE_UINT8, &(Shape){1, {whole.size}}, whole.bytes, memory_free,
+                                   whole.bytes, error);
+    return body->tail.owner;
+}
+
+void payload_close(Body *body) {
+    tensor_release(body->tail.owner);
+    *body = (Body){0};
 }
 
 static Tensor *find_tensor(void *store, const char *name) {
@@ -27,8 +60,8 @@ bool payload_is_heavy_to_read(const Exchange *exchange) {
 }
 
 bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding) {
-    if (encoding == ENCODING_BASE64)
-        return tensor_bytes(tensor) > LIGHT_BASE64_BYTES;
+    if (encoding != ENCODING_JSON)
+        return tensor_bytes(tensor) > LIGHT_DATA_BYTES;
     // An empty tensor may still have many pairs of brackets.
     size_t items = 1;
     for (int axis = 0; axis < tensor->shape.rank; axis++)

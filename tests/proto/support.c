@@ -25,7 +25,7 @@ const char *json(const char *text) {
 static Body guarded(const char *text, size_t size) {
     char *bytes = guard_alloc(size, GUARD_END);
     swap_quotes(memcpy(bytes, text, size), size);
-    return (Body){bytes, size};
+    return (Body){.bytes = bytes, .size = size};
 }
 
 static Tensor *find_tensor(void *context, const char *name) {

@@ -13,8 +13,8 @@ START_TEST(writes_a_whole_answer) {
                                   .batch_requests = 3,
                                   .batch_rows = 6}};
     Buffer out = {0};
-    ck_assert(reply_write_result(&out, &request, SIZE_MAX, &error));
-    reply_write_timing(&out, &(Timing){4.14, 9, 0.06, 0, 12345.67});
+    ck_assert(reply_write_result(&out, &request, SIZE_MAX, &(Framing){0}, &error));
+    reply_write_timing(&out, &(Framing){0}, &(Timing){4.14, 9, 0.06, 0, 12345.67});
     assert_written(&out, "{'result':{'dtype':'fp16','shape':[2],'data':'ADwAQA=='},"
                          "'indices':{'dtype':'int64','shape':[1],'data':'//////////8='},"
                          "'device':'cpu','kernel':'plain','batch':{'requests':3,'rows':6},"

@@ -137,7 +137,8 @@ static void check_round_trip(DType dtype, const Shape *shape, Random *random) {
     for (Encoding encoding = ENCODING_BASE64; encoding <= ENCODING_JSON; encoding++) {
         Buffer out = {0};
         ck_assert(reply_write_tensor(&out, tensor, encoding, SIZE_MAX, &error));
-        Tensor *back = request_read_tensor((Body){out.bytes, out.size}, NULL, &error);
+        Tensor *back =
+            request_read_tensor((Body){.bytes = out.bytes, .size = out.size}, NULL, &error);
         ck_assert_msg(back, "%s", error.message);
         ck_assert(back->dtype == dtype && shape_equal(&back->shape, shape));
         ck_assert(memcmp(back->data, tensor->data, tensor_bytes(tensor)) == 0);

@@ -1,0 +1,34 @@
+// The framing of KServe's binary extension: JSON, then a tail of raw tensor bytes, and an HTTP
+// header that tells where one ends and the other begins.
+#pragma once
+
+#include "proto/array.h"
+#include "proto/buffer.h"
+
+#define JSON_LENGTH_HEADER "Inference-Header-Content-Length"
+
+typedef struct {
+    const char *bytes; // the JSON: no terminator needed, and nothing past `size` is read
+    size_t size;
+    Source tail; // its bytes are NULL unless the body is binary
+} Body;
+
+// `json_length` is the header's value, or NULL for a body that is all JSON.
+bool binary_split(const Source *whole, const char *json_length, Body *body, Error *error);
+
+// A result and its indices, each with a scale and a zero point.
+enum { MAX_TAIL_TENSORS = 6 };
+
+// The tensors that are to follow a reply's JSON. Start from a zeroed one.
+typedef struct {
+    struct {
+        const Tensor *tensor;
+        size_t offset;
+    } parts[MAX_TAIL_TENSORS];
+    size_t count, size;
+} Tail;
+
+// Returns the tensor's offset, a multiple of `alignment`. The tensor must outlive the tail.
+size_t tail_add(Tail *tail, const Tensor *tensor, size_t alignment);
+
+void tail_write(const Tail *tail, Buffer *out);
