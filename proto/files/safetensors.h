@@ -1,0 +1,42 @@
+// Plain .safetensors files. For quantised and 4- or 2-bit tensors too, see archive.h.
+// Any thread; no shared state.
+#pragma once
+
+#include "proto/array.h"
+#include "proto/buffer.h"
+
+// Room for some 30,000 tensors. Parsing a hostile header can take 70 times as much memory.
+enum { MAX_SAFETENSORS_HEADER = 4 << 20 };
+
+typedef struct {
+    const char *name; // any UTF-8
+    Array array;      // its offset counts from the start of the file
+} Entry;
+
+// A pair of __metadata__.
+typedef struct {
+    const char *key, *value;
+} Note;
+
+typedef struct {
+    Entry *entries; // sorted by name, as strcmp does
+    size_t entry_count;
+    Note *notes;
+    size_t note_count;
+    struct json_t *header; // holds the strings
+} Safetensors;
+
+// Describes a whole file without touching its data. Nothing in the result points into the file.
+// Call safetensors_clear whether or not this succeeds.
+bool safetensors_read(const Source *file, Safetensors *contents, Error *error);
+
+// NULL if there is none.
+const Entry *safetensors_find(const Safetensors *contents, const char *name);
+
+void safetensors_clear(Safetensors *contents);
+
+// Appends a header of a multiple of 64 bytes. The entries' data must follow in the order given and
+// without gaps, which the format forbids; their offsets are not read. Fails on a name that stands
+// twice, a dtype that the format lacks, or a header too large to read back.
+bool safetensors_write_header(Buffer *out, const Entry *entries, size_t entry_count,
+                              const Note *notes, size_t note_count, Error *error);

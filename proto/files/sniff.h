@@ -1,0 +1,14 @@
+// Tells what an upload is from its first bytes, so that a wrong one is refused before it is all in.
+#pragma once
+
+#include <stddef.h>
+
+#include "compute/error.h"
+
+typedef enum { FORMAT_JSON, FORMAT_NPY, FORMAT_SAFETENSORS } Format;
+
+enum { SNIFF_BYTES = 64 };
+
+// Give it at least SNIFF_BYTES, or all there is; it looks no further. For anything but the three
+// formats it fails, and says what the bytes are and what to send instead.
+bool sniff_format(const char *bytes, size_t size, Format *format, Error *error);
