@@ -3,7 +3,7 @@
 
 #include "compute/engine.h"
 #include "proto/buffer.h"
-#include "server/store.h"
+#include "server/store/store.h"
 
 enum { MAX_BUCKETS = 20, MAX_ROUTE_LABELS = 48, MAX_STATUSES = 16 };
 

@@ -78,10 +78,8 @@ void get_tensor(Exchange *exchange) {
 
 static void remove_from_store(Exchange *exchange) {
     const Service *service = exchange->context;
-    if (!store_remove(service->store, exchange->name)) {
-        fail_unknown(exchange);
+    if (!store_remove(service->store, exchange->name, &exchange->error))
         return;
-    }
     buffer_append_text(&exchange->reply, "{\"deleted\":");
     buffer_append_json_string(&exchange->reply, exchange->name);
     buffer_append_text(&exchange->reply, "}");

@@ -1,5 +1,5 @@
 // A sorted array under a mutex: lookups are many and changes few.
-#include "server/store.h"
+#include "server/store/store.h"
 
 #include <ctype.h>
 #include <pthread.h>
@@ -18,7 +18,8 @@ typedef struct {
 } Entry;
 
 struct Store {
-    pthread_mutex_t mutex;
+    pthread_mutex_t mutex, changes;
+    StoreObserver observer;
     Entry *entries;
     size_t count, capacity, bytes;
 };
@@ -26,7 +27,7 @@ struct Store {
 Store *store_create(Error *error) {
     Store *store = malloc(sizeof *store);
     if (store)
-        *store = (Store){.mutex = PTHREAD_MUTEX_INITIALIZER};
+        *store = (Store){.mutex = PTHREAD_MUTEX_INITIALIZER, .changes = PTHREAD_MUTEX_INITIALIZER};
     else
         (void)fail_out_of_memory(error);
     return store;
@@ -92,14 +93,7 @@ static bool insert_entry(Store *store, size_t index, const char *name) {
     return true;
 }
 
-bool store_put(Store *store, const char *name, Tensor *tensor, Error *error) {
-    if (!store_check_name(name, error))
-        return false;
-    // Once stored, bare numbers are the fp32 values that a GET shows.
-    tensor_release(tensor->as_fp64);
-    tensor->as_fp64 = NULL;
-    tensor->stored = true;
-
+static bool place(Store *store, const char *name, Tensor *tensor, Error *error) {
     size_t index;
     Tensor *old = NULL;
     pthread_mutex_lock(&store->mutex);
@@ -123,7 +117,7 @@ Tensor *store_find(Store *store, const char *name) {
     return tensor;
 }
 
-bool store_remove(Store *store, const char *name) {
+static bool displace(Store *store, const char *name, Error *error) {
     size_t index;
     Tensor *old = NULL;
     pthread_mutex_lock(&store->mutex);
@@ -136,7 +130,9 @@ bool store_remove(Store *store, const char *name) {
     }
     pthread_mutex_unlock(&store->mutex);
     tensor_release(old);
-    return found;
+    return found ||
+           fail(error, ERROR_NOT_FOUND, "name",
+                "no tensor is stored as \"%.140s\"; GET /v1/tensors lists those that are", name);
 }
 
 void store_each(Store *store, void (*visit)(void *context, const char *name, const Tensor *),
@@ -152,4 +148,72 @@ StoreUsage store_usage(Store *store) {
     StoreUsage usage = {store->count, store->bytes};
     pthread_mutex_unlock(&store->mutex);
     return usage;
+}
+
+typedef struct {
+    Store *store;
+    const char *name;
+    Tensor *tensor;
+} Change;
+
+static Tensor *find_after(void *context, const char *name) {
+    Change *change = context;
+    return strcmp(name, change->name) == 0 ? tensor_retain(change->tensor)
+                                           : store_find(change->store, name);
+}
+
+static bool apply(Store *store, const char *name, Tensor *tensor, Error *error) {
+    const StoreObserver *observer = &store->observer;
+    Catalog after = {.find_tensor = find_after, .context = &(Change){store, name, tensor}};
+    store_lock(store);
+    bool done = !observer->propose || observer->propose(observer->context, name, &after, error);
+    if (done) {
+        done = tensor ? place(store, name, tensor, error) : displace(store, name, error);
+        if (observer->settle)
+            observer->settle(observer->context, done);
+    }
+    store_unlock(store);
+    return done;
+}
+
+bool store_put(Store *store, const char *name, Tensor *tensor, Error *error) {
+    // Once stored, bare numbers are the fp32 values that a GET shows.
+    tensor_release(tensor->as_fp64);
+    tensor->as_fp64 = NULL;
+    tensor->stored = true;
+    return store_check_name(name, error) && apply(store, name, tensor, error);
+}
+
+bool store_remove(Store *store, const char *name, Error *error) {
+    return apply(store, name, NULL, error);
+}
+
+static Tensor *find_now(void *store, const char *name) {
+    return store_find(store, name);
+}
+
+Catalog store_catalog(Store *store) {
+    return (Catalog){.find_tensor = find_now, .context = store};
+}
+
+void store_lock(Store *store) {
+    pthread_mutex_lock(&store->changes);
+}
+
+void store_unlock(Store *store) {
+    pthread_mutex_unlock(&store->changes);
+}
+
+void store_observe(Store *store, const StoreObserver *observer) {
+    store->observer = *observer;
+}
+
+bool store_save_document(Store *store, const char *name, Body text, Error *error) {
+    (void)store, (void)text;
+    return store_check_name(name, error);
+}
+
+bool store_remove_document(Store *store, const char *name, Error *error) {
+    (void)store;
+    return store_check_name(name, error);
 }
