@@ -37,3 +37,12 @@ def start(serve):
 def gemmd(start):
     """A new server with the default settings."""
     return start()
+
+
+@pytest.fixture(scope="module")
+def every_isa(serve):
+    """A server for each instruction set that this CPU can run, by name, for a file's tests."""
+    with serve() as first:
+        names = first.call("GET", "/v1/info")["isas"]
+    with ExitStack() as servers:
+        yield {name: servers.enter_context(serve("--isa", name)) for name in names}
