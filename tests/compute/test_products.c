@@ -14,7 +14,7 @@ static Tensor *random_scales(Random *random, Shape shape) {
 
 static Tensor *in_blocks(Random *random, Tensor *tensor, Shape block, Zero zero) {
     Shape entries = tensor->shape;
-    for (int axis = 0; axis < entries.rank; axis++)
+    for (int axis = 0; axis < block.rank; axis++)
         entries.dims[axis] = ceil_div(entries.dims[axis], block.dims[axis]);
     Tensor *zero_point = NULL;
     if (zero != ZERO_NONE)
