@@ -22,7 +22,7 @@ COMPILE = $(CC) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 
 # libgomp is linked statically so that compute/cpu/team.c can configure it before it starts.
 COMPUTE_LIBS := -l:libgomp.a -pthread -lm
-PROTO_LIBS := -ljansson $(COMPUTE_LIBS)
+PROTO_LIBS := -ljansson -lz $(COMPUTE_LIBS)
 SERVER_LIBS := -lmicrohttpd -luv $(PROTO_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))

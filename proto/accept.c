@@ -54,3 +54,15 @@ Acceptance accept_weigh(const char *header, const char *other_type) {
         .takes_json = json.weight > 0,
     };
 }
+
+Coding accept_choose_coding(const char *header) {
+    if (!header)
+        return CODING_IDENTITY;
+    Listing identity = find_range(header, CODING_NAMES[CODING_IDENTITY]);
+    double gzip = find_range(header, CODING_NAMES[CODING_GZIP]).weight;
+    double deflate = find_range(header, CODING_NAMES[CODING_DEFLATE]).weight;
+    if (deflate > gzip)
+        return deflate > identity.weight ? CODING_DEFLATE : CODING_IDENTITY;
+    bool singled_out = gzip > deflate || identity.place;
+    return singled_out && gzip > identity.weight ? CODING_GZIP : CODING_IDENTITY;
+}

@@ -1,12 +1,16 @@
-// Reads an Accept header, to choose between JSON and one other media type.
+// Reads the headers in which a client says what forms of answer it takes.
 #pragma once
 
-#include <stdbool.h>
+#include "proto/compression.h"
 
 typedef struct {
     bool prefers_other; // it is named, and ranks above JSON or level with it and first
     bool takes_json;
 } Acceptance;
 
-// `header` may be NULL.
+// Chooses between JSON and one other media type. `header` is Accept, and may be NULL.
 Acceptance accept_weigh(const char *header, const char *other_type);
+
+// A coding only if Accept-Encoding, which may be NULL, ranks it above the others. HTTP libraries
+// list all that they can read unasked, and zlib is slower than a local network.
+Coding accept_choose_coding(const char *header);

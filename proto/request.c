@@ -7,8 +7,6 @@
 #include "proto/v1/steps.h"
 #include "proto/v1/tensors.h"
 
-enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };
-
 // About 31 years, which still fits 64 bits as nanoseconds.
 static const int64_t MAX_TIMEOUT_MS = 1000000000000;
 
@@ -55,7 +53,7 @@ static bool read_options(JobKind kind, const Members *members, JobRequest *reque
     request->encoding = encoding;
     request->job.program.precision = precision;
     request->job.device = device;
-    request->timeout_ms = timeout_ms;
+    request->timeout_us = timeout_ms * 1000;
     request->priority = (int)priority;
     return true;
 }

@@ -15,12 +15,14 @@ typedef struct {
     void *context;
 } Catalog;
 
+enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };
+
 // Start from a zeroed one, and end with job_clear(&request->job), whether or not reading succeeded.
 typedef struct {
     Job job;
     Encoding encoding;
     bool binary;         // the body was, so the answer is framed alike, whatever its encoding
-    uint64_t timeout_ms; // 0 is none
+    uint64_t timeout_us; // 0 is none
     int priority;        // 1 to 3
 } JobRequest;
 

@@ -6,6 +6,7 @@
 
 #include <sys/queue.h>
 
+#include "proto/compression.h"
 #include "server/http/http.h"
 
 enum { NAME_SIZE = 512, REQUEST_ID_SIZE = 129, MAX_EXTRA_HEADERS = 4 };
@@ -17,6 +18,7 @@ struct Exchange {
     const Route *route;
     char name[NAME_SIZE]; // what matched "{name}"
     Buffer body, reply;
+    Coding coding;            // of the body
     const char *content_type; // of the reply; NULL is JSON
     uint64_t received_at;     // the body's last byte
     Error error;

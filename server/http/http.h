@@ -20,6 +20,10 @@ typedef struct {
 // Collects the body in Exchange.body, up to --max-body.
 extern const Intake BUFFERED;
 
+// The same, but the body may be compressed. Exchange.coding then says how, and the route inflates
+// it.
+extern const Intake COMPRESSIBLE;
+
 typedef struct {
     const char *method;  // GET serves HEAD too
     const char *pattern; // may hold one "{name}"; it is also the route's label in metrics

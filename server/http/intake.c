@@ -22,13 +22,23 @@ static bool check_body_size(const Exchange *exchange, size_t size, Error *error)
                 "the body is over the limit of %zu bytes; send less, or raise --max-body", limit);
 }
 
+static bool make_room(Exchange *exchange, size_t announced, Error *error) {
+    return check_body_size(exchange, announced, error) &&
+           (buffer_reserve(&exchange->body, size_max(announced, 1)) || fail_out_of_memory(error));
+}
+
+static bool begin_compressible(Exchange *exchange, size_t announced, Error *error) {
+    const char *encoding = exchange_header(exchange, "Content-Encoding");
+    return compression_read_coding(encoding, &exchange->coding, error) &&
+           make_room(exchange, announced, error);
+}
+
 static bool begin_buffering(Exchange *exchange, size_t announced, Error *error) {
     const char *encoding = exchange_header(exchange, "Content-Encoding");
     if (encoding && strcasecmp(encoding, "identity") != 0)
         return fail(error, ERROR_BAD_REQUEST, "Content-Encoding",
                     "this route does not take \"%.40s\" bodies; send it uncompressed", encoding);
-    return check_body_size(exchange, announced, error) &&
-           (buffer_reserve(&exchange->body, size_max(announced, 1)) || fail_out_of_memory(error));
+    return make_room(exchange, announced, error);
 }
 
 static bool take_buffered(Exchange *exchange, const char *bytes, size_t size, Error *error) {
@@ -39,6 +49,7 @@ static bool take_buffered(Exchange *exchange, const char *bytes, size_t size, Er
 }
 
 const Intake BUFFERED = {begin_buffering, take_buffered};
+const Intake COMPRESSIBLE = {begin_compressible, take_buffered};
 
 typedef struct {
     const char *length, *encoding; // Content-Length and Transfer-Encoding

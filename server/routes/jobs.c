@@ -81,13 +81,13 @@ static void submit(Exchange *exchange) {
         finish(exchange);
         return;
     }
-    uint64_t timeout_ms = call->request.timeout_ms;
+    uint64_t timeout_us = call->request.timeout_us;
     Task *task = &call->task;
     task->job = &call->request.job;
     task->priority = call->request.priority;
     task->arrival = clock_now();
     task->deadline =
-        timeout_ms ? size_add(exchange->received_at, size_mul(timeout_ms, NS_PER_MS)) : NEVER;
+        timeout_us ? size_add(exchange->received_at, size_mul(timeout_us, NS_PER_US)) : NEVER;
     scheduler_submit(service->scheduler, task);
 }
 

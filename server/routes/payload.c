@@ -7,6 +7,9 @@
 
 enum { LIGHT_BODY_BYTES = 32 << 10, LIGHT_DATA_BYTES = 128 << 10, LIGHT_NUMBERS = 1024 };
 
+// A body can inflate a thousandfold.
+enum { LIGHT_COMPRESSED_BYTES = 256 };
+
 // Room for what surrounds the data in a reply.
 enum { ENVELOPE_BYTES = 4096 };
 
@@ -16,7 +19,8 @@ Body payload_body(const Exchange *exchange) {
 
 PayloadHeaders payload_headers(const Exchange *exchange) {
     return (PayloadHeaders){exchange_header(exchange, JSON_LENGTH_HEADER),
-                            exchange_header(exchange, "Accept")};
+                            exchange_header(exchange, "Accept"),
+                            exchange_header(exchange, "Accept-Encoding")};
 }
 
 static void retain_body(void *tensor) {
@@ -28,6 +32,10 @@ static void release_body(void *tensor) {
 }
 
 bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body, Error *error) {
+    const Service *service = exchange->context;
+    *body = (Body){0};
+    if (!compression_inflate(&exchange->body, exchange->coding, service->config->max_body, error))
+        return false;
     Buffer whole = exchange->body;
     Source source = {whole.bytes, whole.size, retain_body, release_body, NULL};
     if (!binary_split(&source, headers->json_length, body, error))
@@ -56,7 +64,7 @@ Catalog payload_catalog(const Exchange *exchange) {
 }
 
 bool payload_is_heavy_to_read(const Exchange *exchange) {
-    return exchange->body.size > LIGHT_BODY_BYTES;
+    return exchange->body.size > (exchange->coding ? LIGHT_COMPRESSED_BYTES : LIGHT_BODY_BYTES);
 }
 
 bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding) {

@@ -7,15 +7,15 @@
 // What tells the forms of a body and its answer; NULL where absent. They are looked up on the loop,
 // for use off it, and last until the exchange is answered.
 typedef struct {
-    const char *json_length, *accept;
+    const char *json_length, *accept, *accept_encoding;
 } PayloadHeaders;
 PayloadHeaders payload_headers(const Exchange *exchange);
 
 // The body, taken to be all JSON.
 Body payload_body(const Exchange *exchange);
 
-// The body, JSON or binary. A binary one leaves the exchange, so that tensors can borrow from it.
-// Call payload_close whether or not this succeeds.
+// The body, inflated, JSON or binary. A binary one leaves the exchange, so that tensors can borrow
+// from it. Call payload_close whether or not this succeeds.
 bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body, Error *error);
 void payload_close(Body *body);
 

@@ -2,9 +2,9 @@
 #include "server/routes/routes.h"
 
 const Route ROUTES[] = {
-    {"POST", "/v1/matmul", post_matmul, .intake = &BUFFERED},
-    {"POST", "/v1/cast", post_cast, .intake = &BUFFERED},
-    {"POST", "/v1/run", post_run, .intake = &BUFFERED},
+    {"POST", "/v1/matmul", post_matmul, .intake = &COMPRESSIBLE},
+    {"POST", "/v1/cast", post_cast, .intake = &COMPRESSIBLE},
+    {"POST", "/v1/run", post_run, .intake = &COMPRESSIBLE},
     {"GET", "/v1/tensors", .handle = list_tensors},
     {"GET", "/v1/tensors/{name}", .handle = get_tensor},
     {"PUT", "/v1/tensors/{name}", put_tensor, .intake = &BUFFERED},

@@ -45,7 +45,7 @@ START_TEST(reads_a_matmul) {
     ck_assert_str_eq(step[1].field, "steps[0]");
     ck_assert(program->to.dtype == DTYPE_BF16 && program->precision == PRECISION_TF32);
     ck_assert(request.encoding == ENCODING_BASE64 && request.job.device == DEVICE_CPU);
-    ck_assert(request.timeout_ms == 0 && request.priority == 3);
+    ck_assert(request.timeout_us == 0 && request.priority == 3);
     job_clear(&request.job);
 }
 END_TEST
@@ -57,7 +57,7 @@ START_TEST(absent_and_null_fields_have_defaults) {
     ck_assert(program->step_count == 1 && step->alpha == 1 && step->beta == 1);
     ck_assert(!step->trans_a && !step->trans_b && !step->addend.tensor && !program->to.dtype);
     ck_assert(request.encoding == ENCODING_JSON && request.job.device == DEVICE_AUTO);
-    ck_assert(request.timeout_ms == 60000 && request.priority == 2);
+    ck_assert(request.timeout_us == 60000000 && request.priority == 2);
     job_clear(&request.job);
 }
 END_TEST

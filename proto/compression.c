@@ -1,0 +1,121 @@
+// Runs whole buffers through zlib.
+#include "proto/compression.h"
+
+#include <limits.h>
+#include <strings.h>
+#include <zlib.h>
+
+#include "compute/checked.h"
+
+const char *const CODING_NAMES[CODING_COUNT] = {"identity", "gzip", "deflate"};
+
+static const char HEADER[] = "Content-Encoding";
+
+// What zlib wants added to the window's size to select gzip's wrapper, and its default for memory.
+enum { GZIP_WRAPPER = 16, MEMORY_LEVEL = 8 };
+
+enum { LEAST_ROOM = 16 << 10 };
+
+bool compression_read_coding(const char *header, Coding *coding, Error *error) {
+    const char *name = header && *header ? header : CODING_NAMES[CODING_IDENTITY];
+    if (strcasecmp(name, "x-gzip") == 0)
+        name = CODING_NAMES[CODING_GZIP];
+    for (int known = 0; known < CODING_COUNT; known++) {
+        if (strcasecmp(name, CODING_NAMES[known]) == 0) {
+            *coding = known;
+            return true;
+        }
+    }
+    return fail(error, ERROR_BAD_REQUEST, HEADER,
+                "%s is \"%.40s\"; send the body as gzip, as deflate or uncompressed", HEADER, name);
+}
+
+typedef struct {
+    z_stream stream;
+    const Buffer *in;
+    size_t taken;
+    Buffer out;
+} Pump;
+
+// One call of inflate or deflate, which makes `most` bytes at most. zlib counts in 32 bits.
+static int pump_once(Pump *pump, int (*work)(z_streamp, int), int last_flush, size_t most) {
+    z_stream *stream = &pump->stream;
+    char *room = buffer_reserve(&pump->out, size_min(LEAST_ROOM, most));
+    if (!room)
+        return Z_MEM_ERROR;
+    size_t left = pump->in->size - pump->taken;
+    uInt given = size_min(left, UINT_MAX);
+    uInt space = size_min(size_min(pump->out.capacity - pump->out.size, most), UINT_MAX);
+    stream->next_in = left ? (Bytef *)pump->in->bytes + pump->taken : NULL;
+    stream->avail_in = given;
+    stream->next_out = (Bytef *)room;
+    stream->avail_out = space;
+    int status = work(stream, given == left ? last_flush : Z_NO_FLUSH);
+    pump->taken += given - stream->avail_in;
+    pump->out.size += space - stream->avail_out;
+    return status;
+}
+
+static bool settle(Pump *pump, Buffer *buffer, bool done) {
+    buffer_clear(done ? buffer : &pump->out);
+    if (done)
+        *buffer = pump->out;
+    return done;
+}
+
+// "deflate" means zlib's wrapper, but some clients leave the wrapper out.
+static int window_to_read(const Buffer *body, Coding coding) {
+    if (coding == CODING_GZIP)
+        return MAX_WBITS + GZIP_WRAPPER;
+    const uint8_t *start = (const uint8_t *)body->bytes;
+    bool wrapped =
+        body->size >= 2 && (start[0] & 0x8F) == Z_DEFLATED && (start[0] << 8 | start[1]) % 31 == 0;
+    return wrapped ? MAX_WBITS : -MAX_WBITS;
+}
+
+static bool inflate_all(Pump *pump, Coding coding, size_t max_bytes, Error *error) {
+    int status = inflateInit2(&pump->stream, window_to_read(pump->in, coding));
+    while (status == Z_OK && pump->out.size <= max_bytes) {
+        status = pump_once(pump, inflate, Z_NO_FLUSH, size_add(max_bytes - pump->out.size, 1));
+        // A gzip file may be several, one after another.
+        if (status == Z_STREAM_END && coding == CODING_GZIP && pump->taken < pump->in->size)
+            status = inflateReset(&pump->stream);
+    }
+    if (pump->out.size > max_bytes)
+        return fail(error, ERROR_TOO_LARGE, NULL,
+                    "the body inflates to over the limit of %zu bytes; send less, or raise "
+                    "--max-body",
+                    max_bytes);
+    if (status == Z_MEM_ERROR)
+        return fail_out_of_memory(error);
+    if (status == Z_STREAM_END && pump->taken == pump->in->size)
+        return true;
+    const char *fault = status == Z_STREAM_END  ? "more bytes follow its end"
+                        : status == Z_BUF_ERROR ? "it ends too early"
+                        : pump->stream.msg      ? pump->stream.msg
+                                                : "it needs a dictionary";
+    return fail(error, ERROR_BAD_REQUEST, HEADER, "%s is %s, but the body is not: %s", HEADER,
+                CODING_NAMES[coding], fault);
+}
+
+bool compression_inflate(Buffer *body, Coding coding, size_t max_bytes, Error *error) {
+    if (coding == CODING_IDENTITY)
+        return true;
+    Pump pump = {.in = body};
+    bool done = inflate_all(&pump, coding, max_bytes, error);
+    inflateEnd(&pump.stream);
+    return settle(&pump, body, done);
+}
+
+bool compression_deflate(Buffer *reply, Coding coding, Error *error) {
+    if (coding == CODING_IDENTITY)
+        return true;
+    Pump pump = {.in = reply};
+    int window = MAX_WBITS + (coding == CODING_GZIP ? GZIP_WRAPPER : 0);
+    int status = deflateInit2(&pump.stream, Z_BEST_SPEED, Z_DEFLATED, window, MEMORY_LEVEL,
+                              Z_DEFAULT_STRATEGY);
+    while (status == Z_OK)
+        status = pump_once(&pump, deflate, Z_FINISH, SIZE_MAX);
+    deflateEnd(&pump.stream);
+    return settle(&pump, reply, status == Z_STREAM_END) || fail_out_of_memory(error);
+}

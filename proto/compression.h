@@ -1,0 +1,16 @@
+// HTTP's gzip and deflate content codings. Any thread; no shared state.
+#pragma once
+
+#include "compute/error.h"
+#include "proto/buffer.h"
+
+typedef enum { CODING_IDENTITY, CODING_GZIP, CODING_DEFLATE, CODING_COUNT } Coding;
+
+extern const char *const CODING_NAMES[CODING_COUNT];
+
+// Reads a Content-Encoding header, which may be NULL.
+bool compression_read_coding(const char *header, Coding *coding, Error *error);
+
+// Both replace the buffer's contents, and leave them as they were on failure.
+bool compression_inflate(Buffer *body, Coding coding, size_t max_bytes, Error *error);
+bool compression_deflate(Buffer *reply, Coding coding, Error *error);
