@@ -40,3 +40,6 @@ void safetensors_clear(Safetensors *contents);
 // twice, a dtype that the format lacks, or a header too large to read back.
 bool safetensors_write_header(Buffer *out, const Entry *entries, size_t entry_count,
                               const Note *notes, size_t note_count, Error *error);
+
+// False unless the value is a list of at most MAX_RANK sizes.
+bool safetensors_read_sizes(const struct json_t *list, Shape *sizes);

@@ -7,7 +7,7 @@
 
 typedef enum { FORMAT_JSON, FORMAT_NPY, FORMAT_SAFETENSORS } Format;
 
-enum { SNIFF_BYTES = 64 };
+enum { SNIFF_BYTES = 256 };
 
 // Give it at least SNIFF_BYTES, or all there is; it looks no further. For anything but the three
 // formats it fails, and says what the bytes are and what to send instead.
