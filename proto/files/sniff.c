@@ -103,7 +103,8 @@ static const char *judge(Head head) {
     int first = byte_at(head, 0), second = byte_at(head, 1), third = byte_at(head, 2);
     if (starts_with(head, (Head)HEAD("PK\3\4")) || starts_with(head, (Head)HEAD("PK\5\6")))
         return judge_zip(head);
-    if ((first == 0x80 && second >= 2 && second <= 5) || contains(head, "cnumpy"))
+    if ((first == 0x80 && second >= 2 && second <= 5) ||
+        (is_one_of(first, "c(}]") && contains(head, "cnumpy")))
         return "a Python pickle, which gemmd never opens as it can run code; load its arrays "
                "yourself, and " SAVE_ARRAYS;
     // The protobuf field ir_version, and then the tag of another field of a model.
