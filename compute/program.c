@@ -62,6 +62,47 @@ Step *program_add_step(Program *program, Op op, const char *field, Error *error)
     return NULL;
 }
 
+static void for_each_tensor(const Step *step, void (*visit)(Tensor *)) {
+    visit(step->operand.tensor);
+    visit(step->addend.tensor);
+    visit(step->top_k.mask);
+    visit(step->top_k.allow);
+    visit(step->top_k.deny);
+}
+
+static void retain(Tensor *tensor) {
+    tensor_retain(tensor);
+}
+
+static void retain_target(const Target *target) {
+    tensor_retain(target->quantisation.scale);
+    tensor_retain(target->quantisation.zero_point);
+}
+
+bool program_append(Program *program, const Program *more, const char *owner, Error *error) {
+    for (size_t i = 0; i < more->step_count; i++) {
+        Step copy = more->steps[i];
+        Step *step = program_add_step(program, copy.op, field_path(owner, copy.field).text, error);
+        if (!step)
+            return false;
+        memcpy(copy.field, step->field, sizeof copy.field);
+        *step = copy;
+        for_each_tensor(step, retain);
+        retain_target(&step->to);
+    }
+    target_clear(&program->to);
+    program->to = more->to;
+    retain_target(&program->to);
+    program->to_owner = more->to.dtype ? owner : NULL;
+    program->precision = more->precision;
+    return true;
+}
+
+Step *program_top_k(const Program *program) {
+    Step *last = program->step_count ? &program->steps[program->step_count - 1] : NULL;
+    return last && last->op == OP_TOP_K ? last : NULL;
+}
+
 void target_clear(Target *target) {
     quantisation_spec_clear(&target->quantisation);
     *target = (Target){0};
@@ -70,11 +111,7 @@ void target_clear(Target *target) {
 void program_clear(Program *program) {
     for (size_t i = 0; i < program->step_count; i++) {
         Step *step = &program->steps[i];
-        tensor_release(step->operand.tensor);
-        tensor_release(step->addend.tensor);
-        tensor_release(step->top_k.mask);
-        tensor_release(step->top_k.allow);
-        tensor_release(step->top_k.deny);
+        for_each_tensor(step, tensor_release);
         target_clear(&step->to);
         quantisation_clear(&step->quantisation);
     }
@@ -148,7 +185,7 @@ static bool append_final_cast(Program *program, Error *error) {
             return true;
         program->to.dtype = dtype;
     }
-    Step *cast = append_step(program, OP_CAST, "", error);
+    Step *cast = append_step(program, OP_CAST, program->to_owner ? program->to_owner : "", error);
     if (!cast)
         return false;
     cast->to = program->to;

@@ -113,7 +113,8 @@ typedef struct {
     const char *input_field; // static: "a" or "x"
     Step *steps;
     size_t step_count, step_capacity;
-    Target to; // program_check turns it, or the default rounding, into a cast step
+    Target to;            // program_check turns it, or the default rounding, into a cast step
+    const char *to_owner; // static: the object that holds `to`; NULL for the request itself
     Precision precision;
 
     // Set by program_check.
@@ -126,6 +127,13 @@ typedef struct {
 
 // Appends a step with default settings. The pointer holds until the next append. NULL on failure.
 Step *program_add_step(Program *program, Op op, const char *field, Error *error);
+
+// Appends the steps of an unchecked program, and takes on its target and precision. The tensors are
+// shared. `owner` is static, and goes before the names of their fields.
+bool program_append(Program *program, const Program *more, const char *owner, Error *error);
+
+// The last step of an unchecked program if it is a top_k, else NULL.
+Step *program_top_k(const Program *program);
 
 // Validates the program and infers every type and shape. No value may exceed `max_result` bytes.
 // Call it once.

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compute/checked.h"
+#include "proto/v1/model.h"
 #include "proto/v1/steps.h"
 #include "proto/v1/tensors.h"
 
@@ -23,35 +24,48 @@ static const struct {
 } KINDS[] = {
     [JOB_MATMUL] = {KEY_A, "a", KEY(A) | KEY(B), MATMUL_KEYS | KEY(TRANS_A) | KEY(STEPS)},
     [JOB_CAST] = {KEY_X, "x", KEY(X) | KEY(TO), 0},
-    [JOB_RUN] = {KEY_X, "x", KEY(X) | KEY(STEPS), 0},
+    [JOB_RUN] = {KEY_X, "x", KEY(X), KEY(MODEL) | KEY(TOP_K) | KEY(STEPS)},
 };
+
+static bool read_model(const Members *members, Program *program) {
+    const Reader *reader = members->object->reader;
+    const char *name = NULL;
+    if (!field_read_string(member(members, KEY_MODEL), &name))
+        return false;
+    if (!name)
+        return members->present & KEY(STEPS) ||
+               fail(reader->error, ERROR_MISSING_FIELD, "steps",
+                    "steps is required, unless \"model\" names a stored model");
+    Model *model = reader->catalog->find_model(reader->catalog->models, name, reader->error);
+    bool done = model && model_apply(model, program, reader->error);
+    model_release(model);
+    return done;
+}
 
 static bool read_program(JobKind kind, const Members *members, Program *program) {
     program->input_field = KINDS[kind].input_field;
     return read_tensor(member(members, KINDS[kind].input), DTYPE_NONE, &program->input) &&
            (kind != JOB_MATMUL || read_step(members, OP_MATMUL, program)) &&
+           (kind != JOB_RUN || read_model(members, program)) &&
+           read_top_k_override(member(members, KEY_TOP_K), program) &&
            read_steps(member(members, KEY_STEPS), program) &&
-           read_target(member(members, KEY_TO), &program->to);
+           read_program_options(members, program);
 }
 
 static bool read_options(JobKind kind, const Members *members, JobRequest *request) {
     bool numbers = came_as_numbers(member(members, KINDS[kind].input), request->job.program.input);
     request->binary = members->object->reader->tail.bytes;
     int encoding = request->binary ? ENCODING_BINARY : numbers ? ENCODING_JSON : ENCODING_BASE64;
-    int precision = PRECISION_FULL;
     int device = DEVICE_AUTO;
     int64_t timeout_ms = DEFAULT_TIMEOUT_MS;
     int64_t priority = DEFAULT_PRIORITY;
     if (!field_read_choice(member(members, KEY_ENCODING), ENCODING_NAMES, COUNT_OF(ENCODING_NAMES),
                            &encoding) ||
-        !field_read_choice(member(members, KEY_PRECISION), PRECISION_NAMES, PRECISION_COUNT,
-                           &precision) ||
         !field_read_choice(member(members, KEY_DEVICE), DEVICE_NAMES, DEVICE_COUNT, &device) ||
         !field_read_integer(member(members, KEY_TIMEOUT_MS), 0, MAX_TIMEOUT_MS, &timeout_ms) ||
         !field_read_integer(member(members, KEY_PRIORITY), 1, LOWEST_PRIORITY, &priority))
         return false;
     request->encoding = encoding;
-    request->job.program.precision = precision;
     request->job.device = device;
     request->timeout_us = timeout_ms * 1000;
     request->priority = (int)priority;

@@ -8,11 +8,16 @@ typedef enum { ENCODING_BASE64, ENCODING_JSON, ENCODING_BINARY, ENCODING_NPY } E
 
 typedef enum { JOB_MATMUL, JOB_CAST, JOB_RUN } JobKind;
 
-// How {"ref": NAME} is resolved.
+typedef struct Model Model;
+
+// How {"ref": NAME} and "model": NAME are resolved.
 typedef struct {
     // A new reference, or NULL if nothing has that name.
     Tensor *(*find_tensor)(void *context, const char *name);
     void *context;
+    // A new reference, or NULL and an error. Only JOB_RUN needs it.
+    Model *(*find_model)(void *models, const char *name, Error *error);
+    void *models;
 } Catalog;
 
 enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };

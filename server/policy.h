@@ -20,10 +20,11 @@ typedef struct Lane Lane;
 
 // A job on its way through the scheduler. Start from a zeroed one.
 typedef struct Task {
-    Job *job;                   // admitted
-    int priority;               // 1 is the highest
-    uint64_t arrival, deadline; // the deadline may be NEVER
-    atomic_bool cancelled;      // any thread
+    Job *job;                       // admitted
+    void (*on_done)(struct Task *); // gets it back on the loop, with a result or an error
+    int priority;                   // 1 is the highest
+    uint64_t arrival, deadline;     // the deadline may be NEVER
+    atomic_bool cancelled;          // any thread
 
     // Set on the way.
     bool started;

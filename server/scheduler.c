@@ -11,7 +11,6 @@ struct Scheduler {
     uv_prepare_t before_poll;
     uv_async_t returned;
     TaskList submitted;
-    void (*on_done)(Task *);
     pthread_t thread;
 
     // Shared, under the mutex.
@@ -150,7 +149,7 @@ static void on_returned(uv_async_t *handle) {
     pthread_mutex_unlock(&scheduler->mutex);
     for (Task *task = TAILQ_FIRST(&done), *next; task; task = next) {
         next = TAILQ_NEXT(task, link);
-        scheduler->on_done(task);
+        task->on_done(task);
     }
 }
 
@@ -178,16 +177,14 @@ static void close_returned(uv_handle_t *handle) {
 }
 
 Scheduler *scheduler_create(uv_loop_t *loop, Engine *engine, const PolicyOptions *options,
-                            void (*on_done)(Task *), Error *error) {
+                            Error *error) {
     Scheduler *scheduler = malloc(sizeof *scheduler);
     if (!scheduler) {
         (void)fail_out_of_memory(error);
         return NULL;
     }
-    *scheduler = (Scheduler){.on_done = on_done,
-                             .mutex = PTHREAD_MUTEX_INITIALIZER,
-                             .changed = PTHREAD_COND_INITIALIZER,
-                             .engine = engine};
+    *scheduler = (Scheduler){
+        .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .engine = engine};
     TAILQ_INIT(&scheduler->submitted);
     TAILQ_INIT(&scheduler->inbox);
     TAILQ_INIT(&scheduler->outbox);

@@ -7,14 +7,13 @@
 
 typedef struct Scheduler Scheduler;
 
-// `on_done` gets each task back on the loop, its job holding a result or an error.
 Scheduler *scheduler_create(uv_loop_t *loop, Engine *engine, const PolicyOptions *options,
-                            void (*on_done)(Task *), Error *error);
+                            Error *error);
 
 // No task may be under way. The loop must run once more, to free it. Accepts NULL.
 void scheduler_destroy(Scheduler *scheduler);
 
-// The task and its job belong to the scheduler until on_done.
+// The task and its job belong to the scheduler until its on_done.
 void scheduler_submit(Scheduler *scheduler, Task *task);
 
 // Makes the task come back after the current slice, finished or not.

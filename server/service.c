@@ -9,7 +9,6 @@
 #include "compute/memory.h"
 #include "server/cgroup.h"
 #include "server/clock.h"
-#include "server/routes/jobs.h"
 #include "server/routes/routes.h"
 
 static const int STOP_SIGNALS[STOP_SIGNAL_COUNT] = {SIGTERM, SIGINT};
@@ -46,9 +45,17 @@ static bool start_computing(Service *service, Error *error) {
     if (!service->engine)
         return false;
     PolicyOptions policy = {threads, config->max_batch_rows, config->batch_delay_us * NS_PER_US};
-    service->scheduler =
-        scheduler_create(&service->loop, service->engine, &policy, jobs_on_computed, error);
+    service->scheduler = scheduler_create(&service->loop, service->engine, &policy, error);
     return service->scheduler;
+}
+
+static bool start_models(Service *service, Error *error) {
+    Warmer *warmer = &service->warmer;
+    warmer->engine = service->engine;
+    warmer->scheduler = service->scheduler;
+    warmer->max_result = service->config->max_result;
+    warmer->models = service->models = models_create(service->store, warmer_wake, warmer, error);
+    return service->models;
 }
 
 static bool start(Service *service, Error *error) {
@@ -57,8 +64,9 @@ static bool start(Service *service, Error *error) {
         service->signals[i].data = service;
         uv_signal_start(&service->signals[i], on_signal, STOP_SIGNALS[i]);
     }
+    warmer_init(&service->warmer, &service->loop);
     service->store = store_create(error);
-    if (!service->store || !start_computing(service, error))
+    if (!service->store || !start_computing(service, error) || !start_models(service, error))
         return false;
     for (const Route *route = ROUTES; route->method; route++)
         metrics_declare_route(&service->metrics, route->pattern);
@@ -74,8 +82,10 @@ static bool start(Service *service, Error *error) {
 }
 
 static void stop(Service *service) {
+    warmer_close(&service->warmer);
     http_destroy(service->http);
     scheduler_destroy(service->scheduler);
+    models_destroy(service->models);
     store_destroy(service->store);
     engine_destroy(service->engine);
     for (size_t i = 0; i < STOP_SIGNAL_COUNT; i++) {

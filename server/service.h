@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/http/http.h"
-#include "server/scheduler.h"
+#include "server/models/warmer.h"
 
 enum { STOP_SIGNAL_COUNT = 2 };
 
@@ -11,6 +11,8 @@ typedef struct {
     const Log *log;
     Engine *engine;
     Store *store;
+    Models *models;
+    Warmer warmer;
     Scheduler *scheduler;
     Http *http;
     Metrics metrics;

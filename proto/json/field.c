@@ -133,13 +133,12 @@ bool field_read_dtype(const Field *field, DType *result) {
     return refuse_choice(field, names + 1, DTYPE_COUNT - 1);
 }
 
-bool field_read_shape(const Field *field, Shape *result) {
-    static const char EXPECTED[] = "a list of whole numbers, none negative";
+static bool read_sizes(const Field *field, int64_t lowest, const char *expected, Shape *result) {
     if (!field->value)
         return true;
     const Span *span = field_span(field);
     if (!span || span->kind != SPAN_ARRAY || span->shape.rank != 1)
-        return field_fail_type(field, EXPECTED);
+        return field_fail_type(field, expected);
     if (span->shape.dims[0] > MAX_RANK)
         return field_fail(field, ERROR_INVALID_VALUE, "has %zu dimensions, and the most is %d",
                           span->shape.dims[0], MAX_RANK);
@@ -149,9 +148,17 @@ bool field_read_shape(const Field *field, Shape *result) {
         scan_peek(&scanner);
         scanner.at++; // the bracket or a comma
         int64_t size;
-        if (!take_integer(&scanner, &size) || size < 0)
-            return field_fail_type(field, EXPECTED);
+        if (!take_integer(&scanner, &size) || size < lowest)
+            return field_fail_type(field, expected);
         result->dims[axis] = size;
     }
     return true;
+}
+
+bool field_read_shape(const Field *field, Shape *result) {
+    return read_sizes(field, 0, "a list of whole numbers, none negative", result);
+}
+
+bool field_read_open_shape(const Field *field, Shape *result) {
+    return read_sizes(field, -1, "a list of sizes, with -1 for any size", result);
 }

@@ -4,12 +4,15 @@
 #include "proto/json/document.h"
 #include "proto/request.h"
 
+typedef struct Bindings Bindings;
+
 // What all readers of one body share.
 typedef struct {
     Document document;
     const Catalog *catalog;
     Source tail;         // of a binary body
     size_t *tail_copied; // bytes so far; needed only with a tail
+    Bindings *bindings;  // of a model; else NULL
     Error *error;
 } Reader;
 
@@ -44,3 +47,4 @@ bool field_read_string(const Field *field, const char **result); // lives as lon
 bool field_read_choice(const Field *field, const char *const *names, size_t count, int *result);
 bool field_read_dtype(const Field *field, DType *result);
 bool field_read_shape(const Field *field, Shape *result);
+bool field_read_open_shape(const Field *field, Shape *result); // -1 becomes SIZE_MAX

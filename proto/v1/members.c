@@ -48,6 +48,11 @@ static const char *const NAMES[KEY_COUNT] = {
     [KEY_DEVICE] = "device",
     [KEY_TIMEOUT_MS] = "timeout_ms",
     [KEY_PRIORITY] = "priority",
+    [KEY_MODEL] = "model",
+    [KEY_TOP_K] = "top_k",
+    [KEY_INPUT] = "input",
+    [KEY_NAME] = "name",
+    [KEY_FORMAT_VERSION] = "format_version",
 };
 
 static Key first_key(KeySet keys) {

@@ -47,6 +47,12 @@ typedef enum {
     KEY_DEVICE,
     KEY_TIMEOUT_MS,
     KEY_PRIORITY,
+    KEY_MODEL,
+    KEY_TOP_K,
+    // Models.
+    KEY_INPUT,
+    KEY_NAME,
+    KEY_FORMAT_VERSION,
     KEY_COUNT
 } Key;
 

@@ -1,13 +1,14 @@
 // One row and one reader for each form of step.
 #include "proto/v1/steps.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "proto/json/numbers.h"
 #include "proto/text/decimal.h"
 #include "proto/v1/tensors.h"
 
-static bool read_variable(const Field *field, char variable[VARIABLE_SIZE]) {
+bool read_variable(const Field *field, char variable[VARIABLE_SIZE]) {
     const char *name = NULL;
     if (!field_read_string(field, &name))
         return false;
@@ -53,18 +54,27 @@ static bool read_cast(const Members *members, Step *step) {
     return read_target(member(members, KEY_TO), &step->to);
 }
 
+static bool read_filter(const Field *field, DType bare, Tensor **filter) {
+    if (!field->value)
+        return true;
+    tensor_release(*filter);
+    *filter = NULL;
+    return read_tensor(field, bare, filter);
+}
+
+// What is absent stays as the step has it.
 static bool read_top_k(const Members *members, Step *step) {
-    int64_t k = 0;
-    bool largest = true;
+    int64_t k = (int64_t)step->top_k.k;
+    bool largest = !step->top_k.smallest;
     if (!field_read_integer(member(members, KEY_K), 0, INT64_MAX, &k) ||
         !field_read_bool(member(members, KEY_LARGEST), &largest))
         return false;
     step->top_k.k = k;
     step->top_k.smallest = !largest;
     // As fp32, indices past 2^24 would be rounded.
-    return read_tensor(member(members, KEY_MASK), DTYPE_BOOL, &step->top_k.mask) &&
-           read_tensor(member(members, KEY_ALLOW), DTYPE_INT64, &step->top_k.allow) &&
-           read_tensor(member(members, KEY_DENY), DTYPE_INT64, &step->top_k.deny);
+    return read_filter(member(members, KEY_MASK), DTYPE_BOOL, &step->top_k.mask) &&
+           read_filter(member(members, KEY_ALLOW), DTYPE_INT64, &step->top_k.allow) &&
+           read_filter(member(members, KEY_DENY), DTYPE_INT64, &step->top_k.deny);
 }
 
 static const struct {
@@ -124,4 +134,34 @@ bool read_steps(const Field *field, Program *program) {
             return false;
     }
     return true;
+}
+
+bool read_top_k_override(const Field *field, Program *program) {
+    if (!field->value)
+        return true;
+    Step *step = program_top_k(program);
+    if (!step)
+        return field_fail(field, ERROR_INVALID_VALUE,
+                          "needs a model that ends in a top_k; for any other job, end \"steps\" "
+                          "with {\"op\": \"top_k\", \"k\": 10}");
+    Members members;
+    if (!members_read(field, FORMS[FORM_TOP_K].allowed, &members))
+        return false;
+    // The model's own filters were checked when it was stored.
+    if (members.present & (KEY(MASK) | KEY(ALLOW) | KEY(DENY)))
+        snprintf(step->field, sizeof step->field, "%s", field->name);
+    return read_top_k(&members, step);
+}
+
+bool read_program_options(const Members *members, Program *program) {
+    if (members->present & KEY(TO)) {
+        target_clear(&program->to);
+        program->to_owner = NULL;
+    }
+    int precision = program->precision;
+    bool done = read_target(member(members, KEY_TO), &program->to) &&
+                field_read_choice(member(members, KEY_PRECISION), PRECISION_NAMES, PRECISION_COUNT,
+                                  &precision);
+    program->precision = precision;
+    return done;
 }

@@ -10,3 +10,12 @@ bool read_step(const Members *members, Op op, Program *program);
 
 // Appends a list of steps, if the field is present.
 bool read_steps(const Field *field, Program *program);
+
+// Replaces the fields that are given of the top_k in which the program ends.
+bool read_top_k_override(const Field *field, Program *program);
+
+// `to` and `precision`. Each, if given, replaces what the program has.
+bool read_program_options(const Members *members, Program *program);
+
+// A short name. An absent one leaves `variable` as it is.
+bool read_variable(const Field *field, char variable[VARIABLE_SIZE]);

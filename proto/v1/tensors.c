@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/json/numbers.h"
+#include "proto/v1/bindings.h"
 #include "proto/v1/members.h"
 #include "proto/v1/payload.h"
 
@@ -108,9 +109,7 @@ static bool read_inline(const Members *members, DType bare, Tensor **result) {
            (*result = numbers_read_tensor(data, layout.dtype, shape));
 }
 
-bool read_tensor(const Field *field, DType bare, Tensor **result) {
-    if (!field->value)
-        return true;
+static bool read_any_form(const Field *field, DType bare, Tensor **result) {
     if (!json_is_object(field->value))
         return numbers_present(field)
                    ? (*result = numbers_read_tensor(field, bare, NULL)) != NULL
@@ -121,6 +120,18 @@ bool read_tensor(const Field *field, DType bare, Tensor **result) {
            (members.present & KEY(REF) ? read_ref(&members, result)
                                        : read_inline(&members, bare, result)) &&
            (!(members.present & QUANTISATION_KEYS) || quantise(&members, *result));
+}
+
+bool read_tensor(const Field *field, DType bare, Tensor **result) {
+    if (!field->value)
+        return true;
+    if (!field->reader->bindings)
+        return read_any_form(field, bare, result);
+    *result = bindings_recall(field);
+    if (!*result && !read_any_form(field, bare, result))
+        return false;
+    bindings_note(field, *result);
+    return true;
 }
 
 bool came_as_numbers(const Field *field, const Tensor *tensor) {

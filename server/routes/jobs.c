@@ -21,6 +21,7 @@ typedef struct {
 } Call;
 
 static void submit(Exchange *exchange);
+static void on_computed(Task *task);
 static void encode(Exchange *exchange);
 static void finish(Exchange *exchange);
 
@@ -84,6 +85,7 @@ static void submit(Exchange *exchange) {
     uint64_t timeout_us = call->request.timeout_us;
     Task *task = &call->task;
     task->job = &call->request.job;
+    task->on_done = on_computed;
     task->priority = call->request.priority;
     task->arrival = clock_now();
     task->deadline =
@@ -91,7 +93,7 @@ static void submit(Exchange *exchange) {
     scheduler_submit(service->scheduler, task);
 }
 
-void jobs_on_computed(Task *task) {
+static void on_computed(Task *task) {
     Call *call = (Call *)task;
     Exchange *exchange = call->exchange;
     Service *service = exchange->context;

@@ -3,7 +3,6 @@
 
 #include "proto/reply.h"
 #include "server/http/exchange.h"
-#include "server/policy.h"
 #include "server/routes/payload.h"
 
 // A protocol's way to read a job and write its answer. All of it may run off the loop.
@@ -19,6 +18,3 @@ typedef struct {
 
 // Takes over the exchange, and answers it.
 void jobs_serve(Exchange *exchange, const JobCodec *codec);
-
-// For the scheduler to call.
-void jobs_on_computed(Task *task);

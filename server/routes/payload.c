@@ -54,13 +54,9 @@ void payload_close(Body *body) {
     *body = (Body){0};
 }
 
-static Tensor *find_tensor(void *store, const char *name) {
-    return store_find(store, name);
-}
-
 Catalog payload_catalog(const Exchange *exchange) {
     const Service *service = exchange->context;
-    return (Catalog){.find_tensor = find_tensor, .context = service->store};
+    return models_catalog(service->models);
 }
 
 bool payload_is_heavy_to_read(const Exchange *exchange) {

@@ -19,7 +19,7 @@ Body payload_body(const Exchange *exchange);
 bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body, Error *error);
 void payload_close(Body *body);
 
-// Resolves references in the service's store.
+// Resolves the names of stored tensors and models.
 Catalog payload_catalog(const Exchange *exchange);
 
 // Whether the work would hold up the loop for longer than a trip to another thread is worth.

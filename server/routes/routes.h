@@ -16,6 +16,12 @@ void get_tensor(Exchange *exchange);
 void delete_tensor(Exchange *exchange);
 void list_tensors(Exchange *exchange);
 
+// models.c
+void put_model(Exchange *exchange);
+void get_model(Exchange *exchange);
+void delete_model(Exchange *exchange);
+void list_models(Exchange *exchange);
+
 // operations.c
 void get_health(Exchange *exchange);
 void get_readiness(Exchange *exchange);

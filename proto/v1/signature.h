@@ -1,0 +1,25 @@
+// What a model takes and gives.
+#pragma once
+
+#include "compute/program.h"
+#include "proto/buffer.h"
+
+// A dimension that may have any size. Clients know it as -1.
+#define ANY_SIZE SIZE_MAX
+
+typedef struct {
+    char input_name[VARIABLE_SIZE];
+    DType input_dtype, output_dtype;
+    Shape input_shape, output_shape; // with ANY_SIZE
+    bool has_indices;                // it ends in top_k: int64, of the output's shape
+} Signature;
+
+// Checks an unchecked program against the signature's input, which takes no memory, and fills in
+// the output. The input's last axis, if open, gets the size that the steps demand of it.
+bool signature_infer(Signature *signature, const Program *program, Error *error);
+
+// The shape with `size` for each ANY_SIZE.
+Shape signature_fill_shape(Shape shape, size_t size);
+
+// As "[-1,384]".
+void signature_write_shape(Buffer *out, const Shape *shape);

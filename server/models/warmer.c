@@ -1,0 +1,88 @@
+// A warm-up is an ordinary job of the lowest priority, whose result is thrown away.
+#include "server/models/warmer.h"
+
+#include <string.h>
+
+#include "server/clock.h"
+
+enum { MAX_INPUT_VALUES = 1 << 20 };
+
+static bool admit(const Warmer *warmer, Job *job, const Model *model, const Shape *shape) {
+    Error ignored;
+    Program *program = &job->program;
+    if (shape_count(shape) <= MAX_INPUT_VALUES)
+        program->input = tensor_create(model->signature.input_dtype, shape, &ignored);
+    if (program->input) {
+        memset(program->input->data, 0, tensor_bytes(program->input));
+        if (model_apply(model, program, &ignored) &&
+            engine_admit(warmer->engine, job, warmer->max_result, &ignored) && program->weights)
+            return true;
+    }
+    job_clear(job);
+    return false;
+}
+
+static void on_computed(Task *task) {
+    Warmup *warmup = (Warmup *)task;
+    job_clear(&warmup->job);
+    warmup->on_done(warmup->context);
+}
+
+bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
+                void (*on_done)(void *context), void *context) {
+    *warmup = (Warmup){.task = {.job = &warmup->job,
+                                .on_done = on_computed,
+                                .priority = PRIORITY_COUNT,
+                                .arrival = clock_now(),
+                                .deadline = NEVER},
+                       .on_done = on_done,
+                       .context = context};
+    // Some steps take only the declared number of rows.
+    Shape declared = signature_fill_shape(model->signature.input_shape, 1), row = declared;
+    for (int axis = 0; axis < row.rank - 1; axis++)
+        row.dims[axis] = 1;
+    if (!admit(warmer, &warmup->job, model, &row) && !admit(warmer, &warmup->job, model, &declared))
+        return false;
+    scheduler_submit(warmer->scheduler, &warmup->task);
+    return true;
+}
+
+static void on_warmed(void *context) {
+    Warmer *warmer = context;
+    warmer->running = false;
+    warmer_is_busy(warmer);
+}
+
+bool warmer_is_busy(Warmer *warmer) {
+    while (!warmer->running && !warmer->stopping) {
+        Model *model = models_take_cold(warmer->models);
+        if (!model)
+            break;
+        warmer->running = warmer_run(warmer, &warmer->warmup, model, on_warmed, warmer);
+        model_release(model);
+    }
+    return warmer->running;
+}
+
+static void on_wake(uv_async_t *handle) {
+    warmer_is_busy(handle->data);
+}
+
+void warmer_wake(void *warmer) {
+    uv_async_send(&((Warmer *)warmer)->wake);
+}
+
+void warmer_init(Warmer *warmer, uv_loop_t *loop) {
+    *warmer = (Warmer){0};
+    uv_async_init(loop, &warmer->wake, on_wake);
+    warmer->wake.data = warmer;
+}
+
+void warmer_close(Warmer *warmer) {
+    warmer->stopping = true;
+    if (warmer->running)
+        scheduler_cancel(warmer->scheduler, &warmer->warmup.task);
+    while (warmer->running)
+        uv_run(warmer->wake.loop, UV_RUN_ONCE);
+    uv_close((uv_handle_t *)&warmer->wake, NULL);
+}

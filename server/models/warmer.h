@@ -1,0 +1,43 @@
+// Gets a model's weights packed before a client has to wait for that, by running one row of zeros
+// through it. Loop only, unless said otherwise.
+#pragma once
+
+#include "server/models/models.h"
+#include "server/scheduler.h"
+
+typedef struct Warmup {
+    Task task; // first, so that a task leads back to its warm-up
+    Job job;
+    void (*on_done)(void *context);
+    void *context;
+} Warmup;
+
+// Warms the cold models in the background, one at a time.
+typedef struct {
+    Models *models;
+    Engine *engine;
+    Scheduler *scheduler;
+    size_t max_result;
+
+    // Private.
+    uv_async_t wake;
+    Warmup warmup;
+    bool running, stopping;
+} Warmer;
+
+// Comes first; the public fields must be set before the loop runs.
+void warmer_init(Warmer *warmer, uv_loop_t *loop);
+
+// Runs the loop until the background job is back. The loop must then run once more.
+void warmer_close(Warmer *warmer);
+
+// Has the warmer look for cold models. Any thread.
+void warmer_wake(void *warmer);
+
+// Whether a cold model is left.
+bool warmer_is_busy(Warmer *warmer);
+
+// Warms one model, and then calls on_done. False, with no call, if there is nothing to pack or the
+// job cannot run: the first real job then packs what it needs.
+bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
+                void (*on_done)(void *context), void *context);
