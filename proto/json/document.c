@@ -14,6 +14,7 @@ typedef struct {
     const char *token;  // where the latest one starts
     const char *object; // the latest found in an array: arrays before it are not tried again
     bool after_data;    // the latest tokens were "data" and perhaps a colon
+    bool any_key;       // counts as "data"
 } Lifter;
 
 static void lift(Lifter *lifter, const Span *span) {
@@ -50,7 +51,7 @@ static bool take_scalar(Lifter *lifter, bool is_data) {
             lift(lifter, &string);
         else
             keep(lifter);
-        lifter->after_data = !is_data && spells(&string, "data");
+        lifter->after_data = !is_data && (lifter->any_key || spells(&string, "data"));
     } else if (*start == 't' || *start == 'f' || *start == 'n') {
         keep(lifter);
         buffer_append(&lifter->skeleton, " ", 1);
@@ -101,8 +102,9 @@ static bool take_token(Lifter *lifter) {
 }
 
 // Stops at the end, at a problem, or once the skeleton has `enough` bytes.
-static Lifter lift_text(const char *text, const char *end, size_t enough) {
-    Lifter lifter = {.scanner = {.at = text, .end = end}, .token = text, .object = text};
+static Lifter lift_text(const char *text, const char *end, size_t enough, bool any_key) {
+    Lifter lifter = {
+        .scanner = {.at = text, .end = end}, .token = text, .object = text, .any_key = any_key};
     buffer_reserve(&lifter.skeleton, 0);
     do
         scan_peek(&lifter.scanner);
@@ -111,8 +113,8 @@ static Lifter lift_text(const char *text, const char *end, size_t enough) {
 }
 
 // Where in the text the token stands that ends at `position` of the skeleton.
-static const char *find_token(const char *text, const char *end, size_t position) {
-    Lifter lifter = lift_text(text, end, position);
+static const char *find_token(const char *text, const char *end, size_t position, bool any_key) {
+    Lifter lifter = lift_text(text, end, position, any_key);
     buffer_clear(&lifter.skeleton);
     buffer_clear(&lifter.spans);
     return lifter.token;
@@ -133,7 +135,9 @@ static bool refuse_at(const char *text, const Scanner *fault, Error *error) {
 }
 
 // Reports whichever comes first: what jansson found in the skeleton, or what ended the lifting.
-static bool refuse_syntax(const char *text, Scanner fault, json_error_t *found, Error *error) {
+static bool refuse_syntax(const char *text, const Lifter *lifter, json_error_t *found,
+                          Error *error) {
+    Scanner fault = lifter->scanner;
     if (found && (!found->text[0] || json_error_code(found) == json_error_out_of_memory))
         return fail_out_of_memory(error);
     if (found && json_error_code(found) != json_error_premature_end_of_input) {
@@ -141,7 +145,7 @@ static bool refuse_syntax(const char *text, Scanner fault, json_error_t *found, 
         char *excerpt = strstr(found->text, " near ");
         if (excerpt)
             *excerpt = '\0';
-        fault.at = find_token(text, fault.end, found->position);
+        fault.at = find_token(text, fault.end, found->position, lifter->any_key);
         fault.problem = found->text;
     }
     if (!fault.problem)
@@ -163,14 +167,14 @@ static bool parse_skeleton(Document *document, const char *text, const Lifter *l
     document->root = json_loadb(skeleton->bytes, skeleton->size,
                                 JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &found);
     return (document->root && !lifter->scanner.problem) ||
-           refuse_syntax(text, lifter->scanner, document->root ? NULL : &found, error);
+           refuse_syntax(text, lifter, document->root ? NULL : &found, error);
 }
 
 static bool starts_with(const char *text, size_t size, const char *prefix) {
     return size >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
 }
 
-bool document_parse(Document *document, const char *text, size_t size, Error *error) {
+static bool parse(Document *document, const char *text, size_t size, bool any_key, Error *error) {
     *document = (Document){0};
     if (size == 0)
         return fail(error, ERROR_INVALID_JSON, NULL, "the body is empty; send JSON");
@@ -178,11 +182,19 @@ bool document_parse(Document *document, const char *text, size_t size, Error *er
         return fail(error, ERROR_INVALID_JSON, NULL, "the body is UTF-16; save it as UTF-8");
     const char *end = text + size;
     text += starts_with(text, size, "\xEF\xBB\xBF") ? 3 : 0;
-    Lifter lifter = lift_text(text, end, MAX_SKELETON + 1);
+    Lifter lifter = lift_text(text, end, MAX_SKELETON + 1, any_key);
     document->spans = lifter.spans;
     bool parsed = parse_skeleton(document, text, &lifter, error);
     buffer_clear(&lifter.skeleton);
     return parsed;
+}
+
+bool document_parse(Document *document, const char *text, size_t size, Error *error) {
+    return parse(document, text, size, false, error);
+}
+
+bool document_parse_strings(Document *document, const char *text, size_t size, Error *error) {
+    return parse(document, text, size, true, error);
 }
 
 const Span *document_span(const Document *document, const json_t *value) {

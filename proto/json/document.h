@@ -21,6 +21,9 @@ typedef struct {
 // The text must outlive the document. Call document_clear whether or not this succeeds.
 bool document_parse(Document *document, const char *text, size_t size, Error *error);
 
+// The same, but the strings under every key are lifted.
+bool document_parse_strings(Document *document, const char *text, size_t size, Error *error);
+
 // What a value of the tree stands for, or NULL if it stands for itself.
 const Span *document_span(const Document *document, const json_t *value);
 

@@ -13,6 +13,7 @@ typedef struct {
     Model *model;
     Model *proposed; // between the proposal of a tensor's change and its settling
     bool cold;
+    ModelStatus status;
 } Entry;
 
 struct Models {
@@ -40,25 +41,61 @@ static bool fail_unknown(const char *name, const char *field, Error *error) {
                 "no model is stored as \"%.140s\"; GET /v1/models lists those that are", name);
 }
 
-Model *models_find(Models *models, const char *name, const char *field, Error *error) {
+static Model *find(Models *models, const char *name, const char *field, bool *unloaded,
+                   Error *error) {
     pthread_mutex_lock(&models->mutex);
     const Entry *entry = find_entry(models, name);
     Model *model = entry ? model_retain(entry->model) : NULL;
+    *unloaded = entry && entry->status.unloaded;
     pthread_mutex_unlock(&models->mutex);
     if (!model)
         fail_unknown(name, field, error);
     return model;
 }
 
-void models_each(Models *models, void (*visit)(void *context, const Model *), void *context) {
+Model *models_find(Models *models, const char *name, const char *field, Error *error) {
+    return find(models, name, field, &(bool){false}, error);
+}
+
+Model *models_find_loaded(Models *models, const char *name, const char *field, Error *error) {
+    bool unloaded;
+    Model *model = find(models, name, field, &unloaded, error);
+    if (!unloaded)
+        return model;
+    model_release(model);
+    error_set(error, ERROR_NOT_FOUND, field,
+              "the model \"%s\" is unloaded; POST /v2/repository/models/%s/load brings it back",
+              name, name);
+    return NULL;
+}
+
+bool models_set_loaded(Models *models, const char *name, bool loaded, Error *error) {
+    pthread_mutex_lock(&models->mutex);
+    Entry *entry = find_entry(models, name);
+    if (entry)
+        entry->status.unloaded = !loaded;
+    pthread_mutex_unlock(&models->mutex);
+    return entry || fail_unknown(name, "name", error);
+}
+
+void models_count(Models *models, const char *name, const Sample *sample) {
+    pthread_mutex_lock(&models->mutex);
+    Entry *entry = find_entry(models, name);
+    if (entry)
+        statistics_add(&entry->status.statistics, sample);
+    pthread_mutex_unlock(&models->mutex);
+}
+
+void models_each(Models *models, void (*visit)(void *context, const Model *, const ModelStatus *),
+                 void *context) {
     pthread_mutex_lock(&models->mutex);
     for (size_t i = 0; i < models->count; i++)
-        visit(context, models->entries[i].model);
+        visit(context, models->entries[i].model, &models->entries[i].status);
     pthread_mutex_unlock(&models->mutex);
 }
 
 static Model *find_for_job(void *models, const char *name, Error *error) {
-    return models_find(models, name, "model", error);
+    return models_find_loaded(models, name, "model", error);
 }
 
 Catalog models_catalog(Models *models) {
@@ -68,7 +105,7 @@ Catalog models_catalog(Models *models) {
     return catalog;
 }
 
-static bool check_name(const char *name, Error *error) {
+bool models_check_name(const char *name, Error *error) {
     return store_check_name(name, error) &&
            (strcmp(name, "stats") != 0 ||
             fail(error, ERROR_INVALID_VALUE, "name",
@@ -76,7 +113,7 @@ static bool check_name(const char *name, Error *error) {
 }
 
 Model *models_read(Models *models, const char *name, Body body, Error *error) {
-    return check_name(name, error) ? model_read(name, body, &models->tensors, error) : NULL;
+    return models_check_name(name, error) ? model_read(name, body, &models->tensors, error) : NULL;
 }
 
 Model *models_take_cold(Models *models) {
@@ -132,8 +169,10 @@ bool models_put(Models *models, Model *model, Error *error) {
     Model *current = model_follow(model, &models->tensors, error);
     bool saved = current && make_room(models, error) &&
                  store_save_document(models->store, model->name, model->text, error);
-    if (saved)
+    if (saved) {
         place(models, current, model_has_new_weights(current, model));
+        models_set_loaded(models, model->name, true, error);
+    }
     store_unlock(models->store);
     model_release(current);
     return saved;
@@ -142,6 +181,7 @@ bool models_put(Models *models, Model *model, Error *error) {
 static void erase(Models *models, Entry *entry) {
     Model *old = entry->model;
     pthread_mutex_lock(&models->mutex);
+    statistics_clear(&entry->status.statistics);
     memmove(entry, entry + 1, (--models->count - (entry - models->entries)) * sizeof *entry);
     pthread_mutex_unlock(&models->mutex);
     model_release(old);
@@ -218,8 +258,10 @@ Models *models_create(Store *store, void (*on_cold)(void *context), void *contex
 void models_destroy(Models *models) {
     if (!models)
         return;
-    for (size_t i = 0; i < models->count; i++)
+    for (size_t i = 0; i < models->count; i++) {
         model_release(models->entries[i].model);
+        statistics_clear(&models->entries[i].status.statistics);
+    }
     memory_free(models->entries);
     free(models);
 }

@@ -35,16 +35,19 @@ static bool write_result(Exchange *exchange, const JobRequest *request, Framing 
 }
 
 void post_matmul(Exchange *exchange) {
-    static const JobCodec CODEC = {read_matmul, reply_negotiate, write_result, reply_write_timing};
+    static const JobCodec CODEC = {read_matmul, reply_negotiate, write_result,
+                                   .write_timing = reply_write_timing};
     jobs_serve(exchange, &CODEC);
 }
 
 void post_cast(Exchange *exchange) {
-    static const JobCodec CODEC = {read_cast, reply_negotiate, write_result, reply_write_timing};
+    static const JobCodec CODEC = {read_cast, reply_negotiate, write_result,
+                                   .write_timing = reply_write_timing};
     jobs_serve(exchange, &CODEC);
 }
 
 void post_run(Exchange *exchange) {
-    static const JobCodec CODEC = {read_run, reply_negotiate, write_result, reply_write_timing};
+    static const JobCodec CODEC = {read_run, reply_negotiate, write_result,
+                                   .write_timing = reply_write_timing};
     jobs_serve(exchange, &CODEC);
 }

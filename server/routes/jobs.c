@@ -2,6 +2,7 @@
 #include "server/routes/jobs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "compute/checked.h"
 #include "proto/text/decimal.h"
@@ -15,15 +16,21 @@ typedef struct {
     PayloadHeaders headers;
     JobRequest request;
     Framing framing;
-    uint64_t decode_ns;
+    uint64_t decode_ns, encode_ns;
+    size_t rows;
     bool client_left;
     char server_timing[SERVER_TIMING_SIZE], json_length[DECIMAL_SIZE];
+    max_align_t state[]; // the codec's
 } Call;
 
 static void submit(Exchange *exchange);
 static void on_computed(Task *task);
 static void encode(Exchange *exchange);
 static void finish(Exchange *exchange);
+
+void *jobs_state(const Exchange *exchange) {
+    return ((Call *)exchange->state)->state;
+}
 
 static void decode(Exchange *exchange) {
     const Service *service = exchange->context;
@@ -57,9 +64,9 @@ static bool check_room(const Service *service, Error *error) {
 void jobs_serve(Exchange *exchange, const JobCodec *codec) {
     Service *service = exchange->context;
     Call *call = NULL;
-    if (exchange_check_query(exchange, NULL, &exchange->error) &&
+    if ((codec->takes_any_query || exchange_check_query(exchange, NULL, &exchange->error)) &&
         check_room(service, &exchange->error)) {
-        call = malloc(sizeof *call);
+        call = malloc(sizeof *call + codec->state_size);
         if (!call)
             (void)fail_out_of_memory(&exchange->error);
     }
@@ -68,6 +75,7 @@ void jobs_serve(Exchange *exchange, const JobCodec *codec) {
         return;
     }
     *call = (Call){.exchange = exchange, .codec = codec, .headers = payload_headers(exchange)};
+    memset(call->state, 0, codec->state_size);
     exchange->state = call;
     exchange->release = free;
     exchange->on_client_left = on_client_left;
@@ -118,16 +126,19 @@ static void encode(Exchange *exchange) {
     uint64_t start = clock_now(), compute_ns = call->task.compute_ns;
     if (!call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error))
         return;
+    call->rows = call->request.job.program.rows;
     job_clear(&call->request.job); // here, as freeing large tensors takes time too
     uint64_t end = clock_now();
+    call->encode_ns = end - start;
     Timing timing = {
         .decode_us = as_microseconds(call->decode_ns),
         .queue_us = as_microseconds(start - exchange->received_at - call->decode_ns - compute_ns),
         .compute_us = as_microseconds(compute_ns),
-        .encode_us = as_microseconds(end - start),
+        .encode_us = as_microseconds(call->encode_ns),
         .total_us = as_microseconds(end - exchange->received_at),
     };
-    call->codec->write_timing(&exchange->reply, &call->framing, &timing);
+    if (call->codec->write_timing)
+        call->codec->write_timing(&exchange->reply, &call->framing, &timing);
     reply_format_server_timing(call->server_timing, &timing);
 }
 
@@ -141,6 +152,19 @@ static void describe_answer(Exchange *exchange) {
     }
 }
 
+static void conclude(const Call *call) {
+    Sample sample = {
+        .succeeded = *call->server_timing,
+        .total_ns = clock_now() - call->exchange->received_at,
+        .decode_ns = call->decode_ns,
+        .compute_ns = call->task.compute_ns,
+        .encode_ns = call->encode_ns,
+        .rows = call->rows,
+        .stacked_rows = call->task.stacked_rows,
+    };
+    call->codec->conclude(call->exchange, &sample);
+}
+
 static void finish(Exchange *exchange) {
     Service *service = exchange->context;
     Call *call = exchange->state;
@@ -149,5 +173,7 @@ static void finish(Exchange *exchange) {
         describe_answer(exchange);
     else
         job_clear(&call->request.job);
+    if (call->codec->conclude)
+        conclude(call);
     exchange_answer(exchange);
 }

@@ -1,11 +1,12 @@
 // The path of every job, whatever its protocol: read, admit, schedule, write.
 #pragma once
 
+#include "proto/kserve/statistics.h"
 #include "proto/reply.h"
 #include "server/http/exchange.h"
 #include "server/routes/payload.h"
 
-// A protocol's way to read a job and write its answer. All of it may run off the loop.
+// A protocol's way to read a job and write its answer. All but `conclude` may run off the loop.
 typedef struct {
     bool (*read)(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,
                  Error *error);
@@ -13,8 +14,15 @@ typedef struct {
     bool (*negotiate)(JobRequest *request, const char *accept, Error *error);
     bool (*write_result)(Exchange *exchange, const JobRequest *request, Framing *framing,
                          Error *error);
-    void (*write_timing)(Buffer *out, const Framing *framing, const Timing *timing);
+    void (*write_timing)(Buffer *out, const Framing *framing, const Timing *timing); // or NULL
+    // Comes last, just before the answer, unless the job found no room in the queue. May be NULL.
+    void (*conclude)(Exchange *exchange, const Sample *sample);
+    size_t state_size;
+    bool takes_any_query;
 } JobCodec;
 
 // Takes over the exchange, and answers it.
 void jobs_serve(Exchange *exchange, const JobCodec *codec);
+
+// The codec's own `state_size` bytes for this job, zeroed at first.
+void *jobs_state(const Exchange *exchange);

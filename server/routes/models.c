@@ -101,7 +101,8 @@ void delete_model(Exchange *exchange) {
     answer_off_loop(exchange, remove_model);
 }
 
-static void list_one(void *context, const Model *model) {
+static void list_one(void *context, const Model *model, const ModelStatus *status) {
+    (void)status;
     Buffer *out = context;
     if (out->size > 0 && out->bytes[out->size - 1] != '[')
         buffer_append_text(out, ",");

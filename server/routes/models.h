@@ -6,7 +6,7 @@
 
 // Both run off the loop.
 typedef struct {
-    Model *(*read)(Exchange *exchange, Error *error); // NULL on failure; see models_read
+    Model *(*read)(Exchange *exchange, Error *error); // NULL answers at once, error or not
     void (*write_reply)(Buffer *out, const Model *model);
 } ModelCodec;
 

@@ -22,6 +22,24 @@ void get_model(Exchange *exchange);
 void delete_model(Exchange *exchange);
 void list_models(Exchange *exchange);
 
+// kserve.c
+void kserve_get_server(Exchange *exchange);
+void kserve_get_live(Exchange *exchange);
+void kserve_get_ready(Exchange *exchange);
+void kserve_get_model(Exchange *exchange);
+void kserve_get_config(Exchange *exchange);
+void kserve_get_model_ready(Exchange *exchange);
+void kserve_get_statistics(Exchange *exchange);
+void kserve_list_statistics(Exchange *exchange);
+
+// kserve_infer.c
+void kserve_post_infer(Exchange *exchange);
+
+// kserve_repository.c
+void kserve_post_index(Exchange *exchange);
+void kserve_post_load(Exchange *exchange);
+void kserve_post_unload(Exchange *exchange);
+
 // operations.c
 void get_health(Exchange *exchange);
 void get_readiness(Exchange *exchange);

@@ -1,0 +1,257 @@
+// Reads an inference request. Members that we do not know are passed over, as the protocol expects.
+#include <stdio.h>
+#include <string.h>
+
+#include "compute/checked.h"
+#include "proto/json/numbers.h"
+#include "proto/kserve/infer.h"
+#include "proto/kserve/members.h"
+
+const char *const OUTPUT_NAMES[OUTPUT_KIND_COUNT] = {"output", "indices"};
+
+// An element of a list, with room for the name that errors give it.
+typedef struct {
+    char name[32];
+    Field field, parameters;
+} Element;
+
+// The document lifts a list without objects, so an empty one is a span.
+static bool count_elements(const Field *list, size_t *count) {
+    const Span *span = field_span(list);
+    *count = json_array_size(list->value);
+    return !list->value || json_is_array(list->value) ||
+           (span && span->kind == SPAN_ARRAY && span->shape.dims[0] == 0) ||
+           field_fail_type(list, "a list of objects");
+}
+
+static bool open_element(const Field *list, size_t index, Element *element) {
+    snprintf(element->name, sizeof element->name, "%s[%zu]", list->name, index);
+    element->field =
+        (Field){list->reader, list->parent, element->name, json_array_get(list->value, index)};
+    if (!kserve_parameters(&element->field, &element->parameters))
+        return false;
+    // To pass over this one would send the answer to where the client does not look.
+    Field region = field_member(&element->parameters, "shared_memory_region");
+    return !region.value ||
+           field_fail(&region, ERROR_INVALID_VALUE,
+                      "asks for shared memory, which is not served; send tensors in the body");
+}
+
+static bool require(const Field *object, const char *name, Field *field) {
+    *field = field_member(object, name);
+    return field->value || field_fail(field, ERROR_MISSING_FIELD, "is required");
+}
+
+static bool check_input_name(const Field *input, const char *expected) {
+    Field field;
+    const char *name = "";
+    return require(input, "name", &field) && field_read_string(&field, &name) &&
+           (strcmp(name, expected) == 0 ||
+            field_fail(&field, ERROR_INVALID_VALUE,
+                       "is \"%.130s\", but the model's input is \"%s\"", name, expected));
+}
+
+static bool read_type(const Field *input, Array *array) {
+    Field datatype, shape;
+    if (!require(input, "datatype", &datatype) || !field_read_dtype(&datatype, &array->dtype) ||
+        !require(input, "shape", &shape) || !field_read_shape(&shape, &array->shape))
+        return false;
+    if (!DTYPES[array->dtype].kserve)
+        return field_fail(&datatype, ERROR_INVALID_VALUE,
+                          "is %s, which KServe has no datatype for; use /v1/run",
+                          dtype_name(array->dtype));
+    return shape_is_addressable(&array->shape) ||
+           field_fail(&shape, ERROR_INVALID_VALUE, "is %s, which is more than any memory can hold",
+                      shape_text(&array->shape).text);
+}
+
+// A model has one input, so that takes the whole tail.
+static bool read_tail(const Field *size_field, const Array *array, Tensor **tensor) {
+    const Reader *reader = size_field->reader;
+    int64_t size = 0;
+    if (!field_read_integer(size_field, 0, INT64_MAX, &size))
+        return false;
+    if ((size_t)size != array_bytes(array))
+        return field_fail(size_field, ERROR_INVALID_DATA, "is %zu, but %s %s takes %zu bytes",
+                          (size_t)size, DTYPES[array->dtype].kserve, shape_text(&array->shape).text,
+                          array_bytes(array));
+    if ((size_t)size != reader->tail.size)
+        return field_fail(size_field, ERROR_INVALID_DATA,
+                          "is %zu, but %zu bytes follow the JSON; " JSON_LENGTH_HEADER
+                          " must give the length of the JSON alone",
+                          (size_t)size, reader->tail.size);
+    *tensor = size ? array_load(array, &reader->tail, reader->error)
+                   : tensor_create(array->dtype, &array->shape, reader->error);
+    return *tensor;
+}
+
+static bool read_data(const Element *input, const Array *array, Tensor **tensor) {
+    Field data = field_member(&input->field, "data");
+    Field size = field_member(&input->parameters, "binary_data_size");
+    if (data.value && size.value)
+        return field_fail(&data, ERROR_INVALID_VALUE,
+                          "cannot stand beside \"binary_data_size\"; leave one out");
+    if (size.value)
+        return read_tail(&size, array, tensor);
+    if (data.reader->tail.size > 0)
+        return field_fail(&size, ERROR_MISSING_FIELD, "is required, as %zu bytes follow the JSON",
+                          data.reader->tail.size);
+    return require(&input->field, "data", &data) &&
+           (*tensor = numbers_read_tensor(&data, array->dtype, &array->shape));
+}
+
+static bool read_input(const Field *root, const char *name, Program *program) {
+    Field list;
+    size_t count;
+    if (!require(root, "inputs", &list) || !count_elements(&list, &count))
+        return false;
+    if (count != 1)
+        return field_fail(&list, ERROR_INVALID_VALUE,
+                          "has %zu tensors, but the model takes just one, \"%s\"", count, name);
+    Element input;
+    Array array = {0};
+    program->input_field = "inputs[0]";
+    return open_element(&list, 0, &input) && check_input_name(&input.field, name) &&
+           read_type(&input.field, &array) && read_data(&input, &array, &program->input);
+}
+
+static bool read_output(const Element *element, Infer *infer) {
+    Field name, binary = field_member(&element->parameters, "binary_data");
+    Field classification = field_member(&element->parameters, "classification");
+    Output output = {.binary = infer->binary};
+    int kind = OUTPUT_VALUES;
+    int64_t classes = 0;
+    if (!require(&element->field, "name", &name) ||
+        !field_read_choice(&name, OUTPUT_NAMES, OUTPUT_KIND_COUNT, &kind) ||
+        !field_read_bool(&binary, &output.binary) ||
+        !field_read_integer(&classification, 0, INT64_MAX, &classes))
+        return false;
+    output.kind = kind;
+    output.classes = classes;
+    if (classes && kind == OUTPUT_INDICES)
+        return field_fail(&classification, ERROR_INVALID_VALUE,
+                          "cannot rank indices; ask for it on \"output\"");
+    for (size_t i = 0; i < infer->output_count; i++)
+        if (infer->outputs[i].kind == output.kind)
+            return field_fail(&name, ERROR_INVALID_VALUE, "asks for \"%s\" a second time",
+                              OUTPUT_NAMES[kind]);
+    infer->outputs[infer->output_count++] = output;
+    return true;
+}
+
+static bool read_outputs(const Field *root, Infer *infer) {
+    Field list = field_member(root, "outputs");
+    size_t count;
+    if (!count_elements(&list, &count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        Element element;
+        if (!open_element(&list, i, &element) || !read_output(&element, infer))
+            return false;
+    }
+    return true;
+}
+
+// To Triton a 0 means the default, for both.
+static void set_schedule(JobRequest *request, int64_t priority, int64_t timeout_us) {
+    request->priority = priority ? (int)size_min(priority, LOWEST_PRIORITY) : DEFAULT_PRIORITY;
+    request->timeout_us = timeout_us ? timeout_us : DEFAULT_TIMEOUT_MS * INT64_C(1000);
+}
+
+static bool read_schedule(const Field *parameters, JobRequest *request) {
+    Field priority_field = field_member(parameters, "priority");
+    Field timeout_field = field_member(parameters, "timeout");
+    int64_t priority = 0, timeout = 0;
+    if (!field_read_integer(&priority_field, 0, INT64_MAX, &priority) ||
+        !field_read_integer(&timeout_field, 0, INT64_MAX, &timeout))
+        return false;
+    set_schedule(request, priority, timeout);
+    return true;
+}
+
+static bool read_id(const Field *root, Infer *infer) {
+    Field field = field_member(root, "id");
+    const char *id = NULL;
+    if (!field_read_string(&field, &id))
+        return false;
+    if (id)
+        buffer_append_json_string(&infer->id, id);
+    return !infer->id.failed || fail_out_of_memory(root->reader->error);
+}
+
+static bool read_request(const Reader *reader, const char *input_name, JobRequest *request,
+                         Infer *infer) {
+    Field root = field_root(reader), parameters;
+    if (!kserve_parameters(&root, &parameters))
+        return false;
+    Field binary = field_member(&parameters, "binary_data_output");
+    return read_id(&root, infer) && field_read_bool(&binary, &infer->binary) &&
+           read_schedule(&parameters, request) && read_outputs(&root, infer) &&
+           read_input(&root, input_name, &request->job.program);
+}
+
+bool infer_read(Body body, const Signature *signature, JobRequest *request, Infer *infer,
+                Error *error) {
+    Reader reader = {.tail = body.tail, .error = error};
+    bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
+                read_request(&reader, signature->input_name, request, infer);
+    document_clear(&reader.document);
+    return done;
+}
+
+bool infer_read_raw(Body body, const Signature *signature, JobRequest *request, Infer *infer,
+                    Error *error) {
+    Array array = {.dtype = signature->input_dtype,
+                   .shape = signature_fill_shape(signature->input_shape, 1)};
+    if (!infer_check_dtype("input", array.dtype, false, error))
+        return false;
+    // The last open axis takes up the bytes, and any others are 1.
+    for (int axis = array.shape.rank - 1; axis >= 0; axis--) {
+        if (signature->input_shape.dims[axis] == ANY_SIZE) {
+            array.shape.dims[axis] = body.size / size_max(array_bytes(&array), 1);
+            break;
+        }
+    }
+    if (body.size == 0 || array_bytes(&array) != body.size)
+        return fail(error, ERROR_INVALID_DATA, JSON_LENGTH_HEADER,
+                    JSON_LENGTH_HEADER " is 0, so the body is the input alone, but its %zu bytes "
+                                       "do not fill the shape that the model's metadata gives",
+                    body.size);
+    infer->binary = true;
+    set_schedule(request, 0, 0);
+    Program *program = &request->job.program;
+    program->input_field = "the body";
+    program->input = array_load(&array, &(Source){.bytes = body.bytes, .size = body.size}, error);
+    return program->input;
+}
+
+bool infer_choose_outputs(Infer *infer, JobRequest *request, Error *error) {
+    Program *program = &request->job.program;
+    bool ranks = program_top_k(program);
+    if (infer->output_count == 0) {
+        infer->outputs[infer->output_count++] = (Output){OUTPUT_VALUES, infer->binary, 0};
+        if (ranks)
+            infer->outputs[infer->output_count++] = (Output){OUTPUT_INDICES, infer->binary, 0};
+    }
+    size_t classes = 0;
+    request->encoding = ENCODING_BINARY;
+    for (size_t i = 0; i < infer->output_count; i++) {
+        const Output *output = &infer->outputs[i];
+        if (output->kind == OUTPUT_INDICES && !ranks)
+            return fail(error, ERROR_INVALID_VALUE, "outputs",
+                        "outputs asks for \"indices\", which only a model that ends in top_k has");
+        if (!output->binary || output->classes)
+            request->encoding = ENCODING_JSON;
+        classes = size_max(classes, output->classes);
+    }
+    if (classes == 0 || ranks)
+        return true;
+    Step *step = program_add_step(program, OP_TOP_K, "classification", error);
+    if (step)
+        step->top_k.k = classes;
+    return step;
+}
+
+void infer_clear(Infer *infer) {
+    buffer_clear(&infer->id);
+}

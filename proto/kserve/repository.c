@@ -1,0 +1,112 @@
+// A load request holds a definition as a string of JSON, and files as base64.
+#include "proto/kserve/repository.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "compute/memory.h"
+#include "proto/base64/base64.h"
+#include "proto/kserve/infer.h"
+#include "proto/kserve/members.h"
+
+static const char FILE_PREFIX[] = "file:", VERSION_PREFIX[] = "file:" KSERVE_VERSION "/";
+
+static bool read_index(const Reader *reader, bool *ready_only) {
+    Field root = field_root(reader), parameters, ready = field_member(&root, "ready");
+    return kserve_parameters(&root, &parameters) && field_read_bool(&ready, ready_only);
+}
+
+bool repository_read_index(Body body, bool *ready_only, Error *error) {
+    *ready_only = false;
+    Reader reader = {.error = error};
+    bool done = body.size == 0 || (document_parse(&reader.document, body.bytes, body.size, error) &&
+                                   read_index(&reader, ready_only));
+    document_clear(&reader.document);
+    return done;
+}
+
+static const Span *find_string(const Field *field, const char *expected) {
+    const Span *span = field_span(field);
+    if (span && span->kind == SPAN_STRING)
+        return span;
+    field_report_type(field, expected);
+    return NULL;
+}
+
+static bool read_config(const Field *field, Load *load) {
+    const Span *span = find_string(field, "a string that holds a model as JSON");
+    if (!span)
+        return false;
+    // With its quotes it is a JSON text, and known to be well-formed.
+    load->config_string =
+        json_loadb(span->start - 1, span->end - span->start + 2, JSON_DECODE_ANY, NULL);
+    load->config = (Body){.bytes = json_string_value(load->config_string),
+                          .size = json_string_length(load->config_string)};
+    return load->config_string || fail_out_of_memory(field->reader->error);
+}
+
+static bool read_file(const Field *field, LoadFile *file) {
+    Error *error = field->reader->error;
+    if (strncmp(field->name, VERSION_PREFIX, strlen(VERSION_PREFIX)) != 0)
+        return field_fail(field, ERROR_INVALID_VALUE,
+                          "must start with \"%s\", as a model has no other version",
+                          VERSION_PREFIX);
+    file->name = field->name + strlen(VERSION_PREFIX);
+    const Span *span = find_string(field, "a file as base64");
+    size_t size;
+    if (!span || !base64_measure(span->start, span->end - span->start, field_spell(field).text,
+                                 &size, error))
+        return false;
+    char *room = buffer_reserve(&file->contents, size);
+    if (!room)
+        return fail_out_of_memory(error);
+    file->contents.size = size;
+    return base64_decode(span->start, span->end - span->start, room, size) ||
+           field_fail(field, ERROR_INVALID_DATA, "is not base64");
+}
+
+static bool read_load(const Reader *reader, Load *load) {
+    Field root = field_root(reader), parameters;
+    if (!kserve_parameters(&root, &parameters))
+        return false;
+    Field config = field_member(&parameters, "config");
+    load->files = memory_alloc_zeroed(json_object_size(parameters.value) * sizeof *load->files);
+    if (!load->files)
+        return fail_out_of_memory(reader->error);
+    for (void *pair = json_object_iter(parameters.value); pair;
+         pair = json_object_iter_next(parameters.value, pair)) {
+        Field field = field_member(&parameters, json_object_iter_key(pair));
+        if (strncmp(field.name, FILE_PREFIX, strlen(FILE_PREFIX)) == 0 &&
+            !read_file(&field, &load->files[load->file_count++]))
+            return false;
+    }
+    if (config.value)
+        return read_config(&config, load);
+    return load->file_count == 0 ||
+           field_fail(&config, ERROR_MISSING_FIELD, "is required beside files");
+}
+
+bool repository_read_load(Body body, Load *load, Error *error) {
+    Reader reader = {.error = error};
+    bool done =
+        body.size == 0 || (document_parse_strings(&reader.document, body.bytes, body.size, error) &&
+                           read_load(&reader, load));
+    load->document = reader.document;
+    return done;
+}
+
+bool repository_blame(const LoadFile *file, Error *error) {
+    Error cause = *error;
+    char field[FIELD_SIZE];
+    snprintf(field, sizeof field, "parameters.%s%s", VERSION_PREFIX, file->name);
+    return fail(error, cause.code, field, "%s: %s", field, cause.message);
+}
+
+void repository_load_clear(Load *load) {
+    for (size_t i = 0; i < load->file_count; i++)
+        buffer_clear(&load->files[i].contents);
+    memory_free(load->files);
+    json_decref(load->config_string);
+    document_clear(&load->document);
+    *load = (Load){0};
+}

@@ -1,0 +1,30 @@
+// Reads the requests of Triton's model repository extension. Any thread; no shared state.
+#pragma once
+
+#include "proto/binary.h"
+#include "proto/json/document.h"
+
+typedef struct {
+    const char *name; // NAME, of "file:1/NAME"
+    Buffer contents;
+} LoadFile;
+
+// Start from a zeroed one, and end with repository_load_clear.
+typedef struct {
+    Body config; // a model's definition; its bytes are NULL if the request has none
+    LoadFile *files;
+    size_t file_count;
+
+    // Private.
+    Document document;
+    json_t *config_string;
+} Load;
+
+// The body may be empty, for both.
+bool repository_read_index(Body body, bool *ready_only, Error *error);
+bool repository_read_load(Body body, Load *load, Error *error);
+
+// Makes the error name the file that it is about, and returns false.
+bool repository_blame(const LoadFile *file, Error *error);
+
+void repository_load_clear(Load *load);

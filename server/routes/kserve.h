@@ -1,0 +1,11 @@
+// What the routes under /v2 share.
+#pragma once
+
+#include "proto/v1/model.h"
+#include "server/http/exchange.h"
+
+// Takes "/versions/1" off the exchange's name. Fails on any other version.
+bool kserve_drop_version(Exchange *exchange, Error *error);
+
+// The loaded model that the path names, as a new reference. NULL on failure. Any thread.
+Model *kserve_find_model(Exchange *exchange, Error *error);

@@ -1,0 +1,80 @@
+// KServe's inference route: one more codec on the path that every job takes.
+#include <string.h>
+
+#include "proto/accept.h"
+#include "proto/kserve/infer.h"
+#include "server/routes/jobs.h"
+#include "server/routes/kserve.h"
+#include "server/routes/routes.h"
+#include "server/service.h"
+
+typedef struct {
+    Infer infer;
+    Coding coding; // of the answer
+} Inference;
+
+static bool read_body(Exchange *exchange, PayloadHeaders headers, const Signature *signature,
+                      JobRequest *request, Error *error) {
+    Inference *inference = jobs_state(exchange);
+    bool raw = headers.json_length && strcmp(headers.json_length, "0") == 0;
+    if (raw)
+        headers.json_length = NULL;
+    Body body;
+    bool done =
+        payload_open(exchange, &headers, &body, error) &&
+        (raw ? infer_read_raw : infer_read)(body, signature, request, &inference->infer, error);
+    payload_close(&body);
+    return done;
+}
+
+static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,
+                     Error *error) {
+    Inference *inference = jobs_state(exchange);
+    Model *model = kserve_find_model(exchange, error);
+    bool done = model && read_body(exchange, *headers, &model->signature, request, error) &&
+                model_apply(model, &request->job.program, error) &&
+                infer_choose_outputs(&inference->infer, request, error);
+    model_release(model);
+    inference->coding = accept_choose_coding(headers->accept_encoding);
+    // The encoding decides what is written off the loop, and compressing is as slow as numbers are.
+    if (inference->coding)
+        request->encoding = ENCODING_JSON;
+    return done;
+}
+
+static bool check_result(JobRequest *request, const char *accept, Error *error) {
+    (void)accept;
+    return infer_check_result(&request->job.program, error);
+}
+
+static bool write_result(Exchange *exchange, const JobRequest *request, Framing *framing,
+                         Error *error) {
+    const Inference *inference = jobs_state(exchange);
+    return infer_write(&exchange->reply, exchange->name, &inference->infer, &request->job,
+                       payload_max_reply(exchange), framing, error) &&
+           compression_deflate(&exchange->reply, inference->coding, error);
+}
+
+static void conclude(Exchange *exchange, const Sample *sample) {
+    const Service *service = exchange->context;
+    Inference *inference = jobs_state(exchange);
+    infer_clear(&inference->infer);
+    if (exchange->error.code != ERROR_NOT_FOUND)
+        models_count(service->models, exchange->name, sample);
+    if (sample->succeeded && inference->coding)
+        exchange_add_header(exchange, "Content-Encoding", CODING_NAMES[inference->coding]);
+    // The scheduler's advice names a field of /v1.
+    if (exchange->error.code == ERROR_DEADLINE_EXCEEDED)
+        error_set(&exchange->error, ERROR_DEADLINE_EXCEEDED, "parameters.timeout",
+                  "the request's timeout expired; raise parameters.timeout (in microseconds)");
+}
+
+void kserve_post_infer(Exchange *exchange) {
+    static const JobCodec CODEC = {.read = read_job,
+                                   .negotiate = check_result,
+                                   .write_result = write_result,
+                                   .conclude = conclude,
+                                   .state_size = sizeof(Inference),
+                                   .takes_any_query = true};
+    jobs_serve(exchange, &CODEC);
+}
