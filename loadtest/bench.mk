@@ -2,6 +2,10 @@
 BENCH_PYTHON := $(VENV)/bench/bin/python
 BENCH_BUILD := $(BUILD)/pic
 
+# PyPI's oneDNN is built for SYCL and TBB. conda-forge has the OpenMP build that CPU users run.
+ONEDNN ?= $(BUILD)/onednn
+ONEDNN_READY := $(if $(shell command -v micromamba),$(ONEDNN)/lib/libdnnl.so)
+
 .PHONY: bench bench-engine bench-http
 
 # One after the other, since each needs the machine to itself.
@@ -9,10 +13,10 @@ bench: ## Run bench-engine, then bench-http
 	@$(MAKE) bench-engine
 	@$(MAKE) bench-http
 
-bench-engine: packages-build $(VENV)/bench/ready ## Time the engine beside its peers (ARGS="--rows int8")
+bench-engine: packages-build $(VENV)/bench/ready $(ONEDNN_READY) ## Time the engine beside its peers (ARGS="--rows int8")
 	@$(MAKE) BUILD=$(BENCH_BUILD) CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition' \
-		$(BENCH_BUILD)/libshim.so
-	$(BENCH_PYTHON) -m loadtest.scoreboard --library $(BENCH_BUILD)/libshim.so $(ARGS)
+		$(BENCH_BUILD)/libshim.so $(BENCH_BUILD)/libsupport.so
+	$(BENCH_PYTHON) -m loadtest.scoreboard --libraries $(BENCH_BUILD) --onednn $(ONEDNN) $(ARGS)
 
 bench-http: packages-build $(VENV)/bench/ready ## Time small requests and deadlines beside a long job
 	@$(MAKE) all
@@ -21,3 +25,11 @@ bench-http: packages-build $(VENV)/bench/ready ## Time small requests and deadli
 # The static libgomp cannot go into a shared library.
 $(BUILD)/libshim.so: $(call objects,loadtest/scoreboard/*.c) $(COMPUTE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic,--no-undefined $^ -fopenmp -lm -o $@
+
+# Apart from the engine, so that it can run on the peers' OpenMP threads.
+$(BUILD)/libsupport.so: $(call objects,loadtest/scoreboard/support/*.c)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -fopenmp -o $@
+
+$(ONEDNN)/lib/libdnnl.so:
+	micromamba create --yes --quiet --prefix $(abspath $(ONEDNN)) --override-channels \
+		--channel conda-forge 'onednn=3.13.*=omp*'

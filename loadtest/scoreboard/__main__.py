@@ -1,60 +1,68 @@
-"""Times the engine turn about with its peers, and checks every result."""
+"""Times the engine turn about with its peers and the machine's ceilings, and checks results."""
 
 import argparse
+import os
 import re
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
-from loadtest.scoreboard.peers import Library
-from loadtest.scoreboard.peers.gemmd import Gemmd
-from loadtest.scoreboard.peers.onnx_runtime import OnnxRuntime
-from loadtest.scoreboard.report import Report, Score
-from loadtest.scoreboard.rows import ROWS, Problem, Row
-from loadtest.scoreboard.timing import time_in_turns
-
-PEERS = [OnnxRuntime]
+from loadtest.scoreboard import report
+from loadtest.scoreboard.board import Plan, run_in_process
+from loadtest.scoreboard.machine import cpu_name
+from loadtest.scoreboard.peers import PEERS, Setting
+from loadtest.scoreboard.rows import all_rows
 
 
-def score(row: Row, gemmd: Library, peers: Sequence[Library], rounds: int) -> Score:
-    problem = Problem(row)
-    with ExitStack() as cleanup:
-        (ours,) = gemmd.routes(problem, cleanup)
-        if not problem.is_solved_by(ours.result()):
-            sys.exit(f"{row.name}: gemmd's result is wrong")
-
-        routes = []
-        for route in (route for peer in peers for route in peer.routes(problem, cleanup)):
-            if problem.is_solved_by(route.result()):
-                routes.append(route)
-            else:
-                print(f"{row.name}: left out for a wrong result: {route.name}", file=sys.stderr)
-
-        mine, *theirs = time_in_turns([route.run for route in (ours, *routes)], rounds)
-    return Score(
-        row, mine, {route.name: times for route, times in zip(routes, theirs, strict=True)}
-    )
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="scoreboard", description=__doc__)
+    add = parser.add_argument
+    add("--libraries", type=Path, required=True, help="the folder of libshim.so and libsupport.so")
+    add("--onednn", type=Path, required=True, help="the prefix under which oneDNN is installed")
+    add("--rows", default="", help="a regular expression that picks rows by name")
+    add("--list", action="store_true", help="print the names of those rows and stop")
+    add("--threads", type=int, nargs="+", help="for every library (default: 1 2)")
+    add("--isa", nargs="+", default=["best"], help="avx2 holds the peers too (default: best)")
+    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="(default: all)")
+    add("--rounds", type=int, default=5, help="the least for each row (default: 5)")
+    add("--seconds", type=float, default=0.2, help="the least for each row (default: 0.2)")
+    add("--verbose", action="store_true", help="show every route's best time")
+    add("--write", type=Path, metavar="FOLDER", help="put scoreboard.md and scoreboard.svg there")
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="scoreboard", description=__doc__)
-    parser.add_argument("--library", type=Path, required=True, help="the engine with its shim")
-    parser.add_argument("--rows", default="", help="a regular expression that picks rows by name")
-    parser.add_argument("--threads", type=int, default=2, help="for every library (default: 2)")
-    parser.add_argument("--isa", help="for gemmd alone (default: the best there is)")
-    parser.add_argument("--rounds", type=int, default=9, help="turns for each route (default: 9)")
+    parser = _parser()
     options = parser.parse_args()
-
-    rows = [row for row in ROWS if re.search(options.rows, row.name)]
+    try:
+        rows = [row for row in all_rows() if re.search(options.rows, row.name)]
+    except re.error as error:
+        parser.error(f"--rows is not a regular expression: {error}")
     if not rows:
-        parser.error(f"--rows matches none of: {', '.join(row.name for row in ROWS)}")
+        parser.error("--rows matches no row: --list without --rows shows their names")
+    if options.list:
+        print(*(row.name for row in rows), sep="\n")
+        return
+    cpus = len(os.sched_getaffinity(0))
+    counts = options.threads or [1, 2][:cpus]
+    if not all(1 <= threads <= cpus for threads in counts):
+        parser.error(f"--threads must be from 1 to {cpus}, the CPUs that this process may use")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
 
-    gemmd = Gemmd(options.library, options.threads, options.isa)
-    peers: list[Library] = [peer(options.threads) for peer in PEERS]
-    report = Report(options.threads, [gemmd.description, *(peer.description for peer in peers)])
-    for row in rows:
-        report.add(score(row, gemmd, peers, options.rounds))
+    print(f"\n{cpu_name()}", flush=True)
+    plan = Plan(rows, options.peers, options.rounds, options.seconds, options.verbose)
+    paths = options.libraries.resolve(), options.onednn.resolve()
+    try:
+        sections = [
+            run_in_process(Setting(threads, None if isa == "best" else isa, *paths), plan)
+            for isa in options.isa
+            for threads in counts
+        ]
+    except RuntimeError as error:
+        sys.exit(f"scoreboard: {error}")
+    report.print_goals([score for section in sections for score in section.scores])
+    if options.write:
+        report.write(sections, options.write)
 
 
 if __name__ == "__main__":

@@ -1,57 +1,89 @@
-"""The board as a table."""
+"""The board as Markdown."""
 
-import platform
-import re
-import statistics
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
-from loadtest.scoreboard.rows import Row
+from loadtest.scoreboard.chart import chart
+from loadtest.scoreboard.goals import GOALS, Goal
+from loadtest.scoreboard.machine import cpu_name
+from loadtest.scoreboard.race import Route
+from loadtest.scoreboard.score import Score, Section
 from loadtest.table import Table, milliseconds
 
-
-@dataclass(frozen=True)
-class Score:
-    """The seconds of each round, for us and for each of the peers' routes."""
-
-    row: Row
-    ours: Sequence[float]
-    peers: Mapping[str, Sequence[float]]
-
-
-def cpu_name() -> str:
-    match = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return match[1] if match else platform.machine()
+COLUMNS = {
+    "Row (M x N x K)": 38,
+    "gemmd": 9,
+    "Best peer": 9,
+    "Its route": 27,
+    "Speed-up": 0,
+    "Range": 12,
+    "Share of ceiling": 22,
+    "Over ORT": 25,
+}
 
 
-class Report:
-    def __init__(self, threads: int, libraries: Sequence[str]) -> None:
-        print(f"\n{cpu_name()}, {threads} threads: {', '.join(libraries)}\n")
-        self._table = Table(
-            {
-                "Row (M x N x K)": 26,
-                "gemmd": 9,
-                "GOP/s": 0,
-                "Best peer": 9,
-                "Its route": 26,
-                "Speed-up": 0,
-                "Over the rounds": 0,
-            }
-        )
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-4 else milliseconds(seconds)
 
-    def add(self, score: Score) -> None:
-        ours = statistics.median(score.ours)
-        cells = [score.row.name, milliseconds(ours), f"{score.row.operations / ours / 1e9:.0f}"]
-        if not score.peers:
-            self._table.add(*cells, "none", "", "", "")
-            return
-        route, times = min(score.peers.items(), key=lambda item: statistics.median(item[1]))
-        ratios = [theirs / mine for theirs, mine in zip(times, score.ours, strict=True)]
-        self._table.add(
-            *cells,
-            milliseconds(statistics.median(times)),
-            route,
-            f"{statistics.median(ratios):.2f}x",
-            f"{min(ratios):.2f} to {max(ratios):.2f}",
-        )
+
+def start_section(section: Section) -> Table:
+    print(f"\n## {section.title}\n", *(f"- {note}" for note in section.notes), "", sep="\n")
+    return Table(COLUMNS)
+
+
+def _over_onnx_runtime(score: Score) -> str:
+    kinds = ["4-bit", "2-bit"] if score.row.format.block else [""]
+    figures = {kind: score.over(score.best(f"ORT {kind}")) for kind in kinds}
+    return ", ".join(f"{figure:.2f}x {kind}".strip() for kind, figure in figures.items() if figure)
+
+
+def cells(score: Score) -> list[str]:
+    peer = ["", "", "", ""]
+    if best := score.best():
+        ratios = score.ratios(best)
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        peer = [_duration(best.median), best.name, f"{score.over(best):.2f}x", spread]
+    share = f"{score.over(score.ceiling):.0%} {score.ceiling.name}" if score.ceiling else ""
+    return [score.row.name, _duration(score.ours.median), *peer, share, _over_onnx_runtime(score)]
+
+
+def print_routes(routes: Sequence[Route]) -> None:
+    for route in routes:
+        best = _duration(route.least * route.scale)
+        print(f"    {route.name}: {best} at best, {len(route.times)} rounds", file=sys.stderr)
+
+
+def _verdict(goal: Goal, scores: Sequence[Score]) -> list[str]:
+    figures = goal.figures(scores)
+    if not figures:
+        return ["", "not run", "", ""]
+    measured = goal.summary([figure for figure, _ in figures])
+    reached = sum(figure >= goal.least for figure, _ in figures)
+    rows = (f"{x.row.name}, threads: {x.threads}" for figure, x in figures if figure == measured)
+    verdict = "met" if measured >= goal.least else "missed"
+    return [goal.text(measured), verdict, f"{reached} of {len(figures)}", next(rows, "")]
+
+
+def print_goals(scores: Sequence[Score]) -> None:
+    print("\n## Goals\n")
+    widths = {"Goal": 56, "At least": 0, "Measured": 0, "Verdict": 0, "Rows there": 0}
+    table = Table(widths | {"Deciding row": 45})
+    for goal in GOALS:
+        table.add(goal.title, goal.text(goal.least), *_verdict(goal, scores))
+
+
+def write(sections: Sequence[Section], folder: Path) -> None:
+    scores = [score for section in sections for score in section.scores]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "scoreboard.svg").write_text(chart(scores), encoding="utf-8")
+    with (folder / "scoreboard.md").open("w", encoding="utf-8") as file, redirect_stdout(file):
+        print(f"# Scoreboard\n\nMeasured by `make bench-engine` on {cpu_name()}.")
+        print("[Performance](performance.md) has the method.\n")
+        print("![gemmd's speed over the best peer of each row](scoreboard.svg)")
+        print_goals(scores)
+        for section in sections:
+            table = start_section(section)
+            for score in section.scores:
+                table.add(*cells(score))

@@ -1,10 +1,11 @@
 // The engine behind flat functions, so that Python's ctypes needs to know no struct.
-// Those that return NULL leave the reason in shim_error().
+// Those that return NULL or false leave the reason in shim_error().
 #include <string.h>
 
 #include "compute/engine.h"
 
 static Error error;
+static Tensor *result; // of the last job
 
 const char *shim_error(void) {
     return error.message;
@@ -28,25 +29,50 @@ Tensor *shim_matrix(const char *dtype, size_t rows, size_t columns, const void *
     return tensor;
 }
 
-const void *shim_data(const Tensor *tensor) {
-    return tensor->data;
+// As MatMulNBits has it: blocks along each row, and a zero point in the middle of the range.
+bool shim_quantise(Tensor *codes, Tensor *scale, size_t block) {
+    QuantisationSpec spec = {.scale = tensor_retain(scale),
+                             .zero_point = tensor_create(codes->dtype, &(Shape){0}, &error),
+                             .has_block = true,
+                             .block = {2, {1, block}}};
+    if (spec.zero_point)
+        *(uint8_t *)spec.zero_point->data = 1 << (dtype_bits(codes->dtype) - 1);
+    bool done = spec.zero_point && quantisation_resolve(&spec, codes->dtype, &codes->shape, "b",
+                                                        &codes->quantisation, &error);
+    quantisation_spec_clear(&spec);
+    return done;
+}
+
+const void *shim_result(void) {
+    return result ? result->data : NULL;
 }
 
 // Checks, runs and clears the job, as the service does for each request.
-static Tensor *run(Engine *engine, Job *job) {
-    if (engine_admit(engine, job, SIZE_MAX, &error) && !engine_run(engine, job))
+static void run(Engine *engine, Job *job, Tensor *input, bool is_built) {
+    tensor_release(result);
+    job->program.input = tensor_retain(input);
+    if (is_built && engine_admit(engine, job, SIZE_MAX, &error) && !engine_run(engine, job))
         error = job->error;
-    Tensor *result = tensor_retain(job->result);
+    result = tensor_retain(job->result);
     job_clear(job);
-    return result;
 }
 
-Tensor *shim_matmul(Engine *engine, Tensor *a, Tensor *b) {
-    Job job = {.program.input_field = "a"};
+// A bias brings a GELU with it. Quantised weights are N x K.
+void shim_matmul(Engine *engine, Tensor *a, Tensor *b, Tensor *bias, bool permits_int8) {
+    Job job = {.program = {.input_field = "a",
+                           .precision = permits_int8 ? PRECISION_INT8 : PRECISION_FULL}};
     Step *step = program_add_step(&job.program, OP_MATMUL, "", &error);
-    if (!step)
-        return NULL;
-    job.program.input = tensor_retain(a);
-    step->operand.tensor = tensor_retain(b);
-    return run(engine, &job);
+    if (step) {
+        step->operand.tensor = tensor_retain(b);
+        step->addend.tensor = tensor_retain(bias);
+        step->trans_b = tensor_is_quantised(b);
+    }
+    if (step && bias)
+        step = program_add_step(&job.program, OP_GELU, "steps[0]", &error);
+    run(engine, &job, a, step);
+}
+
+void shim_cast(Engine *engine, Tensor *x, DType dtype) {
+    Job job = {.program = {.input_field = "x", .to.dtype = dtype}};
+    run(engine, &job, x, true);
 }
