@@ -78,7 +78,8 @@ static Task *next_peer(const Task *task) {
 
 // A task with stored weights is held back for the batch delay, or until its stack is full.
 static bool is_ready(const PolicyOptions *options, const Task *task, uint64_t now) {
-    if (!task->job->program.weights || now >= task->arrival + options->batch_delay_ns)
+    if (!task->job->program.weights || task->goes_alone ||
+        now >= task->arrival + options->batch_delay_ns)
         return true;
     size_t rows = 0;
     for (; task && rows < options->max_batch_rows; task = next_peer(task))

@@ -24,6 +24,7 @@ typedef struct Task {
     void (*on_done)(struct Task *); // gets it back on the loop, with a result or an error
     int priority;                   // 1 is the highest
     uint64_t arrival, deadline;     // the deadline may be NEVER
+    bool goes_alone;                // it does not wait out the batch delay
     atomic_bool cancelled;          // any thread
 
     // Set on the way.

@@ -34,7 +34,8 @@ bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
                                 .on_done = on_computed,
                                 .priority = PRIORITY_COUNT,
                                 .arrival = clock_now(),
-                                .deadline = NEVER},
+                                .deadline = NEVER,
+                                .goes_alone = true},
                        .on_done = on_done,
                        .context = context};
     // Some steps take only the declared number of rows.
@@ -50,10 +51,10 @@ bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
 static void on_warmed(void *context) {
     Warmer *warmer = context;
     warmer->running = false;
-    warmer_is_busy(warmer);
+    warmer_continue(warmer);
 }
 
-bool warmer_is_busy(Warmer *warmer) {
+bool warmer_continue(Warmer *warmer) {
     while (!warmer->running && !warmer->stopping) {
         Model *model = models_take_cold(warmer->models);
         if (!model)
@@ -65,7 +66,7 @@ bool warmer_is_busy(Warmer *warmer) {
 }
 
 static void on_wake(uv_async_t *handle) {
-    warmer_is_busy(handle->data);
+    warmer_continue(handle->data);
 }
 
 void warmer_wake(void *warmer) {

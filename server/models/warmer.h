@@ -34,8 +34,8 @@ void warmer_close(Warmer *warmer);
 // Has the warmer look for cold models. Any thread.
 void warmer_wake(void *warmer);
 
-// Whether a cold model is left.
-bool warmer_is_busy(Warmer *warmer);
+// Starts on the next cold model, unless one is under way. False once none is left.
+bool warmer_continue(Warmer *warmer);
 
 // Warms one model, and then calls on_done. False, with no call, if there is nothing to pack or the
 // job cannot run: the first real job then packs what it needs.

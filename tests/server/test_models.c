@@ -79,7 +79,7 @@ START_TEST(a_tensor_changes_for_all_its_models_or_none) {
 END_TEST
 
 START_TEST(weights_are_packed_before_the_put_is_answered) {
-    server_start(NULL);
+    server_start(ARGUMENTS("--batch-delay-us=60000000")); // which must not hold the PUT back
     char *weights = zeros_fp16(512, 512);
     put("/v1/tensors/w", weights);
     free(weights);
@@ -114,7 +114,7 @@ START_TEST(every_answer_during_swaps_is_wholly_of_one_version) {
         }
         for (int i = 0; i < CLIENTS; i++) {
             json_t *data = member_of(client_finish(clients[i]), "result.data");
-            json_int_t value = json_integer_value(json_array_get(data, 0)), old = version - 1;
+            double value = json_number_value(json_array_get(data, 0)), old = version - 1;
             ck_assert(value == (old + 1) * (old + 1) || (value == old * old && i < CLIENTS - 1));
         }
     }
