@@ -42,7 +42,7 @@ clean: ## Remove everything that was built
 	rm -rf $(BUILD)
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' \
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-20s%s\n", $$1, $$2 }' \
 		$(filter-out %.d,$(MAKEFILE_LIST))
 
 $(BUILD)/gemmd: $(BUILD)/obj/server/main.o $(SERVER)

@@ -6,6 +6,7 @@ PACKAGES_build := gcc libc6-dev libjansson-dev libmicrohttpd-dev libuv1-dev zlib
 PACKAGES_test := check pkg-config
 # docker-compose imports distutils, which setuptools supplies from Python 3.12 on.
 PACKAGES_interop := docker-compose python3-setuptools
+PACKAGES_perf-analyzer := libb64-0d
 PACKAGES_python := python3 python3-venv ca-certificates
 PACKAGES_install := help2man
 PACKAGES_deb := dpkg-dev debhelper
@@ -17,6 +18,7 @@ PACKAGES_lint := clang-format-14 clang-tidy-14 libomp-14-dev shellcheck
 
 REQUIREMENTS_lint := tests/lint-requirements.txt
 REQUIREMENTS_interop := tests/interop/requirements.txt
+REQUIREMENTS_perf-analyzer := tests/interop/perf-analyzer-requirements.txt
 REQUIREMENTS_bench := loadtest/requirements.txt
 
 # AUTO_INSTALL=0 only names the missing packages.
