@@ -47,7 +47,7 @@ class Ceilings:
         work = 2 * lanes * PEAK_SUMS * PEAK_ROUNDS * support.threads
         name = ("VNNI" if self._width == 512 else "AVX2 integer") if integer else "FMA"
         repeat = support.repeater((loop, PEAK_ROUNDS, support.threads))
-        return Route(f"{name} peak", repeat, "peak", scale=operations / work)
+        return Route(f"{name} peak", repeat, "peak", scale=operations / work, counts_best_call=True)
 
     def _reads(self, size: int) -> list[Route]:
         support = self._support

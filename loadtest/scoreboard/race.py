@@ -11,6 +11,7 @@ from loadtest.scoreboard.timing import turns
 WARM_UP_SECONDS = 0.001
 TURN_SECONDS = 0.003
 BATCH_SECONDS = 0.0003  # long enough to hide the step from Python into C
+PEAK_SAMPLES = 5
 LONG_CALL_SECONDS = 0.02  # a cold start is lost in a call of this length
 
 
@@ -23,6 +24,7 @@ class Route:
     group: str = ""  # the fastest route of each group is timed to the end
     fetch: Callable[[], object] | None = None  # brings the result to Problem.result
     scale: float = 1  # the row's work over that of one call
+    counts_best_call: bool = False  # of each turn, and not the median one
 
     times: list[float] = field(default_factory=list)  # seconds in each round
     least: float = float("inf")  # the seconds of its fastest call
@@ -34,17 +36,18 @@ class Route:
         self.least = min(self.least, seconds)
         return seconds
 
-    def _median_call(self, seconds: float) -> float:
+    def _typical_call(self, seconds: float) -> float:
         end = time.perf_counter() + seconds
         samples: list[float] = []
-        while not samples or time.perf_counter() < end:
+        least_samples = PEAK_SAMPLES if self.counts_best_call else 1
+        while len(samples) < least_samples or time.perf_counter() < end:
             samples.append(self.time(max(1, int(BATCH_SECONDS / self.least))))
-        return statistics.median(samples)
+        return min(samples) if self.counts_best_call else statistics.median(samples)
 
     def take_turn(self) -> None:
         if not LONG_CALL_SECONDS < self.least < float("inf"):
-            self._median_call(WARM_UP_SECONDS)
-        self.times.append(self._median_call(TURN_SECONDS) * self.scale)
+            self._typical_call(WARM_UP_SECONDS)
+        self.times.append(self._typical_call(TURN_SECONDS) * self.scale)
 
 
 def _contenders(routes: Sequence[Route], rounds_done: int) -> list[Route]:
