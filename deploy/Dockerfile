@@ -18,6 +18,7 @@ LABEL org.opencontainers.image.title=gemmd \
 USER 65532:65532
 # A variable and not a flag, so that the health check reads it too.
 ENV GEMMD_LISTEN=0.0.0.0:8000
+ENV GEMMD_DATA_DIR=/data
 EXPOSE 8000
 VOLUME /data
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5s CMD ["/usr/bin/gemmd", "--health-check"]

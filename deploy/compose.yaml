@@ -16,6 +16,7 @@ services:
     stop_grace_period: 70s
     ports: ["127.0.0.1:8000:8000"]
     volumes:
+      # Stored tensors and models; `docker compose down --volumes` deletes them.
       - gemmd-data:/data
 
   prometheus:

@@ -121,6 +121,11 @@ static bool parse_isa(const Assignment *given, void *target, Error *error) {
     return *given->text || refuse(given, "auto or the name of an instruction set", error);
 }
 
+static bool parse_path(const Assignment *given, void *target, Error *error) {
+    *(const char **)target = given->text;
+    return *given->text || refuse(given, "a path", error);
+}
+
 enum { MILLION = 1000 * 1000, DAY_S = 24 * 60 * 60 };
 
 #define AT(member) offsetof(Config, member)
@@ -132,6 +137,8 @@ static const Setting SETTINGS[] = {
     {"--isa", "NAME", parse_isa, AT(isa), "auto",
      .help = "instruction set; /v1/info lists this CPU's"},
     {"--device", "auto|cpu|cuda", parse_device, AT(device), "auto", .help = "where jobs run"},
+    {"--data-dir", "DIR", parse_path, AT(data_dir),
+     .help = "where tensors and models are kept (default: in memory only)"},
     {"--batch-delay-us", "N", parse_count, AT(batch_delay_us), "0", .high = 60UL * MILLION,
      .help = "how long a job waits for others with its stored weights"},
     {"--max-batch-rows", "N", parse_count, AT(max_batch_rows), "256", .low = 1, .high = MILLION,

@@ -16,6 +16,7 @@ typedef struct {
     size_t threads;  // 0: as many as the process may use
     const char *isa; // NULL: the best there is
     Device device;
+    const char *data_dir; // NULL: nothing is kept
     size_t batch_delay_us, max_batch_rows;
     size_t max_body, max_result, max_queue;
     size_t upload_timeout_ms, idle_timeout_s;

@@ -58,6 +58,31 @@ static bool start_models(Service *service, Error *error) {
     return service->models;
 }
 
+static void load(uv_work_t *loader) {
+    Service *service = loader->data;
+    store_load(service->store, service->log, &service->stopping);
+}
+
+static void on_loaded(uv_work_t *loader, int status) {
+    (void)status;
+    Service *service = loader->data;
+    service->loading = false;
+    http_set_loading(service->http, false);
+}
+
+static void start_loading(Service *service) {
+    service->loading = service->warming = true;
+    http_set_loading(service->http, true);
+    service->loader.data = service;
+    uv_queue_work(&service->loop, &service->loader, load, on_loaded);
+}
+
+bool service_check_ready(Service *service, Error *error) {
+    service->warming = service->warming && warmer_is_busy(&service->warmer);
+    return !service->warming ||
+           fail(error, ERROR_LOADING, NULL, "the server is packing its models' weights; try again");
+}
+
 static bool start(Service *service, Error *error) {
     for (size_t i = 0; i < STOP_SIGNAL_COUNT; i++) {
         uv_signal_init(&service->loop, &service->signals[i]);
@@ -65,7 +90,7 @@ static bool start(Service *service, Error *error) {
         uv_signal_start(&service->signals[i], on_signal, STOP_SIGNALS[i]);
     }
     warmer_init(&service->warmer, &service->loop);
-    service->store = store_create(error);
+    service->store = store_create(service->config->data_dir, error);
     if (!service->store || !start_computing(service, error) || !start_models(service, error))
         return false;
     for (const Route *route = ROUTES; route->method; route++)
@@ -82,22 +107,25 @@ static bool start(Service *service, Error *error) {
 }
 
 static void stop(Service *service) {
+    while (service->loading)
+        uv_run(&service->loop, UV_RUN_ONCE);
     warmer_close(&service->warmer);
     http_destroy(service->http);
     scheduler_destroy(service->scheduler);
     models_destroy(service->models);
-    store_destroy(service->store);
     engine_destroy(service->engine);
     for (size_t i = 0; i < STOP_SIGNAL_COUNT; i++) {
         uv_close((uv_handle_t *)&service->signals[i], NULL);
         signal(STOP_SIGNALS[i], SIG_IGN);
     }
     uv_run(&service->loop, UV_RUN_DEFAULT);
+    store_destroy(service->store); // last, as abandoned uploads still use its directory
     uv_loop_close(&service->loop);
 }
 
 bool service_run(const Config *config, const Log *log, Error *error) {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); // a write past the limit then fails like one to a full disk
     Service service = {.config = config, .log = log};
     int status = uv_loop_init(&service.loop);
     if (status != 0)
@@ -109,6 +137,8 @@ bool service_run(const Config *config, const Log *log, Error *error) {
         LOG(log, LOG_INFO, "listening", {"address", .text = http_address(service.http)},
             {"version", .text = GEMMD_VERSION}, {"isa", .text = engine->isa},
             {"threads", .number = engine->threads});
+        if (config->data_dir)
+            start_loading(&service);
         uv_run(&service.loop, UV_RUN_DEFAULT);
     }
     stop(&service);

@@ -20,8 +20,13 @@ typedef struct {
 
     uv_loop_t loop;
     uv_signal_t signals[STOP_SIGNAL_COUNT];
-    bool stopping;
+    uv_work_t loader;
+    bool loading, warming; // the data directory, then the weights of its models
+    atomic_bool stopping; // the loader reads it too
 } Service;
 
 // Serves until SIGTERM or SIGINT, then finishes what it accepted. False if it could not start.
 bool service_run(const Config *config, const Log *log, Error *error);
+
+// Fails until the models found at start have their weights packed. Call it on the loop.
+bool service_check_ready(Service *service, Error *error);

@@ -18,25 +18,38 @@ int exchange_socket(const Exchange *exchange) {
 }
 
 typedef struct {
-    const char *known, *unknown;
+    const char *const *known;
+    const char *unknown;
 } QueryCheck;
 
 static enum MHD_Result check_parameter(void *context, enum MHD_ValueKind kind, const char *name,
                                        const char *value) {
     (void)kind, (void)value;
     QueryCheck *check = context;
-    if (!*name || (check->known && strcmp(name, check->known) == 0))
+    const char *const *known = check->known;
+    while (*known && strcmp(name, *known) != 0)
+        known++;
+    if (!*name || *known)
         return MHD_YES;
     check->unknown = name;
     return MHD_NO;
 }
 
-bool exchange_check_query(const Exchange *exchange, const char *known, Error *error) {
+bool exchange_check_query_among(const Exchange *exchange, const char *const *known, Error *error) {
     QueryCheck check = {known, NULL};
     MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, check_parameter, &check);
-    return !check.unknown || fail(error, ERROR_UNKNOWN_FIELD, check.unknown,
-                                  "the query parameter \"%.100s\" is unknown; this route takes %s",
-                                  check.unknown, known ? known : "none");
+    if (!check.unknown)
+        return true;
+    error_set(error, ERROR_UNKNOWN_FIELD, check.unknown,
+              "the query parameter \"%.100s\" is unknown; this route takes %s", check.unknown,
+              *known ? *known : "none");
+    while (*known && *++known)
+        error_set(error, error->code, error->field, "%s, %s", error->message, *known);
+    return false;
+}
+
+bool exchange_check_query(const Exchange *exchange, const char *known, Error *error) {
+    return exchange_check_query_among(exchange, (const char *[]){known, NULL}, error);
 }
 
 static void on_pool_thread(uv_work_t *offload) {
@@ -50,6 +63,29 @@ static void on_back_on_loop(uv_work_t *offload, int status) {
     exchange->then(exchange);
 }
 
+static void offload(Exchange *exchange, void (*work)(Exchange *), void (*then)(Exchange *),
+                    uv_after_work_cb after) {
+    exchange->work = work;
+    exchange->then = then;
+    exchange->offload.data = exchange;
+    uv_queue_work(exchange->http->runner.loop, &exchange->offload, on_pool_thread, after);
+}
+
+static void resume(Exchange *exchange) {
+    MHD_resume_connection(exchange->connection);
+    http_wake(exchange->http); // resuming alone does not wake an external loop
+}
+
+static void on_pause_over(uv_work_t *offload, int status) {
+    on_back_on_loop(offload, status);
+    resume(offload->data);
+}
+
+void exchange_pause(Exchange *exchange, void (*work)(Exchange *), void (*then)(Exchange *)) {
+    MHD_suspend_connection(exchange->connection);
+    offload(exchange, work, then, on_pause_over);
+}
+
 void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
                   void (*then)(Exchange *)) {
     if (!heavy) {
@@ -57,10 +93,7 @@ void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
         then(exchange);
         return;
     }
-    exchange->work = work;
-    exchange->then = then;
-    exchange->offload.data = exchange;
-    uv_queue_work(exchange->http->runner.loop, &exchange->offload, on_pool_thread, on_back_on_loop);
+    offload(exchange, work, then, on_back_on_loop);
 }
 
 void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
@@ -79,6 +112,5 @@ void exchange_answer(Exchange *exchange) {
     if (!exchange->suspended)
         return;
     exchange->suspended = false;
-    MHD_resume_connection(exchange->connection);
-    http_wake(exchange->http); // resuming alone does not wake an external loop
+    resume(exchange);
 }

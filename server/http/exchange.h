@@ -52,6 +52,13 @@ const char *exchange_parameter(const Exchange *exchange, const char *name);
 // Refuses every query parameter but `known`, which may be NULL.
 bool exchange_check_query(const Exchange *exchange, const char *known, Error *error);
 
+// The same for a list that ends with NULL.
+bool exchange_check_query_among(const Exchange *exchange, const char *const *known, Error *error);
+
+// For Intake.take: stops reading the body while `work` runs on another thread and `then` on the
+// loop. Bytes that were already read may still be taken meanwhile, but the handler is not called.
+void exchange_pause(Exchange *exchange, void (*work)(Exchange *), void (*then)(Exchange *));
+
 // Runs `work`, on another thread if it is `heavy`, and then `then` on the loop. `work` may use the
 // public fields, but no function of this header.
 void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),

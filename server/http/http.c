@@ -128,6 +128,10 @@ size_t http_connection_count(const Http *http) {
     return http->connections;
 }
 
+void http_set_loading(Http *http, bool loading) {
+    http->loading = loading;
+}
+
 void http_drain(Http *http) {
     http->draining = true;
     http_wake(http);

@@ -30,7 +30,7 @@ typedef struct {
     // Called once the body is in. It answers now or later: see exchange.h.
     void (*handle)(Exchange *exchange);
     const Intake *intake; // NULL: a body is discarded
-    bool while_stopping;  // served during a drain; it must then answer at once
+    bool while_stopping;  // served during a drain and while loading; it must then answer at once
 } Route;
 
 typedef struct {
@@ -50,6 +50,9 @@ Http *http_create(uv_loop_t *loop, const HttpOptions *options, Error *error);
 const char *http_address(const Http *http);
 
 size_t http_connection_count(const Http *http);
+
+// While it is set, only the routes that are served during a drain are served.
+void http_set_loading(Http *http, bool loading);
 
 // Refuses new work, and calls on_drained when all earlier requests have been answered.
 void http_drain(Http *http);

@@ -83,12 +83,18 @@ static bool check_framing(const Framing *framing, Error *error) {
     return true;
 }
 
+static bool check_serving(const Http *http, Error *error) {
+    if (http->draining)
+        return fail(error, ERROR_STOPPING, NULL, "the server is stopping; try again");
+    return !http->loading ||
+           fail(error, ERROR_LOADING, NULL, "the server is loading its data directory; try again");
+}
+
 static bool find_route(Exchange *exchange, Error *error) {
     const Route *routes = exchange->http->options.routes;
     exchange->route = router_find(routes, exchange->method, exchange->path, exchange->name);
     if (exchange->route)
-        return !exchange->http->draining || exchange->route->while_stopping ||
-               fail(error, ERROR_STOPPING, NULL, "the server is stopping; try again");
+        return exchange->route->while_stopping || check_serving(exchange->http, error);
     MethodList methods = router_methods(routes, exchange->path);
     if (*methods.text)
         return fail(error, ERROR_METHOD_NOT_ALLOWED, NULL, "%.200s takes %s, not %.20s",

@@ -21,7 +21,7 @@ struct Http {
     LIST_HEAD(, Exchange) exchanges;
     size_t connections;
     size_t drain_holds; // exchanges that began before any drain
-    bool draining;
+    bool loading, draining;
     uint64_t next_request_id;
 };
 

@@ -39,6 +39,7 @@ void kserve_get_live(Exchange *exchange) {
 }
 
 void kserve_get_ready(Exchange *exchange) {
+    service_check_ready(exchange->context, &exchange->error);
     buffer_append_text(&exchange->reply, "{\"ready\":true}");
     exchange_answer(exchange);
 }

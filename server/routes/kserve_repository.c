@@ -57,9 +57,10 @@ static bool store_file(Exchange *exchange, LoadFile *file, Error *error) {
     const Service *service = exchange->context;
     Catalog catalog = payload_catalog(exchange);
     Body body = {.bytes = file->contents.bytes, .size = file->contents.size};
-    Tensor *tensor = request_read_tensor(body, &catalog, error);
-    bool stored = tensor && store_put(service->store, file->name, tensor, error);
-    tensor_release(tensor);
+    Bundle *bundle = bundle_of(file->name, NULL, request_read_tensor(body, &catalog, error), error);
+    Draft draft = {0};
+    bool stored = bundle && store_put(service->store, bundle, &draft, NULL, error);
+    draft_close(&draft);
     return stored;
 }
 

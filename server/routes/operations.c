@@ -11,8 +11,9 @@ void get_health(Exchange *exchange) {
     exchange_answer(exchange);
 }
 
-// During a drain this route is refused like any work.
+// While loading and during a drain this route is refused like any work.
 void get_readiness(Exchange *exchange) {
+    service_check_ready(exchange->context, &exchange->error);
     buffer_append_text(&exchange->reply, "{\"status\":\"ready\"}");
     exchange_answer(exchange);
 }

@@ -10,8 +10,11 @@ void post_matmul(Exchange *exchange);
 void post_cast(Exchange *exchange);
 void post_run(Exchange *exchange);
 
+// tensors_upload.c
+extern const Intake TENSORS_INTAKE, ROWS_INTAKE;
+void upload_tensors(Exchange *exchange);
+
 // tensors.c
-void put_tensor(Exchange *exchange);
 void get_tensor(Exchange *exchange);
 void delete_tensor(Exchange *exchange);
 void list_tensors(Exchange *exchange);

@@ -1,42 +1,17 @@
-// The routes under /v1/tensors.
+// The routes that show and delete stored tensors.
 #include <string.h>
 
+#include "compute/memory.h"
+#include "proto/accept.h"
+#include "proto/files/npy.h"
 #include "proto/reply.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
+#include "server/routes/tensors_listing.h"
 #include "server/service.h"
 
 static void release_tensor(void *tensor) {
     tensor_release(tensor);
-}
-
-static bool fail_unknown(Exchange *exchange) {
-    return fail(&exchange->error, ERROR_NOT_FOUND, "name",
-                "no tensor is stored as \"%.140s\"; GET /v1/tensors lists those that are",
-                exchange->name);
-}
-
-static void read_and_store(Exchange *exchange) {
-    const Service *service = exchange->context;
-    Catalog catalog = payload_catalog(exchange);
-    Tensor *tensor = request_read_tensor(payload_body(exchange), &catalog, &exchange->error);
-    buffer_clear(&exchange->body);
-    if (tensor && store_put(service->store, exchange->name, tensor, &exchange->error)) {
-        reply_write_tensor_summary(&exchange->reply, exchange->name, tensor);
-        LOG(service->log, LOG_INFO, "stored", {"name", .text = exchange->name},
-            {"dtype", .text = dtype_name(tensor->dtype)},
-            {"shape", .text = shape_text(&tensor->shape).text});
-    }
-    tensor_release(tensor);
-}
-
-// Always off the loop: a short body may copy a large tensor by reference, or replace one.
-void put_tensor(Exchange *exchange) {
-    if (exchange_check_query(exchange, NULL, &exchange->error) &&
-        store_check_name(exchange->name, &exchange->error))
-        exchange_run(exchange, true, read_and_store, exchange_answer);
-    else
-        exchange_answer(exchange);
 }
 
 static bool read_encoding(Exchange *exchange, Encoding *encoding) {
@@ -59,18 +34,48 @@ static void write_as_numbers(Exchange *exchange) {
                        payload_max_reply(exchange), &exchange->error);
 }
 
-static bool hold_tensor(Exchange *exchange) {
+static void write_as_npy(Exchange *exchange) {
+    exchange->content_type = NPY_MEDIA_TYPE;
+    npy_write(&exchange->reply, exchange->state);
+}
+
+static bool negotiate(Exchange *exchange, const Tensor *tensor, Encoding *encoding) {
+    Acceptance acceptance = accept_weigh(exchange_header(exchange, "Accept"), NPY_MEDIA_TYPE);
+    if (!acceptance.prefers_other)
+        return true;
+    if (npy_kind(tensor->dtype) && !tensor_is_quantised(tensor))
+        *encoding = ENCODING_NPY;
+    return *encoding == ENCODING_NPY || acceptance.takes_json ||
+           fail(&exchange->error, ERROR_NOT_ACCEPTABLE, "Accept",
+                "a .npy file cannot hold this %s%s tensor; accept application/json too",
+                tensor_is_quantised(tensor) ? "quantised " : "", dtype_name(tensor->dtype));
+}
+
+// `name` is NULL for the whole store.
+static void write_listing(Exchange *exchange, const char *name) {
     const Service *service = exchange->context;
-    exchange->state = store_find(service->store, exchange->name);
-    exchange->release = release_tensor;
-    return exchange->state || fail_unknown(exchange);
+    Listing listing = {.out = &exchange->reply, .name = name};
+    if (store_each(service->store, name, listing_add, &listing) == 0 && name)
+        store_report_unknown(name, &exchange->error);
+    listing_end(&listing);
 }
 
 void get_tensor(Exchange *exchange) {
+    const Service *service = exchange->context;
     Encoding encoding;
-    if (read_encoding(exchange, &encoding) && hold_tensor(exchange))
-        exchange_run(exchange, payload_is_heavy_to_write(exchange->state, encoding),
-                     encoding == ENCODING_JSON ? write_as_numbers : write_as_base64,
+    if (!read_encoding(exchange, &encoding)) {
+        exchange_answer(exchange);
+        return;
+    }
+    Tensor *tensor = exchange->state = store_find(service->store, exchange->name);
+    exchange->release = release_tensor;
+    if (!tensor)
+        write_listing(exchange, exchange->name);
+    if (tensor && negotiate(exchange, tensor, &encoding))
+        exchange_run(exchange, payload_is_heavy_to_write(tensor, encoding),
+                     encoding == ENCODING_NPY    ? write_as_npy
+                     : encoding == ENCODING_JSON ? write_as_numbers
+                                                 : write_as_base64,
                      exchange_answer);
     else
         exchange_answer(exchange);
@@ -80,6 +85,7 @@ static void remove_from_store(Exchange *exchange) {
     const Service *service = exchange->context;
     if (!store_remove(service->store, exchange->name, &exchange->error))
         return;
+    memory_trim();
     buffer_append_text(&exchange->reply, "{\"deleted\":");
     buffer_append_json_string(&exchange->reply, exchange->name);
     buffer_append_text(&exchange->reply, "}");
@@ -94,24 +100,8 @@ void delete_tensor(Exchange *exchange) {
         exchange_answer(exchange);
 }
 
-typedef struct {
-    Buffer *out;
-    size_t count;
-} Listing;
-
-static void list_one(void *context, const char *name, const Tensor *tensor) {
-    Listing *listing = context;
-    if (listing->count++ > 0)
-        buffer_append_text(listing->out, ",");
-    reply_write_tensor_summary(listing->out, name, tensor);
-}
-
 void list_tensors(Exchange *exchange) {
-    const Service *service = exchange->context;
-    if (exchange_check_query(exchange, NULL, &exchange->error)) {
-        buffer_append_text(&exchange->reply, "{\"tensors\":[");
-        store_each(service->store, list_one, &(Listing){&exchange->reply, 0});
-        buffer_append_text(&exchange->reply, "]}");
-    }
+    if (exchange_check_query(exchange, NULL, &exchange->error))
+        write_listing(exchange, NULL);
     exchange_answer(exchange);
 }

@@ -1,44 +1,32 @@
-// A sorted array under a mutex: lookups are many and changes few.
-#include "server/store/store.h"
-
+// The index of the store: a sorted array under a mutex, as lookups are many and changes few.
 #include <ctype.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "compute/checked.h"
 #include "compute/memory.h"
+#include "server/store/internal.h"
 
-enum { MAX_NAME_LENGTH = 128 };
-
-typedef struct {
-    char name[MAX_NAME_LENGTH + 1];
-    Tensor *tensor;
-} Entry;
-
-struct Store {
-    pthread_mutex_t mutex, changes;
-    StoreObserver observer;
-    Entry *entries;
-    size_t count, capacity, bytes;
-};
-
-Store *store_create(Error *error) {
+Store *store_create(const char *path, Error *error) {
     Store *store = malloc(sizeof *store);
-    if (store)
-        *store = (Store){.mutex = PTHREAD_MUTEX_INITIALIZER, .changes = PTHREAD_MUTEX_INITIALIZER};
-    else
-        (void)fail_out_of_memory(error);
-    return store;
+    if (!store) {
+        error_set_out_of_memory(error);
+        return NULL;
+    }
+    *store = (Store){.mutex = PTHREAD_MUTEX_INITIALIZER, .changes = PTHREAD_MUTEX_INITIALIZER};
+    if (directory_open(&store->directory, path, error))
+        return store;
+    store_destroy(store);
+    return NULL;
 }
 
 void store_destroy(Store *store) {
     if (!store)
         return;
     for (size_t i = 0; i < store->count; i++)
-        tensor_release(store->entries[i].tensor);
-    memory_free(store->entries);
+        bundle_destroy(store->bundles[i]);
+    memory_free((void *)store->bundles);
+    directory_close(&store->directory);
     free(store);
 }
 
@@ -55,137 +43,121 @@ bool store_check_name(const char *name, Error *error) {
                 name, MAX_NAME_LENGTH);
 }
 
-static size_t footprint(const Tensor *tensor) {
-    if (!tensor)
-        return 0;
-    const Tensor *scale = tensor->quantisation.scale, *zero = tensor->quantisation.zero_point;
-    return tensor_bytes(tensor) + (scale ? tensor_bytes(scale) : 0) +
-           (zero ? tensor_bytes(zero) : 0);
+bool store_check_writable(const Store *store, Error *error) {
+    return directory_check_writable(&store->directory, error);
 }
 
-// Sets `index` to where the name is, or to where it belongs.
+int store_draft_directory(const Store *store) {
+    return store->directory.descriptor;
+}
+
+void store_report_unknown(const char *name, Error *error) {
+    error_set(error, ERROR_NOT_FOUND, "name",
+              "no tensor is stored as \"%.140s\"; GET /v1/tensors lists those that are", name);
+}
+
+// Sets `index` to where the name's bundle is, or to where it belongs.
 static bool locate(const Store *store, const char *name, size_t *index) {
-    size_t low = 0, high = store->count;
+    size_t low = 0, high = store->count, length = strcspn(name, "/");
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (strcmp(store->entries[middle].name, name) < 0)
+        if (strncmp(store->bundles[middle]->name, name, length) < 0)
             low = middle + 1;
         else
             high = middle;
     }
     *index = low;
-    return low < store->count && strcmp(store->entries[low].name, name) == 0;
+    return low < store->count && strncmp(store->bundles[low]->name, name, length) == 0 &&
+           !store->bundles[low]->name[length];
 }
 
-static bool insert_entry(Store *store, size_t index, const char *name) {
-    if (store->count == store->capacity) {
-        size_t capacity = size_max(16, size_mul(store->capacity, 2));
-        Entry *entries = memory_resize(store->entries, size_mul(capacity, sizeof *entries));
-        if (!entries)
-            return false;
-        store->entries = entries;
+Bundle *index_find(const Store *store, const char *name) {
+    size_t index;
+    return locate(store, name, &index) ? store->bundles[index] : NULL;
+}
+
+bool index_reserve(Store *store, Error *error) {
+    if (store->count < store->capacity)
+        return true;
+    size_t capacity = size_max(16, size_mul(store->capacity, 2));
+    pthread_mutex_lock(&store->mutex);
+    void *bundles = memory_resize((void *)store->bundles, size_mul(capacity, sizeof(Bundle *)));
+    if (bundles) {
+        store->bundles = (Bundle **)bundles;
         store->capacity = capacity;
     }
-    Entry *entry = &store->entries[index];
-    memmove(entry + 1, entry, (store->count++ - index) * sizeof *entry);
-    snprintf(entry->name, sizeof entry->name, "%s", name);
-    entry->tensor = NULL;
-    return true;
+    pthread_mutex_unlock(&store->mutex);
+    return bundles || fail(error, ERROR_NO_ROOM, NULL, "there is no room for another tensor");
 }
 
-static bool place(Store *store, const char *name, Tensor *tensor, Error *error) {
+Bundle *index_set(Store *store, const char *name, Bundle *bundle) {
     size_t index;
-    Tensor *old = NULL;
     pthread_mutex_lock(&store->mutex);
-    bool placed = locate(store, name, &index) || insert_entry(store, index, name);
-    if (placed) {
-        old = store->entries[index].tensor;
-        store->entries[index].tensor = tensor_retain(tensor);
-        store->bytes += footprint(tensor) - footprint(old);
-    }
+    Bundle *old = locate(store, name, &index) ? store->bundles[index] : NULL;
+    size_t removed = old != NULL, added = bundle != NULL;
+    memmove((void *)&store->bundles[index + added], (void *)&store->bundles[index + removed],
+            (store->count - index - removed) * sizeof(Bundle *));
+    if (bundle)
+        store->bundles[index] = bundle;
+    store->count += added - removed;
+    store->usage.tensors += (bundle ? bundle->count : 0) - (old ? old->count : 0);
+    store->usage.bytes += bundle_bytes(bundle) - bundle_bytes(old);
+    pthread_mutex_unlock(&store->mutex);
+    return old;
+}
+
+void index_set_member(Store *store, Bundle *bundle, BundleMember *member, Tensor *tensor) {
+    Tensor *old = member->tensor;
+    pthread_mutex_lock(&store->mutex);
+    store->usage.bytes -= bundle_bytes(bundle);
+    member->tensor = tensor;
+    store->usage.bytes += bundle_bytes(bundle);
     pthread_mutex_unlock(&store->mutex);
     tensor_release(old);
-    return placed || fail(error, ERROR_NO_ROOM, NULL, "there is no room for another tensor");
+}
+
+static AppendTarget look_up(Store *store, const char *name) {
+    AppendTarget found = {0};
+    pthread_mutex_lock(&store->mutex);
+    const Bundle *bundle = index_find(store, name);
+    const BundleMember *member = bundle_find(bundle, name);
+    if (member)
+        found = (AppendTarget){tensor_retain(member->tensor), bundle->conversion};
+    pthread_mutex_unlock(&store->mutex);
+    return found;
 }
 
 Tensor *store_find(Store *store, const char *name) {
-    size_t index;
-    pthread_mutex_lock(&store->mutex);
-    Tensor *tensor =
-        locate(store, name, &index) ? tensor_retain(store->entries[index].tensor) : NULL;
-    pthread_mutex_unlock(&store->mutex);
-    return tensor;
+    return look_up(store, name).tensor;
 }
 
-static bool displace(Store *store, const char *name, Error *error) {
-    size_t index;
-    Tensor *old = NULL;
+bool store_find_target(Store *store, const char *name, AppendTarget *target, Error *error) {
+    *target = look_up(store, name);
+    if (!target->tensor)
+        store_report_unknown(name, error);
+    return target->tensor;
+}
+
+size_t store_each(Store *store, const char *name,
+                  void (*visit)(void *context, const char *name, const Tensor *), void *context) {
     pthread_mutex_lock(&store->mutex);
-    bool found = locate(store, name, &index);
-    if (found) {
-        Entry *entry = &store->entries[index];
-        old = entry->tensor;
-        store->bytes -= footprint(old);
-        memmove(entry, entry + 1, (--store->count - index) * sizeof *entry);
+    size_t first = 0, end = store->count, visited = 0;
+    if (name)
+        end = !strchr(name, '/') && locate(store, name, &first) ? first + 1 : 0;
+    for (size_t i = first; i < end; i++) {
+        const Bundle *bundle = store->bundles[i];
+        for (size_t j = 0; j < bundle->count; j++, visited++)
+            visit(context, bundle->members[j].name, bundle->members[j].tensor);
     }
     pthread_mutex_unlock(&store->mutex);
-    tensor_release(old);
-    return found ||
-           fail(error, ERROR_NOT_FOUND, "name",
-                "no tensor is stored as \"%.140s\"; GET /v1/tensors lists those that are", name);
-}
-
-void store_each(Store *store, void (*visit)(void *context, const char *name, const Tensor *),
-                void *context) {
-    pthread_mutex_lock(&store->mutex);
-    for (size_t i = 0; i < store->count; i++)
-        visit(context, store->entries[i].name, store->entries[i].tensor);
-    pthread_mutex_unlock(&store->mutex);
+    return visited;
 }
 
 StoreUsage store_usage(Store *store) {
     pthread_mutex_lock(&store->mutex);
-    StoreUsage usage = {store->count, store->bytes};
+    StoreUsage usage = store->usage;
     pthread_mutex_unlock(&store->mutex);
     return usage;
-}
-
-typedef struct {
-    Store *store;
-    const char *name;
-    Tensor *tensor;
-} Change;
-
-static Tensor *find_after(void *context, const char *name) {
-    Change *change = context;
-    return strcmp(name, change->name) == 0 ? tensor_retain(change->tensor)
-                                           : store_find(change->store, name);
-}
-
-static bool apply(Store *store, const char *name, Tensor *tensor, Error *error) {
-    const StoreObserver *observer = &store->observer;
-    Catalog after = {.find_tensor = find_after, .context = &(Change){store, name, tensor}};
-    store_lock(store);
-    bool done = !observer->propose || observer->propose(observer->context, name, &after, error);
-    if (done) {
-        done = tensor ? place(store, name, tensor, error) : displace(store, name, error);
-        if (observer->settle)
-            observer->settle(observer->context, done);
-    }
-    store_unlock(store);
-    return done;
-}
-
-bool store_put(Store *store, const char *name, Tensor *tensor, Error *error) {
-    // Once stored, bare numbers are the fp32 values that a GET shows.
-    tensor_release(tensor->as_fp64);
-    tensor->as_fp64 = NULL;
-    tensor->stored = true;
-    return store_check_name(name, error) && apply(store, name, tensor, error);
-}
-
-bool store_remove(Store *store, const char *name, Error *error) {
-    return apply(store, name, NULL, error);
 }
 
 static Tensor *find_now(void *store, const char *name) {
@@ -206,14 +178,4 @@ void store_unlock(Store *store) {
 
 void store_observe(Store *store, const StoreObserver *observer) {
     store->observer = *observer;
-}
-
-bool store_save_document(Store *store, const char *name, Body text, Error *error) {
-    (void)store, (void)text;
-    return store_check_name(name, error);
-}
-
-bool store_remove_document(Store *store, const char *name, Error *error) {
-    (void)store;
-    return store_check_name(name, error);
 }

@@ -1,7 +1,12 @@
-// Named tensors in memory. Thread-safe, because large requests are decoded off the loop.
+// Named tensors, in memory and in the data directory if there is one. Thread-safe.
+//
+// A name is NAME for a lone tensor, or NAME/KEY for one of a file's. Calls that change the store
+// wait for the disk, so they belong off the loop. When one fails, nothing has changed.
 #pragma once
 
 #include "proto/request.h"
+#include "server/log.h"
+#include "server/store/bundle.h"
 
 typedef struct Store Store;
 
@@ -9,23 +14,45 @@ typedef struct {
     size_t tensors, bytes; // bytes include scales and zero points
 } StoreUsage;
 
-Store *store_create(Error *error);
+// `path` is the data directory, or NULL. The store is empty until store_load.
+Store *store_create(const char *path, Error *error);
 void store_destroy(Store *store);
 
-bool store_check_name(const char *name, Error *error);
+// Loads the data directory, until done or `stop` is set. Files that fail are logged and skipped.
+void store_load(Store *store, const Log *log, const atomic_bool *stop);
 
-// Retains a tensor that no other thread has seen yet, in place of any with that name. Whoever
-// holds the old one keeps it.
-bool store_put(Store *store, const char *name, Tensor *tensor, Error *error);
+bool store_check_name(const char *name, Error *error);
+bool store_check_writable(const Store *store, Error *error);
+
+// Where uploads are to be drafted: see draft_open.
+int store_draft_directory(const Store *store);
+
+// Stores a bundle that no other thread has seen, in place of any with its name; whoever holds the
+// old tensors keeps them. It takes over the bundle, even on failure. See bundle_write for the rest.
+bool store_put(Store *store, Bundle *bundle, Draft *draft, const Source *upload, Error *error);
+
+// What an append builds on.
+typedef struct {
+    Tensor *tensor; // a new reference
+    Conversion conversion;
+} AppendTarget;
+bool store_find_target(Store *store, const char *name, AppendTarget *target, Error *error);
+
+// Adds rows that were converted for `target`, whose tensor becomes the grown one.
+bool store_append(Store *store, const char *name, Tensor *rows, AppendTarget *target, Error *error);
+
+bool store_remove(Store *store, const char *name, Error *error);
 
 // A new reference, or NULL.
 Tensor *store_find(Store *store, const char *name);
 
-bool store_remove(Store *store, const char *name, Error *error);
+// Fills the error for a name that is not there.
+void store_report_unknown(const char *name, Error *error);
 
-// In order of name. `visit` must not call the store.
-void store_each(Store *store, void (*visit)(void *context, const char *name, const Tensor *),
-                void *context);
+// Visits the tensors under NAME, or all if `name` is NULL, and returns their number. They come in
+// order of NAME, then KEY. `visit` must not call the store.
+size_t store_each(Store *store, const char *name,
+                  void (*visit)(void *context, const char *name, const Tensor *), void *context);
 
 StoreUsage store_usage(Store *store);
 

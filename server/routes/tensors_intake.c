@@ -1,0 +1,110 @@
+// Gathers an upload in batches, and has a pool thread write each, so the loop never waits for disk.
+#include "server/routes/tensors_intake.h"
+
+#include <endian.h>
+#include <string.h>
+
+#include "compute/checked.h"
+#include "server/service.h"
+
+enum { BATCH_BYTES = 4 << 20, HEADER_ROOM = 4096, DATA_ALIGNMENT = 64 };
+
+static int draft_directory(const Exchange *exchange) {
+    const Service *service = exchange->context;
+    return store_draft_directory(service->store);
+}
+
+bool upload_begin(Exchange *exchange, size_t announced, Error *error) {
+    Upload *upload = exchange->state;
+    upload->announced = announced;
+    return BUFFERED.begin(exchange, 0, error) &&
+           (announced < BATCH_BYTES ||
+            draft_check_room(draft_directory(exchange), announced, error));
+}
+
+// numpy aligns its data, but a .safetensors header may have any length.
+static size_t choose_lead(Format format, const Buffer *start) {
+    uint64_t length;
+    memcpy(&length, start->bytes, sizeof length);
+    size_t header = format == FORMAT_SAFETENSORS ? sizeof length + le64toh(length) : 0;
+    return HEADER_ROOM - header % DATA_ALIGNMENT;
+}
+
+static bool spill(Exchange *exchange, Buffer *bytes, Error *error) {
+    Upload *upload = exchange->state;
+    if (!upload->draft.is_open) {
+        if (!draft_open(&upload->draft, draft_directory(exchange), error))
+            return false;
+        upload->draft.size = upload->lead = choose_lead(upload->format, bytes);
+    }
+    bool written = draft_write(&upload->draft, bytes->bytes, bytes->size, error);
+    bytes->size = 0;
+    return written;
+}
+
+static void write_batch(Exchange *exchange) {
+    Upload *upload = exchange->state;
+    if (!spill(exchange, &upload->batch, &upload->error))
+        draft_close(&upload->draft); // gives the room back while the rest is discarded
+}
+
+static void on_written(Exchange *exchange) {
+    Upload *upload = exchange->state;
+    upload->writing = false;
+    if (!exchange->error.code)
+        exchange->error = upload->error;
+}
+
+static bool sniff(Exchange *exchange, Error *error) {
+    Upload *upload = exchange->state;
+    upload->sniffed = true;
+    return sniff_format(exchange->body.bytes, exchange->body.size, &upload->format, error);
+}
+
+bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *error) {
+    Upload *upload = exchange->state;
+    if (!upload->sniffed) {
+        size_t head = size_min(size, SNIFF_BYTES - exchange->body.size);
+        buffer_append(&exchange->body, bytes, head);
+        if (exchange->body.size < SNIFF_BYTES)
+            return !exchange->body.failed || fail_out_of_memory(error);
+        bytes += head;
+        size -= head;
+        if (!sniff(exchange, error) ||
+            (upload->format == FORMAT_JSON && !BUFFERED.begin(exchange, upload->announced, error)))
+            return false;
+    }
+    if (upload->format == FORMAT_JSON)
+        return BUFFERED.take(exchange, bytes, size, error);
+    buffer_append(&exchange->body, bytes, size);
+    if (exchange->body.failed)
+        return fail_out_of_memory(error);
+    if (exchange->body.size >= BATCH_BYTES && !upload->writing) {
+        Buffer spare = upload->batch;
+        upload->batch = exchange->body;
+        exchange->body = spare;
+        upload->writing = true;
+        exchange_pause(exchange, write_batch, on_written);
+    }
+    return true;
+}
+
+bool upload_open(Exchange *exchange, Source *file, Error *error) {
+    Upload *upload = exchange->state;
+    *file = (Source){.bytes = exchange->body.bytes, .size = exchange->body.size};
+    if (!upload->draft.is_open)
+        return upload->sniffed || sniff(exchange, error);
+    if (!spill(exchange, &exchange->body, error) ||
+        !mapping_open(upload->draft.descriptor, &upload->mapping, error))
+        return false;
+    upload->mapping.bytes += upload->lead;
+    upload->mapping.size -= upload->lead;
+    *file = upload->mapping;
+    return true;
+}
+
+void upload_clear(Upload *upload) {
+    mapping_close(&upload->mapping);
+    draft_close(&upload->draft);
+    buffer_clear(&upload->batch);
+}

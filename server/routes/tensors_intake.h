@@ -1,0 +1,31 @@
+// The body of an upload. JSON and small files stay in Exchange.body; large files go to a draft.
+#pragma once
+
+#include "server/http/exchange.h"
+#include "server/store/bundle.h"
+
+// Start from a zeroed one.
+typedef struct {
+    size_t announced;
+    bool sniffed;
+    Format format;
+
+    Draft draft;
+    size_t lead;    // the gap before the file, in which a longer header can be written later
+    Source mapping; // the file in the draft, once it has been opened
+
+    // While a pool thread writes a batch, these and the draft are its own.
+    bool writing;
+    Buffer batch;
+    Error error;
+} Upload;
+
+// An Intake's two calls, for an exchange whose state starts with an Upload.
+bool upload_begin(Exchange *exchange, size_t announced, Error *error);
+bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *error);
+
+// Off the loop, once all is in: sets the format, and for a file gives all of its bytes.
+bool upload_open(Exchange *exchange, Source *file, Error *error);
+
+// May take long, as it frees the draft.
+void upload_clear(Upload *upload);

@@ -1,0 +1,33 @@
+// The first tensor tells whether the answer is a list.
+#include "server/routes/tensors_listing.h"
+
+#include <string.h>
+
+#include "proto/reply.h"
+
+static void open_list(const Listing *listing) {
+    buffer_append_text(listing->out, "{");
+    if (listing->name) {
+        buffer_append_text(listing->out, "\"name\":");
+        buffer_append_json_string(listing->out, listing->name);
+        buffer_append_text(listing->out, ",");
+    }
+    buffer_append_text(listing->out, "\"tensors\":[");
+}
+
+void listing_add(void *listing, const char *name, const Tensor *tensor) {
+    Listing *list = listing;
+    list->is_lone = list->name && strcmp(name, list->name) == 0;
+    if (list->count++ > 0)
+        buffer_append_text(list->out, ",");
+    else if (!list->is_lone)
+        open_list(list);
+    reply_write_tensor_summary(list->out, name, tensor);
+}
+
+void listing_end(Listing *listing) {
+    if (listing->count == 0)
+        open_list(listing);
+    if (!listing->is_lone)
+        buffer_append_text(listing->out, "]}");
+}

@@ -1,0 +1,234 @@
+"""With --data-dir nothing is lost: across restarts, kills, full disks and damaged files."""
+
+import http.client
+import json
+import shutil
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import save
+
+from tests.interop.client import to_array
+from tests.interop.stored import (
+    append,
+    assert_holds,
+    contents,
+    get,
+    killable,
+    matrix,
+    names,
+    npy,
+    put,
+    spawned,
+)
+
+A, B, LARGE = matrix(4, 8, 1), matrix(2, 8, 2), matrix(170_000, 8, 3)
+KILLS = 40
+
+
+@pytest.fixture
+def binary(pytestconfig):
+    return pytestconfig.getoption("binary").resolve()
+
+
+def files(directory):
+    return {path.name: path.read_bytes() for path in directory.iterdir()}
+
+
+def with_mount(directory, *arguments):
+    """A launcher that mounts something on the directory, for the launched process alone."""
+    script = f'mount {" ".join(arguments)} "$0" && exec "$@"'
+    launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, directory]
+    if subprocess.run([*launcher, "true"], check=False).returncode != 0:
+        pytest.skip("this user cannot mount in a namespace of its own")
+    return launcher
+
+
+def test_all_comes_back_after_a_restart(serve, tmp_path):
+    with serve("--data-dir", tmp_path) as gemmd:
+        gemmd.store("scalar", 2.5)
+        put(gemmd, "large", npy(LARGE))
+        put(gemmd, "q?normalize=l2&quantize=uint4&block=1,3", npy(A))
+        put(gemmd, "file", save({"a": A, "b": B}, {"licence": "MIT"}))
+        put(gemmd, "gone", npy(A))
+        for name in ["large", "q", "file/b", "file/a", "gone"]:
+            append(gemmd, name, npy(B))
+        gemmd.call("DELETE", "/v1/tensors/gone")
+        model = {"steps": [{"op": "matmul", "b": {"ref": "q"}, "trans_b": True}]}
+        gemmd.call("PUT", "/v1/models/m", model)
+        before, scores = contents(gemmd), gemmd.compute("run", model="m", x=A)
+    for _ in range(2):
+        with serve("--data-dir", tmp_path) as gemmd:
+            assert contents(gemmd) == before
+            np.testing.assert_array_equal(gemmd.compute("run", model="m", x=A), scores)
+            gemmd.call("DELETE", "/v1/tensors/q", expect=409)
+    bases = {f"{name}.safetensors" for name in ["scalar", "large", "q", "file"]}
+    assert set(files(tmp_path)) == {"gemmd.json", "m.model.json", *bases}
+    with safe_open(tmp_path / "file.safetensors", "numpy") as file:
+        assert file.metadata()["licence"] == "MIT"
+        np.testing.assert_array_equal(file.get_tensor("a"), np.vstack([A, B]))
+
+
+@pytest.mark.parametrize("wrap", [npy, lambda array: save({"tensor": array})])
+def test_a_large_upload_is_written_once_and_an_append_costs_its_rows(binary, tmp_path, wrap):
+    with killable(binary, tmp_path) as (process, gemmd):
+        counters = Path(f"/proc/{process.pid}/io")
+        if not counters.exists():
+            pytest.skip("this kernel does not count the bytes that a process writes")
+        put(gemmd, "w", wrap(LARGE))
+        append(gemmd, names(gemmd)[0], npy(B))
+        assert int(counters.read_text().split("wchar:")[1].split()[0]) < 1.1 * LARGE.nbytes
+    with safe_open(tmp_path / "w.safetensors", "numpy") as file:
+        np.testing.assert_array_equal(file.get_tensor("tensor"), LARGE)
+
+
+def test_format_version_1_still_opens(start, tmp_path):
+    shutil.copytree(Path(__file__).parent / "data_directory_v1", tmp_path, dirs_exist_ok=True)
+    gemmd = start("--data-dir", tmp_path)
+    assert names(gemmd) == ["head/bias", "head/weight", "index"]
+    assert_holds(gemmd, "head/weight", np.float16([[1, 2], [3, 4]]))
+    assert append(gemmd, "index", b"[[0, -9]]")["first_index"] == 3
+    rows = gemmd.compute("cast", x={"ref": "index"}, to="fp32")
+    np.testing.assert_allclose(rows, [[1, 0], [0, 1], [-1, 0], [0, -1]], atol=1e-6)
+    assert gemmd.compute("run", model="head", x=[[1, 1]]).tolist() == [[14, 26]]
+
+
+def test_another_format_version_is_left_alone(binary, tmp_path, capfd):
+    (tmp_path / "gemmd.json").write_text('{"version": 12}')
+    with spawned(binary, tmp_path) as (process, _):
+        assert process.wait() != 0
+    assert "format version" in capfd.readouterr().err
+
+
+def test_files_placed_by_hand_load_and_grow(serve, tmp_path):
+    (tmp_path / "a.npy").write_bytes(npy(np.asfortranarray(A)))
+    (tmp_path / "b.npy").write_bytes(npy(B))
+    (tmp_path / "c.safetensors").write_bytes(save({"w": LARGE}))
+    with serve("--data-dir", tmp_path) as gemmd:
+        assert names(gemmd) == ["a", "b", "c/w"]
+        append(gemmd, "a", npy(B))
+        append(gemmd, "c/w", npy(B))
+        gemmd.call("DELETE", "/v1/tensors/b")
+    with serve("--data-dir", tmp_path) as gemmd:
+        assert names(gemmd) == ["a", "c/w"]
+        assert_holds(gemmd, "a", np.vstack([A, B]))
+        assert_holds(gemmd, "c/w", np.vstack([LARGE, B]))
+    assert not list(tmp_path.glob("*.npy"))
+
+
+def test_damage_is_reported_and_left_alone(serve, tmp_path, capfd):
+    with serve("--data-dir", tmp_path) as gemmd:
+        put(gemmd, "good", npy(A))
+        for name in ["base", "rows", "gap"]:
+            put(gemmd, name, npy(A))
+            append(gemmd, name, npy(B))
+            append(gemmd, name, npy(B))
+    for path in [tmp_path / "base.safetensors", min(tmp_path.glob("rows@*"))]:
+        path.write_bytes(path.read_bytes()[:-1])
+    min(tmp_path.glob("gap@*")).unlink()
+    strays = {"good.npy": npy(B), "a b.npy": npy(B), "empty.npy": b"", "m.model.json": b"{"}
+    for name, body in strays.items():
+        (tmp_path / name).write_bytes(body)
+    before = files(tmp_path)
+    with serve("--data-dir", tmp_path) as gemmd:
+        assert names(gemmd) == ["good"]
+        assert_holds(gemmd, "good", A)
+    assert files(tmp_path) == before
+    skipped = [line for line in capfd.readouterr().err.splitlines() if " error skipped " in line]
+    for name in [*strays, "base.safetensors", "rows@", "gap@"]:
+        assert any(name in line for line in skipped)
+
+
+def test_rows_never_join_another_generation(serve, tmp_path):
+    with serve("--data-dir", tmp_path) as gemmd:
+        put(gemmd, "w", npy(A))
+        append(gemmd, "w", npy(B))
+        (segment,) = tmp_path.glob("w@*")
+        rows = segment.read_bytes()
+        put(gemmd, "w", (tmp_path / "w.safetensors").read_bytes())
+    segment.write_bytes(rows)  # as if the server had died right after the rename
+    with serve("--data-dir", tmp_path) as gemmd:
+        assert_holds(gemmd, "w", A)
+    assert not segment.exists()
+
+
+@pytest.mark.parametrize("cause", ["another gemmd", "is read-only;"])
+def test_a_replica_reads_and_changes_nothing(binary, start, tmp_path, cause):
+    launcher = [] if cause == "another gemmd" else with_mount(tmp_path, "-o bind,ro", '"$0"')
+    writer = start("--data-dir", tmp_path)
+    put(writer, "w", npy(A))
+    append(writer, "w", npy(B))
+    (tmp_path / ".gemmd-draft-0").write_bytes(b"an upload under way")
+    before = files(tmp_path)
+    with killable(binary, tmp_path, launcher) as (_, replica):
+        assert cause in put(replica, "w", npy(B), 403)["error"]
+        append(replica, "w", npy(B), 403)
+        replica.call("DELETE", "/v1/tensors/w", expect=403)
+        replica.call("PUT", "/v1/models/m", {"steps": [{"op": "relu"}]}, expect=403)
+        assert_holds(replica, "w", np.vstack([A, B]))
+    assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize("limit", ["file size", "disk"])
+def test_without_room_the_old_value_stays(binary, tmp_path, limit):
+    launcher = ["prlimit", f"--fsize={1 << 20}"]
+    if limit == "disk":
+        launcher = with_mount(tmp_path, "-t tmpfs -o size=1m", "none")
+    with killable(binary, tmp_path, launcher) as (process, gemmd):
+        put(gemmd, "w", npy(A))
+        for body in [npy(LARGE), npy(LARGE[:40_000]), json.dumps(LARGE[:40_000].tolist()).encode()]:
+            assert put(gemmd, "w", body, 507)["code"] == "no_room"
+            put(gemmd, "w", iter([body]), 507)
+            append(gemmd, "w", body, 507)
+        assert append(gemmd, "w", npy(B))["first_index"] == len(A)
+        seen = Path(f"/proc/{process.pid}/root{tmp_path}")
+        assert not list(seen.glob(".*"))
+        with killable(binary, seen) as (_, second):
+            for server in [gemmd, second]:
+                assert_holds(server, "w", np.vstack([A, B]))
+
+
+def change_until_killed(gemmd, state, random):
+    """Returns the last state that was answered, and the one that was under way."""
+    while True:
+        name, action = random.choice(["a", "b"]), random.choice(["put", "append", "append", "end"])
+        rows = matrix(random.choice([1, 9, 900, 12_000], p=[0.4, 0.3, 0.25, 0.05]), 96, random)
+        after = dict(state)
+        try:
+            if name not in state or action == "put":
+                after[name] = rows
+                put(gemmd, name, npy(rows))
+            elif action == "append":
+                after[name] = np.vstack([state[name], rows])
+                append(gemmd, name, npy(rows))
+            else:
+                del after[name]
+                gemmd.call("DELETE", f"/v1/tensors/{name}")
+        except (OSError, http.client.HTTPException):
+            return [state, after]
+        state = after
+
+
+def same(a, b):
+    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
+
+
+def test_kill_9_leaves_the_old_or_the_new_value(binary, tmp_path):
+    possible = [{}]
+    for seed in range(KILLS):
+        random = np.random.default_rng(seed)
+        with spawned(binary, tmp_path):
+            time.sleep(random.uniform(0, 0.015))  # may hit loading and compaction
+        with killable(binary, tmp_path) as (process, gemmd):
+            state = {name: to_array(get(gemmd, name)) for name in names(gemmd)}
+            assert any(same(state, expected) for expected in possible), f"seed {seed}"
+            assert not list(tmp_path.glob(".*"))
+            killer = threading.Timer(random.uniform(0, 0.06), process.kill)
+            killer.start()
+            possible = change_until_killed(gemmd, state, random)
+            killer.join()
