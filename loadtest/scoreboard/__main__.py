@@ -23,7 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--threads", type=int, nargs="+", help="for every library (default: 1 2)")
     add("--isa", nargs="+", default=["best"], help="avx2 holds the peers too (default: best)")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="(default: all)")
-    add("--rounds", type=int, default=5, help="the least for each row (default: 5)")
+    add("--rounds", type=int, help="the least for each row (default: 5, or 3 if it is slow)")
     add("--seconds", type=float, default=0.2, help="the least for each row (default: 0.2)")
     add("--verbose", action="store_true", help="show every route's best time")
     add("--write", type=Path, metavar="FOLDER", help="put scoreboard.md and scoreboard.svg there")
@@ -46,7 +46,7 @@ def main() -> None:
     counts = options.threads or [1, 2][:cpus]
     if not all(1 <= threads <= cpus for threads in counts):
         parser.error(f"--threads must be from 1 to {cpus}, the CPUs that this process may use")
-    if options.rounds < 1:
+    if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     print(f"\n{cpu_name()}", flush=True)

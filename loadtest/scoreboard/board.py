@@ -19,7 +19,7 @@ from loadtest.scoreboard.native import Support
 from loadtest.scoreboard.peers import Library, Setting, UnavailableError
 from loadtest.scoreboard.peers.gemmd import Gemmd
 from loadtest.scoreboard.problem import Problem
-from loadtest.scoreboard.race import Route, race
+from loadtest.scoreboard.race import Route, groups, race
 from loadtest.scoreboard.rows import Kind, Row
 from loadtest.scoreboard.score import Score, Section, Times
 from loadtest.scoreboard.timing import turns
@@ -31,7 +31,7 @@ PEER_VARIABLES = ("OMP_", "KMP_", "MKL_", "ONEDNN_", "DNNL_", "OPENBLAS_", "GOTO
 class Plan:
     rows: Sequence[Row]
     peers: Sequence[str]
-    rounds: int
+    rounds: int | None
     seconds: float
     verbose: bool
 
@@ -42,6 +42,7 @@ def _environment(setting: Setting) -> dict[str, str]:
     # The peers' threads spin for about 1 ms: through their calls, but not into the next turn.
     variables |= {"KMP_BLOCKTIME": "1", "OPENBLAS_THREAD_TIMEOUT": "22"}
     variables["OMP_NUM_THREADS"] = str(setting.threads)
+    variables["MKL_THREADING_LAYER"] = "INTEL"  # it would switch to GNU on seeing libgomp
     if setting.holds_to_avx2:
         variables |= {
             "MKL_ENABLE_INSTRUCTIONS": "AVX2",
@@ -70,6 +71,7 @@ class Board:
         self._ceilings = Ceilings(self._support, self._gemmd.isa)
         self._notes = [f"Ceilings: {self._ceilings.description}."]
         self._wrong: dict[str, int] = defaultdict(int)
+        self._seen: set[str] = set()
         self._peers: list[Library] = []
         for name in plan.peers if any(row.has_peers for row in plan.rows) else ():
             try:
@@ -100,6 +102,9 @@ class Board:
         right = []
         for route in turns(own + theirs, 0):
             problem.result.view("u1").fill(0)
+            if route.name not in self._seen:  # a library's first call may load its kernels
+                self._seen.add(route.name)
+                route.time(1)
             route.time(1)
             if route.fetch:
                 route.fetch()
@@ -119,10 +124,8 @@ class Board:
             finishers = race([ours, *rivals, *probes], plan.rounds, plan.seconds)
         if plan.verbose:
             report.print_routes([ours, *rivals, *probes])
-        bounds = defaultdict(list)
-        for probe in (probe for probe in probes if probe in finishers):
-            bounds[probe.group].append(_times(probe))
-        fastest = (min(group, key=lambda x: x.median) for group in bounds.values())
+        bounds = groups(probe for probe in probes if probe in finishers)
+        fastest = (min(map(_times, group), key=lambda x: x.median) for group in bounds)
         return Score(
             row,
             self._setting.threads,

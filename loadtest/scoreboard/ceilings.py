@@ -24,8 +24,8 @@ class Ceilings:
     def __init__(self, support: Support, isa: str) -> None:
         self._support = support
         self._width = 512 if cpu_has("avx512_vnni") and not isa.startswith("avx2") else 256
-        # Large enough for huge pages, and for any row's weights with their scales.
-        self._memory = random((2 * beyond_cache(),), "uint8", seed=1)
+        # Large enough for huge pages, and for the largest weights with their scales.
+        self._memory = random((beyond_cache() * 3 // 2,), "uint8", seed=1)
 
         self._peaks: dict[bool, float] = {}
         figures = []

@@ -1,6 +1,7 @@
 """A row's seeded operands, and the check of a result against float64."""
 
 import math
+from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -63,7 +64,13 @@ class Weights:
         else:
             self.data = random((k, n), format.input, seed=1)
             self.scales = blank((0,), "float32")
-        self.converted: dict[str, Array] = {}  # by dtype, for the peers to share
+        self._forms: dict[Hashable, Array] = {}
+
+    def form(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        """Keeps what a peer makes of the weights, for other peers and the next rows."""
+        if key not in self._forms:
+            self._forms[key] = make()
+        return self._forms[key]
 
     def columns(self, indices: Array) -> Array:
         """The values that these columns stand for."""

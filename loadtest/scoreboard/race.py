@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from loadtest.scoreboard.native import Repeat
@@ -13,6 +14,9 @@ TURN_SECONDS = 0.003
 BATCH_SECONDS = 0.0003  # long enough to hide the step from Python into C
 PEAK_SAMPLES = 5
 LONG_CALL_SECONDS = 0.02  # a cold start is lost in a call of this length
+SLOW_ROW_SECONDS = 0.8
+# After each round: how far behind its group's best a route may be, and how many go on.
+CUTS = [(1.6, 4), (1.3, 3), (1.2, 3), (1.15, 2)]
 
 
 @dataclass(eq=False)
@@ -50,25 +54,35 @@ class Route:
         self.times.append(self._typical_call(TURN_SECONDS) * self.scale)
 
 
+def groups(routes: Iterable[Route]) -> list[list[Route]]:
+    """Each with its fastest route first."""
+    members = defaultdict(list)
+    for route in sorted(routes, key=lambda route: route.least):
+        members[route.group].append(route)
+    return list(members.values())
+
+
 def _contenders(routes: Sequence[Route], rounds_done: int) -> list[Route]:
-    """The margin narrows as evidence grows. Before any round there is only the checked call."""
-    margin, slack = (2, LONG_CALL_SECONDS) if rounds_done == 0 else (1 + 0.6 / rounds_done, 0)
-    return [
-        route
-        for route in routes
-        if route.least
-        <= min(rival.least for rival in routes if rival.group == route.group) * max(margin, 1.15)
-        + slack
-    ]
+    left = []
+    for group in groups(routes):
+        best = group[0].least
+        if rounds_done == 0:  # there is only the checked call to go by
+            left += [route for route in group if route.least <= 2 * best + LONG_CALL_SECONDS]
+        else:
+            margin, places = CUTS[min(rounds_done, len(CUTS)) - 1]
+            left += [route for route in group[:places] if route.least <= margin * best]
+    return [route for route in routes if route in left]
 
 
-def race(routes: Sequence[Route], rounds: int, seconds: float) -> list[Route]:
+def race(routes: Sequence[Route], rounds: int | None, seconds: float) -> list[Route]:
     """Runs at least so many rounds and seconds. Returns the routes that were timed to the end."""
     left, done = list(routes), 0
-    end = time.perf_counter() + seconds
-    while done < rounds or time.perf_counter() < end:
+    start = time.perf_counter()
+    while True:
         left = _contenders(left, done)
         for route in turns(left, done):
             route.take_turn()
         done += 1
-    return left
+        elapsed = time.perf_counter() - start
+        if elapsed >= seconds and done >= (rounds or (3 if elapsed > SLOW_ROW_SECONDS else 5)):
+            return left

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from loadtest.scoreboard.peers.staging import Staging
-from loadtest.scoreboard.problem import blank
+from loadtest.scoreboard.problem import Array, blank
 from loadtest.scoreboard.race import Route
 from loadtest.scoreboard.rows import Row
 
@@ -16,6 +16,13 @@ def gemm_arguments(row: Row, staging: Staging) -> tuple[object, ...]:
     return (ROW_MAJOR, PLAIN, PLAIN, m, n, k, 1.0, staging.a, k, staging.b, n, 0.0, staging.c, n)
 
 
+def _transposed(matrix: Array) -> Array:
+    turned = blank(matrix.shape[::-1], matrix.dtype.name)
+    for first in range(0, len(matrix), 64):  # numpy is far faster in strips
+        turned[:, first : first + 64] = matrix[first : first + 64].T
+    return turned
+
+
 def fp32_routes(name: str, sgemm: Any, sgemv: Any, row: Row, staging: Staging) -> Iterator[Route]:
     yield staging.route(f"{name} sgemm", sgemm, *gemm_arguments(row, staging))
     if row.m > 1:
@@ -24,8 +31,6 @@ def fp32_routes(name: str, sgemm: Any, sgemv: Any, row: Row, staging: Staging) -
     matrix = (TRANSPOSED, k, n, 1.0, staging.b, n)
     yield staging.route(f"{name} sgemv", sgemv, ROW_MAJOR, *matrix, *vectors)
     if row.stored:
-        turned = blank((n, k), "float32")
-        for first in range(0, k, 64):  # in strips, which numpy transposes far faster
-            turned[:, first : first + 64] = staging.b[first : first + 64].T
+        turned = staging.weights.form("transposed", lambda: _transposed(staging.b))
         matrix = (PLAIN, n, k, 1.0, turned, k)
         yield staging.route(f"{name} sgemv, N x K", sgemv, ROW_MAJOR, *matrix, *vectors)

@@ -80,15 +80,23 @@ class Peer:
         execute, table = self._dnnl.dnnl_primitive_execute, np.array(arguments, np.intp)
         return (execute, primitive.value, self._stream.value, len(table), table)
 
-    def _pack(self, cleanup: ExitStack, plan: c_void_p, b: Array) -> tuple[c_void_p, Array]:
-        plain = self._describe(cleanup, b)
+    def _pack(self, cleanup: ExitStack, plan: c_void_p, staging: Staging) -> tuple[c_void_p, Array]:
         layout = c_void_p(self._dnnl.dnnl_primitive_desc_query_md(plan, QUERY_WEIGHTS, 0))
-        packed = layout, blank((self._dnnl.dnnl_memory_desc_get_size(layout),), "uint8")
-        ends = plain, self._engine, layout, self._engine, None
-        reorder = self._create(cleanup, "primitive_desc", "reorder_primitive_desc_create", *ends)
-        operands = {SOURCE: (plain, b), DESTINATION: packed}
-        self._support.run(*self._execution(cleanup, reorder, operands))
-        return packed
+
+        def reorder() -> Array:
+            plain = self._describe(cleanup, staging.b)
+            packed = blank((self._dnnl.dnnl_memory_desc_get_size(layout),), "uint8")
+            ends = plain, self._engine, layout, self._engine, None
+            copy = self._create(cleanup, "primitive_desc", "reorder_primitive_desc_create", *ends)
+            operands = {SOURCE: (plain, staging.b), DESTINATION: (layout, packed)}
+            self._support.run(*self._execution(cleanup, copy, operands))
+            return packed
+
+        size = c_size_t()
+        self._dnnl.dnnl_memory_desc_get_blob(None, byref(size), layout)
+        blob = ctypes.create_string_buffer(size.value)
+        self._dnnl.dnnl_memory_desc_get_blob(blob, byref(size), layout)
+        return layout, staging.weights.form(blob.raw, reorder)
 
     def _matmul(self, cleanup: ExitStack, staging: Staging, packs: bool) -> Call:
         a, c = self._describe(cleanup, staging.a), self._describe(cleanup, staging.c)
@@ -99,7 +107,7 @@ class Peer:
         self._dnnl.dnnl_primitive_desc_query(plan, QUERY_IMPLEMENTATION, 0, byref(implementation))
         if (implementation.value or b"").startswith(b"ref"):
             raise NotImplementedError("there is only the reference loop, which takes minutes")
-        weights = self._pack(cleanup, plan, staging.b) if packs else (b, staging.b)
+        weights = self._pack(cleanup, plan, staging) if packs else (b, staging.b)
         operands = {SOURCE: (a, staging.a), WEIGHTS: weights, DESTINATION: (c, staging.c)}
         return self._execution(cleanup, plan, operands)
 

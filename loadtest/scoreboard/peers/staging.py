@@ -10,12 +10,13 @@ ALL_FP32 = ("float32", "float32", "float32")
 def stored_as(dtype: str, problem: Problem, support: Support) -> Array:
     """The weights, converted outside the timing."""
     weights = problem.b
-    if weights.data.dtype.name == dtype:
-        return weights.data
-    if dtype not in weights.converted:
-        weights.converted[dtype] = blank(weights.data.shape, dtype)
-        support.run(*support.conversion(weights.data, weights.converted[dtype]))
-    return weights.converted[dtype]
+
+    def convert() -> Array:
+        converted = blank(weights.data.shape, dtype)
+        support.run(*support.conversion(weights.data, converted))
+        return converted
+
+    return weights.data if weights.data.dtype.name == dtype else weights.form(dtype, convert)
 
 
 class Staging:
@@ -23,6 +24,7 @@ class Staging:
 
     def __init__(self, problem: Problem, support: Support, dtypes: tuple[str, str, str]) -> None:
         self._support = support
+        self.weights = problem.b
         self._before: list[Call] = []
         self._after: list[Call] = []
         self.a, self.b, self.c = problem.a, stored_as(dtypes[1], problem, support), problem.result
