@@ -78,7 +78,7 @@ static void start_loading(Service *service) {
 }
 
 bool service_check_ready(Service *service, Error *error) {
-    service->warming = service->warming && warmer_is_busy(&service->warmer);
+    service->warming = service->warming && warmer_continue(&service->warmer);
     return !service->warming ||
            fail(error, ERROR_LOADING, NULL, "the server is packing its models' weights; try again");
 }
