@@ -42,7 +42,7 @@ check_contents() {
 # With no network, port 8000 is the container's own.
 check_defaults() {
     start --network none
-    await listening $engine logs "$name"
+    await 'info ready' $engine logs "$name"
     expect "it listens on all addresses" "$($engine logs "$name" 2>&1)" 0.0.0.0:8000
     expect_equal "the health check passes" "$($engine exec "$name" gemmd --health-check)" ready
     expect "the health check follows GEMMD_LISTEN" \
@@ -76,7 +76,9 @@ check_drain() {
 check_defaults
 start --network host --env GEMMD_LISTEN=127.0.0.1:0
 find_address $engine logs "$name"
+await 'info ready' $engine logs "$name"
 expect_product "it multiplies" "$(ask /v1/matmul --data "$PRODUCT")"
 expect "/metrics counts that" "$(ask /metrics)" 'route="/v1/matmul",status="200"} 1'
+expect "it can write to /data" "$(ask /v1/tensors/w --request PUT --data '[1]')" '"bytes":4'
 expect "--cpus 1 gives one compute thread" "$(ask /v1/info)" '"threads":1,'
 check_drain

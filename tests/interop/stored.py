@@ -47,11 +47,11 @@ def assert_holds(gemmd, name, array):
 
 
 @contextmanager
-def spawned(binary, directory, launcher=()):
+def spawned(binary, directory, launcher=(), **options):
     """Yields the process and its port at once, and kills it with SIGKILL at the end."""
     port = free_port()
     command = [*launcher, binary, "--listen", f"{HOST}:{port}", "--data-dir", directory]
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen(command, **options) as process:
         try:
             yield process, port
         finally:

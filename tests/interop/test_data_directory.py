@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from tests.interop.client import to_array
+from loadtest.service import HOST, PATIENCE_SECONDS
+from tests.interop.client import Gemmd, to_array
 from tests.interop.stored import (
     append,
     assert_holds,
@@ -142,6 +144,37 @@ def test_damage_is_reported_and_left_alone(serve, tmp_path, capfd):
     skipped = [line for line in capfd.readouterr().err.splitlines() if " error skipped " in line]
     for name in [*strays, "base.safetensors", "rows@", "gap@"]:
         assert any(name in line for line in skipped)
+
+
+@pytest.mark.parametrize("stopped_early", [False, True])
+def test_only_probes_answer_while_it_loads(binary, tmp_path, stopped_early):
+    # The complaints about these overfill the log's pipe, so loading waits until that is read.
+    for number in range(600):
+        (tmp_path / f"{number:0120}.npy").touch()
+    server = spawned(binary, tmp_path, stderr=subprocess.PIPE, pipesize=4096)
+    with server as (process, port), closing(Gemmd(port)) as gemmd:
+        next(line for line in process.stderr if b" loading " in line)
+        gemmd.call("GET", "/healthz")
+        for path in ["/readyz", "/v2/health/ready", "/v1/tensors"]:
+            assert gemmd.call("GET", path, expect=503)["code"] == "loading"
+        if not stopped_early:
+            assert any(b" ready tensors=0 skipped=600 " in line for line in process.stderr)
+        process.terminate()
+        process.communicate()
+        assert process.returncode == 0
+
+
+def test_an_upload_that_breaks_off_leaves_nothing(serve, tmp_path):
+    body = npy(LARGE)
+    with serve("--data-dir", tmp_path) as gemmd:
+        client = http.client.HTTPConnection(HOST, gemmd.port)
+        client.request("PUT", "/v1/tensors/w", body[:-1], {"Content-Length": len(body)})
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        while not list(tmp_path.glob(".*")):
+            assert time.monotonic() < give_up
+            time.sleep(0.002)
+        client.close()
+    assert set(files(tmp_path)) == {"gemmd.json"}
 
 
 def test_rows_never_join_another_generation(serve, tmp_path):
