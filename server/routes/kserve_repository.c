@@ -1,6 +1,9 @@
 // Triton's model repository. The repository is the stored models, and a load may add to them.
+#include <string.h>
+
+#include "compute/memory.h"
 #include "proto/kserve/metadata.h"
-#include "proto/kserve/staging.h"
+#include "proto/kserve/repository.h"
 #include "server/routes/models.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
@@ -53,32 +56,74 @@ void kserve_post_unload(Exchange *exchange) {
     exchange_answer(exchange);
 }
 
-static bool store_file(Exchange *exchange, LoadFile *file, Error *error) {
-    const Service *service = exchange->context;
-    Catalog catalog = payload_catalog(exchange);
-    Body body = {.bytes = file->contents.bytes, .size = file->contents.size};
-    Bundle *bundle = bundle_of(file->name, NULL, request_read_tensor(body, &catalog, error), error);
-    Draft draft = {0};
-    bool stored = bundle && store_put(service->store, bundle, &draft, NULL, error);
-    draft_close(&draft);
-    return stored;
+// A load's files as tensors that are not stored yet, and a catalog that looks there first.
+typedef struct {
+    Bundle **bundles;
+    size_t count;
+    Catalog stored;
+} Staging;
+
+static Tensor *find_staged(void *context, const char *name) {
+    const Staging *staging = context;
+    size_t length = strcspn(name, "/");
+    for (size_t i = 0; i < staging->count; i++) {
+        const Bundle *bundle = staging->bundles[i];
+        if (strlen(bundle->name) == length && memcmp(bundle->name, name, length) == 0) {
+            const BundleMember *member = bundle_find(bundle, name);
+            return member ? tensor_retain(member->tensor) : NULL;
+        }
+    }
+    return staging->stored.find_tensor(staging->stored.context, name);
+}
+
+static Bundle *read_file(const LoadFile *file, const Catalog *catalog, Error *error) {
+    Source source = {.bytes = file->contents.bytes, .size = file->contents.size};
+    Format format;
+    if (!store_check_name(file->name, error) ||
+        !sniff_format(source.bytes, source.size, &format, error))
+        return NULL;
+    if (format != FORMAT_JSON)
+        return bundle_read(file->name, format, &source, error);
+    Body body = {.bytes = source.bytes, .size = source.size};
+    return bundle_of(file->name, NULL, request_read_tensor(body, catalog, error), error);
+}
+
+static bool stage(Staging *staging, const char *model_name, Load *load, Error *error) {
+    for (; staging->count < load->file_count; staging->count++) {
+        LoadFile *file = &load->files[staging->count];
+        staging->bundles[staging->count] = read_file(file, &staging->stored, error);
+        if (!staging->bundles[staging->count])
+            return repository_blame(file, error);
+        buffer_clear(&file->contents);
+    }
+    Catalog catalog = {.find_tensor = find_staged, .context = staging};
+    Model *trial = model_read(model_name, load->config, &catalog, error);
+    bool holds = trial;
+    model_release(trial);
+    return holds;
 }
 
 // All that can be checked is, before the first file replaces a tensor.
-static bool store_files(Exchange *exchange, const Load *load, Error *error) {
+static bool store_files(Exchange *exchange, Load *load, Error *error) {
+    const Service *service = exchange->context;
     if (load->file_count == 0)
         return true;
-    for (size_t i = 0; i < load->file_count; i++)
-        if (!store_check_name(load->files[i].name, error))
-            return repository_blame(&load->files[i], error);
-    Catalog catalog = payload_catalog(exchange);
-    if (!models_check_name(exchange->name, error) ||
-        !staging_check(exchange->name, load, &catalog, error))
-        return false;
-    for (size_t i = 0; i < load->file_count; i++)
-        if (!store_file(exchange, &load->files[i], error))
-            return repository_blame(&load->files[i], error);
-    return true;
+    Staging staging = {memory_alloc(load->file_count * sizeof(Bundle *)),
+                       .stored = store_catalog(service->store)};
+    bool done = (staging.bundles || fail_out_of_memory(error)) &&
+                models_check_name(exchange->name, error) &&
+                stage(&staging, exchange->name, load, error);
+    for (size_t i = 0; i < staging.count; i++) {
+        Draft draft = {0};
+        if (done)
+            done = store_put(service->store, staging.bundles[i], &draft, NULL, error) ||
+                   repository_blame(&load->files[i], error);
+        else
+            bundle_destroy(staging.bundles[i]);
+        draft_close(&draft);
+    }
+    memory_free(staging.bundles);
+    return done;
 }
 
 // Without a definition there is nothing to store, and the reply is written here.

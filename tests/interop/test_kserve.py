@@ -9,6 +9,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import tritonclient.http as triton
 import tritonclient.http.aio as triton_asyncio
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -36,8 +37,12 @@ def gemmd(start):
 
 @pytest.fixture
 def client(gemmd):
-    with closing(triton.InferenceServerClient(f"{HOST}:{gemmd.port}")) as client:
+    with connect(gemmd) as client:
         yield client
+
+
+def connect(gemmd):
+    return closing(triton.InferenceServerClient(f"{HOST}:{gemmd.port}"))
 
 
 def put(gemmd, name, *steps, **fields):
@@ -213,7 +218,7 @@ def test_schedule_policy(start):
     gemmd = start("--batch-delay-us", "1000000")
     gemmd.store("w", WEIGHTS)
     put(gemmd, "dense", MATMUL)
-    with closing(triton.InferenceServerClient(f"{HOST}:{gemmd.port}")) as client:
+    with connect(gemmd) as client:
         assert "504" in refusal(client.infer, "dense", inputs(), timeout=1)
         full_batch = np.tile(ROWS, (128, 1))
         for priority in (1, 99):
@@ -268,6 +273,27 @@ def test_load_with_a_large_config(client):
     assert_same(client.infer("wide", inputs()).as_numpy("output"), ROWS @ wide)
 
 
+def test_load_with_files(serve, tmp_path):
+    wide = np.tile(WEIGHTS, 4000)
+    expected = 2 * (ROWS @ wide + wide[0])
+    files = {
+        "file:1/head": safetensors.numpy.save({"weight": wide}),
+        "file:1/bias.npy": npy(wide[0]),
+        "file:1/two": b"2",
+    }
+    steps = [
+        {"op": "matmul", "b": {"ref": "head/weight"}, "c": {"ref": "bias.npy"}},
+        {"op": "mul", "other": {"ref": "two"}},
+    ]
+    for flags in ((), ("--data-dir", str(tmp_path))):
+        with serve(*flags) as gemmd, connect(gemmd) as client:
+            client.load_model("head", config=json.dumps({"steps": steps}), files=files)
+            assert_same(client.infer("head", inputs()).as_numpy("output"), expected)
+            client.unload_model("head")
+    with serve(*flags) as gemmd, connect(gemmd) as client:
+        assert_same(client.infer("head", inputs()).as_numpy("output"), expected)
+
+
 def test_refused_load_changes_nothing(client):
     good, doubled = json.dumps({"steps": [MATMUL]}), {"file:1/w": npy(2 * WEIGHTS)}
     for name, config, files, phrase in (
@@ -276,6 +302,7 @@ def test_refused_load_changes_nothing(client):
         ("new", good, {**doubled, "file:1/a b": npy(WEIGHTS)}, "file:1/a b"),
         ("new", good, {**doubled, "file:2/w": b""}, "no other version"),
         ("new", None, doubled, "config is required"),
+        ("new", json.dumps({"steps": [{"op": "relu"}]}), {"file:1/w": b"2"}, "409"),
         ("stats", good, doubled, "stats"),
     ):
         assert phrase in refusal(client.load_model, name, config=config, files=files)

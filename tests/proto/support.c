@@ -38,7 +38,7 @@ static Tensor *find_tensor(void *context, const char *name) {
     return NULL;
 }
 
-const Catalog TEST_CATALOG = {find_tensor, NULL};
+const Catalog TEST_CATALOG = {.find_tensor = find_tensor};
 
 Tensor *parse_tensor(const char *text, Error *error) {
     Body body = guarded(text, strlen(text));

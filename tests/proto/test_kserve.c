@@ -6,7 +6,7 @@
 #include "compute/checked.h"
 #include "compute/memory.h"
 #include "proto/kserve/infer.h"
-#include "proto/kserve/staging.h"
+#include "proto/kserve/repository.h"
 #include "proto/kserve/statistics.h"
 #include "tests/support/guard.h"
 
@@ -134,8 +134,7 @@ static bool try_binary(Body body, Error *error) {
 
 static bool try_load(Body body, Error *error) {
     Load load = {0};
-    bool done = repository_read_load(body, &load, error) &&
-                (!load.config.bytes || staging_check("m", &load, &TEST_CATALOG, error));
+    bool done = repository_read_load(body, &load, error);
     repository_load_clear(&load);
     return done;
 }
