@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +16,7 @@ from unittest.mock import patch
 
 from loadtest.scoreboard import report
 from loadtest.scoreboard.ceilings import Ceilings
+from loadtest.scoreboard.machine import foreign_seconds
 from loadtest.scoreboard.native import Support
 from loadtest.scoreboard.peers import Library, Setting, UnavailableError
 from loadtest.scoreboard.peers.gemmd import Gemmd
@@ -24,6 +26,7 @@ from loadtest.scoreboard.rows import Kind, Row
 from loadtest.scoreboard.score import Score, Section, Times
 from loadtest.scoreboard.timing import turns
 
+BUSY_SHARE = 0.1
 PEER_VARIABLES = ("OMP_", "KMP_", "MKL_", "ONEDNN_", "DNNL_", "OPENBLAS_", "GOTO_")
 
 
@@ -135,19 +138,26 @@ class Board:
             max(fastest, key=lambda x: x.median, default=None),
         )
 
+    def _remark(self, note: str) -> None:
+        self._notes.append(note)
+        print(f"\n{note}", flush=True)
+
     def run(self) -> Section:
         threads = self._setting.threads
         title = f"{threads} thread{'s' if threads > 1 else ''}, {self._gemmd.isa}"
         section = Section(title, self._notes, [])
         table = report.start_section(section)
+        start, foreign = time.perf_counter(), foreign_seconds()
         for row in self._plan.rows:
             if row.kind != Kind.SCALING or threads > 1:
                 section.scores.append(self._score(row))
                 table.add(*report.cells(section.scores[-1]))
+        share = (foreign_seconds() - foreign) / (time.perf_counter() - start)
+        if share > BUSY_SHARE:
+            self._remark(f"Other processes took {share:.0%} of the CPUs: these times are unsound.")
         if self._wrong:
             routes = "; ".join(f"{name} in {count}" for name, count in self._wrong.items())
-            self._notes.append(f"Rows in which a route was wrong, and left out: {routes}.")
-            print(f"\n{self._notes[-1]}", flush=True)
+            self._remark(f"Rows in which a route was wrong, and left out: {routes}.")
         return section
 
 

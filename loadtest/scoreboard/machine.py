@@ -1,7 +1,9 @@
 """What Linux says about the CPU."""
 
+import os
 import platform
 import re
+import time
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +26,15 @@ def last_level_cache() -> int:
     """In bytes. A virtual machine that does not tell is taken to have 64 MiB."""
     sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
     return max((int(size.read_text().rstrip("K\n")) << 10 for size in sizes), default=64 << 20)
+
+
+def foreign_seconds() -> float:
+    """A clock of the time that other processes take from each of our CPUs, on average."""
+    cpus = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+    lines = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    user_nice_system = (ticks for line in lines if line[0] in cpus for ticks in line[1:4])
+    busy = sum(map(int, user_nice_system)) / os.sysconf("SC_CLK_TCK")
+    return (busy - time.process_time()) / len(cpus)
 
 
 def beyond_cache() -> int:
