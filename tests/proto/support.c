@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compute/checked.h"
+#include "compute/memory.h"
 #include "tests/support/guard.h"
 
 enum { TEXT_SIZE = 4096 };
@@ -111,4 +112,10 @@ Body mutate(const char *seed, Random *random) {
         size += added - removed;
     }
     return guarded(text, size);
+}
+
+void assert_clean_outcome(Body body, bool done, const Error *error) {
+    if (done != (error->code == ERROR_NONE) || error->code == ERROR_OUT_OF_MEMORY || memory_used())
+        ck_abort_msg("%.*s: %s", (int)body.size, body.bytes, error->message);
+    guard_free((void *)body.bytes);
 }

@@ -29,3 +29,6 @@ void assert_refusal(const Error *error, const Refusal *expected);
 
 // A few random edits of `seed`, with pieces of JSON among them. Free it with guard_free.
 Body mutate(const char *seed, Random *random);
+
+// A mutated body was read or refused, with an error to match and no memory left. Frees the body.
+void assert_clean_outcome(Body body, bool done, const Error *error);

@@ -159,11 +159,8 @@ START_TEST(damaged_bodies_are_read_or_refused_without_leaks) {
         Body body = mutate(SEEDS[_i].seed, &random);
         error = (Error){0};
         bool done = SEEDS[_i].try(body, &error);
-        if (done != (error.code == ERROR_NONE) || error.code == ERROR_OUT_OF_MEMORY ||
-            memory_used())
-            ck_abort_msg("%.*s: %s", (int)body.size, body.bytes, error.message);
+        assert_clean_outcome(body, done, &error);
         accepted += done;
-        guard_free((void *)body.bytes);
     }
     ck_assert_int_gt(accepted, 10);
 }

@@ -2,8 +2,6 @@
 #include "tests/proto/support.h"
 
 #include "compute/checked.h"
-#include "compute/memory.h"
-#include "tests/support/guard.h"
 
 static const char MATMUL[] =
     "{'a':{'dtype':'fp16','shape':[2,1],'data':'ADwAQA=='},'b':{'ref':'w'},'c':[1,2],'alpha':0.1,"
@@ -142,11 +140,8 @@ START_TEST(damaged_bodies_are_read_or_refused_without_leaks) {
         bool done = request_read_job(_i, body, &TEST_CATALOG, &request, &error) &&
                     program_check(&request.job.program, 1 << 20, &error);
         job_clear(&request.job);
-        if (done != (error.code == ERROR_NONE) || error.code == ERROR_OUT_OF_MEMORY ||
-            memory_used())
-            ck_abort_msg("%.*s: %s", (int)body.size, body.bytes, error.message);
+        assert_clean_outcome(body, done, &error);
         accepted += done;
-        guard_free((void *)body.bytes);
     }
     ck_assert_int_gt(accepted, 10);
 }
