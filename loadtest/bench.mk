@@ -6,12 +6,13 @@ BENCH_BUILD := $(BUILD)/pic
 ONEDNN ?= $(BUILD)/onednn
 ONEDNN_READY := $(if $(shell command -v micromamba),$(ONEDNN)/lib/libdnnl.so)
 
-.PHONY: bench bench-engine bench-http
+.PHONY: bench bench-engine bench-http bench-search
 
 # One after the other, since each needs the machine to itself.
-bench: ## Run bench-engine, then bench-http
+bench: ## Run bench-engine, bench-http and bench-search
 	@$(MAKE) bench-engine
 	@$(MAKE) bench-http
+	@$(MAKE) bench-search
 
 bench-engine: packages-build $(VENV)/bench/ready $(ONEDNN_READY) ## Time the engine beside its peers (ARGS="--rows int8")
 	@$(MAKE) BUILD=$(BENCH_BUILD) CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition' \
@@ -21,6 +22,12 @@ bench-engine: packages-build $(VENV)/bench/ready $(ONEDNN_READY) ## Time the eng
 bench-http: packages-build $(VENV)/bench/ready ## Time small requests and deadlines beside a long job
 	@$(MAKE) all
 	$(BENCH_PYTHON) -m loadtest.responsiveness --binary $(BUILD)/gemmd $(ARGS)
+
+# OpenBLAS is left to find its own best kernels.
+bench-search: packages-build $(VENV)/bench/ready ## Time exact search over HTTP beside numpy and faiss
+	@$(MAKE) all
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
+		$(BENCH_PYTHON) -m loadtest.search --binary $(BUILD)/gemmd $(ARGS)
 
 # The static libgomp cannot go into a shared library.
 $(BUILD)/libshim.so: $(call objects,loadtest/scoreboard/*.c) $(COMPUTE)

@@ -6,7 +6,7 @@ import json
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +43,7 @@ class Client:
         self,
         method: str,
         path: str,
-        body: bytes | None = None,
+        body: bytes | Iterable[bytes] | None = None,
         expect: int = 200,
         headers: Mapping[str, str] | None = None,
     ) -> Answer:
@@ -82,8 +82,8 @@ def _is_ready(port: int, probe: str) -> bool:
 
 
 @contextmanager
-def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[None]:
-    """Runs a server for the length of the block, which starts once GET `probe` gives 200."""
+def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[int]:
+    """Runs a server for the block, which gets its process id once GET `probe` gives 200."""
     give_up = time.monotonic() + PATIENCE_SECONDS
     with subprocess.Popen(command) as process:
         try:
@@ -91,7 +91,7 @@ def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[No
                 if process.poll() is not None or time.monotonic() > give_up:
                     raise RuntimeError(f"{command[0]} did not start")
                 time.sleep(0.01)
-            yield
+            yield process.pid
         finally:
             process.terminate()
             try:

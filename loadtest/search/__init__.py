@@ -1,0 +1,1 @@
+"""Exact nearest-neighbour search over HTTP, beside libraries in the same process."""

@@ -1,0 +1,109 @@
+"""Each contender takes fp32 queries as an array, and returns sorted scores and indices."""
+
+import json
+import re
+import socket
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import faiss
+import numpy as np
+
+from loadtest.search.corpus import WIDTH, Corpus, Floats, Hits, K
+from loadtest.service import HOST, Client, json_body
+
+Search = Callable[[Floats], Hits]
+
+# How far a score may be from the true one. Scores lie between -1 and 1.
+ROUNDING = 1e-5
+QUANTISATION = 4e-3
+
+
+def peers(corpus: Corpus) -> dict[str, Search]:
+    """Both hold fp32, as BLAS and a flat index have no narrower type."""
+    vectors = corpus.vectors.astype(np.float32)
+
+    def with_numpy(queries: Floats) -> Hits:
+        scores = queries @ vectors.T
+        indices = np.argpartition(scores, -K)[:, -K:]
+        best = np.take_along_axis(scores, indices, axis=1)
+        order = np.argsort(-best)
+        return np.take_along_axis(best, order, axis=1), np.take_along_axis(indices, order, axis=1)
+
+    index = faiss.IndexFlatIP(WIDTH)
+    index.add(vectors)
+    return {"numpy": with_numpy, "faiss": lambda queries: index.search(queries, K)}
+
+
+@dataclass(frozen=True)
+class Format:
+    weights: str
+    precision: str
+    conversion: str
+    tolerance: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.weights}, precision {self.precision}"
+
+
+FP16 = Format("fp16", "full", "", ROUNDING)
+FORMATS = [
+    FP16,
+    Format("int8", "full", "?quantize=int8", QUANTISATION),
+    Format("int8", "int8", "?quantize=int8", QUANTISATION),
+]
+
+
+class Gemmd:
+    """A stored model, and a lean client for it: binary bodies on one keep-alive socket."""
+
+    def __init__(self, port: int, corpus: Corpus, form: Format) -> None:
+        self._port = port
+        self._name = f"{form.weights}-{form.precision}-{len(corpus.vectors)}"
+        steps = [
+            {"op": "matmul", "b": {"ref": self._name}, "trans_b": True},
+            {"op": "top_k", "k": K},
+        ]
+        model = json_body({"steps": steps, "precision": form.precision})
+        with closing(Client(port)) as client:
+            client.send("PUT", f"/v1/tensors/{self._name}{form.conversion}", corpus.npy_file())
+            client.send("PUT", f"/v1/models/{self._name}", model)
+        self._socket = socket.create_connection((HOST, port))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._answers = self._socket.makefile("rb")
+
+    def close(self) -> None:
+        self._answers.close()
+        self._socket.close()
+        with closing(Client(self._port)) as client:
+            client.send("DELETE", f"/v1/models/{self._name}")
+            client.send("DELETE", f"/v1/tensors/{self._name}")
+
+    def __call__(self, queries: Floats) -> Hits:
+        x = {"dtype": "fp32", "shape": queries.shape, "offset": 0}
+        job = json_body({"model": self._name, "x": x})
+        head = (
+            f"POST /v1/run HTTP/1.1\r\nHost: {HOST}\r\n"
+            f"Content-Length: {len(job) + queries.nbytes}\r\n"
+            f"Inference-Header-Content-Length: {len(job)}\r\n\r\n"
+        )
+        self._socket.sendall(head.encode() + job + queries.tobytes())
+        answer, tail = self._receive()
+        shape = (len(queries), K)
+        return (
+            np.ndarray(shape, np.float32, tail, answer["result"]["offset"]),
+            np.ndarray(shape, np.int64, tail, answer["indices"]["offset"]),
+        )
+
+    def _receive(self) -> tuple[dict[str, dict[str, int]], bytes]:
+        head = b""
+        while (line := self._answers.readline()).strip():
+            head += line
+        lengths = dict(re.findall(rb"([\w-]+)-Length: (\d+)", head))
+        body = self._answers.read(int(lengths.get(b"Content", 0)))
+        if not head.startswith(b"HTTP/1.1 200"):
+            raise RuntimeError(f"the search failed: {head!r} {body!r}")
+        size = int(lengths[b"Inference-Header-Content"])
+        return json.loads(body[:size]), body[size:]

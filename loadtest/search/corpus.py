@@ -1,0 +1,59 @@
+"""Random unit vectors, queries for them, and the check of an answer."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+WIDTH = 384
+K = 10
+QUERY_COUNTS = (1, 32)
+CHUNK_ROWS = 50_000
+
+Floats = NDArray[np.float32]
+Hits = tuple[Floats, NDArray[np.int64]]  # scores and indices, a row for each query
+
+
+def unit_vectors(rows: int, seed: int) -> Floats:
+    """Rounded to fp16, so that every contender holds the same values."""
+    vectors = np.random.default_rng(seed).standard_normal((rows, WIDTH), np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors.astype(np.float16).astype(np.float32)
+
+
+QUERIES = unit_vectors(max(QUERY_COUNTS), seed=0)
+
+
+class Corpus:
+    def __init__(self, rows: int) -> None:
+        self.vectors = np.empty((rows, WIDTH), np.float16)
+        self._scores = np.empty((len(QUERIES), rows), np.float32)
+        for part in self._parts():
+            chunk = unit_vectors(len(self.vectors[part]), seed=1 + part.start)
+            self.vectors[part] = chunk
+            self._scores[:, part] = QUERIES.astype(np.float64) @ chunk.T
+        self._best = -np.sort(np.partition(-self._scores, K - 1)[:, :K])
+
+    def _parts(self) -> Iterator[slice]:
+        return (slice(at, at + CHUNK_ROWS) for at in range(0, len(self.vectors), CHUNK_ROWS))
+
+    def npy_file(self) -> Iterator[bytes]:
+        header = io.BytesIO()
+        npy: Any = np.lib.format
+        npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(self.vectors))
+        yield header.getvalue()
+        yield from (self.vectors[part].tobytes() for part in self._parts())
+
+    def recall(self, name: str, hits: Hits, tolerance: float) -> float:
+        """The share of the true best that were found. Raises if the answer is wrong."""
+        scores, indices = hits
+        best, true = (
+            self._best[: len(scores)],
+            np.take_along_axis(self._scores[: len(scores)], indices, axis=1),
+        )
+        distinct = all(len(set(row)) == K for row in indices)
+        if not (distinct and np.abs([scores - true, scores - best]).max() <= tolerance):
+            raise RuntimeError(f"{name} gave a wrong answer")
+        return float(np.mean(true >= best[:, -1:]))
