@@ -19,6 +19,7 @@ PACKAGES_lint := clang-format-14 clang-tidy-14 libomp-14-dev shellcheck
 REQUIREMENTS_lint := tests/lint-requirements.txt
 REQUIREMENTS_interop := tests/interop/requirements.txt
 REQUIREMENTS_perf-analyzer := tests/interop/perf-analyzer-requirements.txt
+REQUIREMENTS_models := tests/models/requirements.txt
 REQUIREMENTS_bench := loadtest/requirements.txt
 
 # AUTO_INSTALL=0 only names the missing packages.

@@ -19,9 +19,7 @@ def tensor(values: NDArray[Any]) -> dict[str, Any]:
     return {"dtype": values.dtype.name, "shape": values.shape, "data": data}
 
 
-def call(method: str, path: str, **fields: Any) -> Any:
-    """Sends the fields as JSON, with a tensor for each numpy array among them."""
-    body = json.dumps(fields, default=tensor).encode() if fields else None
+def send(method: str, path: str, body: bytes | None) -> Any:
     try:
         with urlopen(Request(URL.rstrip("/") + path, body, method=method)) as response:
             return json.load(response)
@@ -29,6 +27,11 @@ def call(method: str, path: str, **fields: Any) -> Any:
         sys.exit(f"{path} gave {error.code}: {error.read().decode()}")
     except (URLError, ValueError) as error:
         sys.exit(f"cannot reach {URL}: {error}. Start gemmd with `make run`, or give its URL.")
+
+
+def call(method: str, path: str, **fields: Any) -> Any:
+    """Sends the fields as JSON, with a tensor for each numpy array among them."""
+    return send(method, path, json.dumps(fields, default=tensor).encode() if fields else None)
 
 
 def compute(route: str, **fields: Any) -> Any:

@@ -10,6 +10,7 @@ import pytest
 from loadtest.service import HOST
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+DOWNLOADING = {"semantic_search.py", "sentiment_head.py"}  # see tests/models/
 OUTPUTS = {
     "lora.py": [
         "rank 8 agrees with numpy: True",
@@ -44,7 +45,7 @@ def printed(name, *arguments, **variables):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"gemmd.py"})
+    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"gemmd.py"} - DOWNLOADING)
 )
 def test_an_example(gemmd, name):
     assert printed(name, f"http://{HOST}:{gemmd.port}") == OUTPUTS[name]
