@@ -129,10 +129,22 @@ static bool has_file(const Loader *loader, FileName file) {
            strcmp(loader->files[first]->d_name, file.text) == 0;
 }
 
+// A crash in a DELETE leaves such files, but so does moving a damaged base aside to mend it.
+static bool check_base(const Loader *loader, const char *segment, Error *error) {
+    FileName base;
+    snprintf(base.text, sizeof base.text, "%.*s" TENSORS_SUFFIX, (int)strcspn(segment, "@"),
+             segment);
+    return has_file(loader, base) ||
+           fail(error, ERROR_NOT_FOUND, NULL,
+                "these rows belong to %s, which is gone; restore that, or remove this", base.text);
+}
+
 static bool load_tensors(const Loader *loader, const char *file, Error *error) {
+    if (is_segment(file))
+        return check_base(loader, file, error);
     FileName name;
     bool is_npy = split(file, NPY_SUFFIX, &name);
-    if (!is_npy && (is_segment(file) || !split(file, TENSORS_SUFFIX, &name)))
+    if (!is_npy && !split(file, TENSORS_SUFFIX, &name))
         return true;
     if (!store_check_name(name.text, error))
         return false;

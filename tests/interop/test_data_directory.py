@@ -126,13 +126,14 @@ def test_files_placed_by_hand_load_and_grow(serve, tmp_path):
 def test_damage_is_reported_and_left_alone(serve, tmp_path, capfd):
     with serve("--data-dir", tmp_path) as gemmd:
         put(gemmd, "good", npy(A))
-        for name in ["base", "rows", "gap"]:
+        for name in ["base", "rows", "gap", "orphan"]:
             put(gemmd, name, npy(A))
             append(gemmd, name, npy(B))
             append(gemmd, name, npy(B))
     for path in [tmp_path / "base.safetensors", min(tmp_path.glob("rows@*"))]:
         path.write_bytes(path.read_bytes()[:-1])
     min(tmp_path.glob("gap@*")).unlink()
+    (tmp_path / "orphan.safetensors").unlink()
     strays = {"good.npy": npy(B), "a b.npy": npy(B), "empty.npy": b"", "m.model.json": b"{"}
     for name, body in strays.items():
         (tmp_path / name).write_bytes(body)
@@ -142,7 +143,7 @@ def test_damage_is_reported_and_left_alone(serve, tmp_path, capfd):
         assert_holds(gemmd, "good", A)
     assert files(tmp_path) == before
     skipped = [line for line in capfd.readouterr().err.splitlines() if " error skipped " in line]
-    for name in [*strays, "base.safetensors", "rows@", "gap@"]:
+    for name in [*strays, "base.safetensors", "rows@", "gap@", "orphan@"]:
         assert any(name in line for line in skipped)
 
 

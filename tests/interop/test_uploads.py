@@ -97,6 +97,16 @@ def test_uploads_and_appends_convert_as_a_job_does(gemmd, query):
     assert get(gemmd, "grown") == expected
 
 
+@pytest.mark.parametrize("query", ["quantize=int8", "normalize=l2&quantize=uint4&block=1,32"])
+def test_an_index_may_start_empty_and_is_searched_as_it_grows(gemmd, query):
+    array = matrix(40, COLUMNS)
+    put(gemmd, f"w?{query}", npy(array[:0]))
+    for index, row in enumerate(array):
+        append(gemmd, "w", npy(row))
+        scores = gemmd.compute("matmul", a=row, b={"ref": "w"}, trans_b=True)
+        assert scores.argmax() == index
+
+
 def test_concurrent_appends_get_their_own_rows(gemmd):
     put(gemmd, "w?to=fp16", npy(np.zeros((0, 4))))
 
