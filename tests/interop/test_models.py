@@ -1,12 +1,14 @@
 """Stored models as a search service: shared batches, growth and restarts."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 import pytest
 
+from loadtest.service import PATIENCE_SECONDS
 from tests.interop.client import Gemmd, to_array
 
 ROWS, WIDTH = 3000, 24
@@ -123,3 +125,15 @@ def test_models_come_back_after_a_restart_with_their_weights_packed(serve, tmp_p
         assert_best(search(gemmd, queries), queries, index)
         gemmd.call("DELETE", "/v1/tensors/index", expect=409)
     assert (tmp_path / "newer.model.json").exists()
+
+
+def test_replaced_weights_are_packed_unasked(start, tmp_path):
+    """A data directory keeps the tensor itself out of the memory that is counted."""
+    gemmd, index = start(f"--data-dir={tmp_path}"), whole_numbers(ROWS, 512)
+    serve_search(gemmd, index[:1])
+    assert packed_bytes(gemmd) < index.nbytes
+    gemmd.store("index", index)
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    while packed_bytes(gemmd) < index.nbytes:
+        assert time.monotonic() < give_up
+        time.sleep(0.01)
