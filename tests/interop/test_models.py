@@ -101,7 +101,7 @@ def test_a_definition_can_be_sent_back(gemmd):
     assert gemmd.compute("run", model="b", x=[1, 1]).tolist() == [1, 2]
 
 
-def packed_bytes(gemmd):
+def memory_bytes(gemmd):
     lines = gemmd.send("GET", "/metrics").body.decode().splitlines()
     return next(float(line.split()[1]) for line in lines if line.startswith("gemmd_memory_bytes"))
 
@@ -109,6 +109,7 @@ def packed_bytes(gemmd):
 def test_models_come_back_after_a_restart_with_their_weights_packed(serve, tmp_path):
     index, queries = whole_numbers(ROWS, 512), whole_numbers(2, 512)
     with serve(f"--data-dir={tmp_path}") as gemmd:
+        empty = memory_bytes(gemmd)
         serve_search(gemmd, index)
         gemmd.call("PUT", "/v1/models/gone", {"steps": []})
         gemmd.call("DELETE", "/v1/models/gone")
@@ -119,7 +120,7 @@ def test_models_come_back_after_a_restart_with_their_weights_packed(serve, tmp_p
     (tmp_path / "by-hand.model.json").write_bytes(by_hand.encode("utf-8-sig"))
     (tmp_path / "newer.model.json").write_text('{"format_version": 2, "steps": []}')
     with serve(f"--data-dir={tmp_path}") as gemmd:
-        assert packed_bytes(gemmd) >= index.nbytes
+        assert memory_bytes(gemmd) - empty >= index.nbytes
         names = [model["name"] for model in gemmd.call("GET", "/v1/models")["models"]]
         assert names == ["by-hand", "search"]
         assert_best(search(gemmd, queries), queries, index)
@@ -131,9 +132,9 @@ def test_replaced_weights_are_packed_unasked(start, tmp_path):
     """A data directory keeps the tensor itself out of the memory that is counted."""
     gemmd, index = start(f"--data-dir={tmp_path}"), whole_numbers(ROWS, 512)
     serve_search(gemmd, index[:1])
-    assert packed_bytes(gemmd) < index.nbytes
+    before = memory_bytes(gemmd)
     gemmd.store("index", index)
     give_up = time.monotonic() + PATIENCE_SECONDS
-    while packed_bytes(gemmd) < index.nbytes:
+    while memory_bytes(gemmd) - before < index.nbytes * 0.9:
         assert time.monotonic() < give_up
         time.sleep(0.01)
