@@ -20,6 +20,7 @@ enum {
 // How products are summed.
 typedef enum {
     FAMILY_FP32,
+    FAMILY_BF16, // pairs of bf16 products, summed in fp32; only where the CPU has it
     FAMILY_FP64,
     FAMILY_INT64,
     FAMILY_INT8,   // signed bytes by unsigned codes, exactly, in int32
@@ -87,6 +88,7 @@ typedef struct {
     size_t max_rows;
     size_t row_value_bytes; // of a, as packed
     double operations_per_us;
+    int32_t code_bias; // the int8 family: what it takes off each code, which the driver puts back
 } Microkernel;
 
 // Operations that only the engine itself asks for.
@@ -140,7 +142,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const Microkernel *gemm[FAMILY_COUNT]; // each indexed by Format
+    Microkernel gemm[FAMILY_COUNT][FORMAT_COUNT];
     // Widens panels to FORMAT_FP32, to the values that the fp32 family would use.
     void (*expand)(Format format, uint8_t *out, size_t stride, const Panels *panels);
     PackKernels pack;

@@ -54,7 +54,7 @@ static void choose_weights(Gemm *gemm) {
     if (gemm->packed)
         return;
     // A block that is used once may as well be widened as it is packed.
-    if (spec->format == FORMAT_FP16 || spec->format == FORMAT_BF16)
+    if (gemm->problem.family == FAMILY_FP32 && !FORMATS[spec->format].coded)
         spec->format = FORMAT_FP32;
     weights_source_init(&gemm->source, gemm->kernels, spec);
 }

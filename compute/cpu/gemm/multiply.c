@@ -2,7 +2,6 @@
 #include "compute/cpu/gemm/state.h"
 
 #include "compute/checked.h"
-#include "compute/cpu/convert.h"
 
 typedef struct {
     const Gemm *gemm;
@@ -13,9 +12,6 @@ typedef struct {
     uint8_t *sums; // of the block's first row
     size_t sums_stride;
 } Task;
-
-static const DType SUM_DTYPES[FAMILY_COUNT] = {DTYPE_FP32, DTYPE_FP64, DTYPE_INT64, DTYPE_INT32,
-                                               DTYPE_FP32};
 
 static bool ends_pass(const Task *task) {
     const Pass *pass = &task->gemm->pass;
@@ -32,13 +28,15 @@ static bool sums_in_totals(const Gemm *gemm) {
 }
 
 static void gather_corrections(const Task *task, const Panels *panels, const uint8_t *sums) {
-    const Kernels *kernels = task->gemm->kernels;
+    int32_t bias = task->gemm->plan.kernel->code_bias;
+    int32_t depth = (int32_t)task->gemm->pass.depth;
     for (size_t panel = 0; panel < panels->count; panel++) {
-        size_t offset = panel * panels->stride;
-        convert(kernels, DTYPE_INT32, task->scratch->column_sums + panel * PANEL, DTYPE_INT32,
-                sums + offset, 0, PANEL);
-        convert(kernels, DTYPE_INT32, task->scratch->column_zeros + panel * PANEL, DTYPE_FP32,
-                panels->zeros + offset, 0, PANEL);
+        const int32_t *restrict panel_sums = (const int32_t *)(sums + panel * panels->stride);
+        const float *restrict zeros = (const float *)(panels->zeros + panel * panels->stride);
+        for (size_t i = 0; i < PANEL; i++) {
+            task->scratch->column_sums[panel * PANEL + i] = panel_sums[i] - bias * depth;
+            task->scratch->column_zeros[panel * PANEL + i] = (int32_t)zeros[i] - bias;
+        }
     }
 }
 
@@ -103,7 +101,7 @@ static void *direct_output(const Task *task, size_t row, size_t rows) {
     if (!member->product || row + rows > member->end_row)
         return NULL;
     const Epilogue *epilogue = member->product->epilogue;
-    DType dtype = SUM_DTYPES[gemm->problem.family];
+    DType dtype = FAMILIES[gemm->problem.family].sum;
     if (!epilogue_only_stores(epilogue) || epilogue->output->dtype != dtype)
         return NULL;
     size_t position =
@@ -174,7 +172,7 @@ static void multiply_tile(const Task *task, size_t row, Strip *strip) {
         if (ends_sums(task))
             deliver(task, first, rows, DTYPE_INT64, totals, gemm->totals_stride);
     } else if (ends_sums(task) && !output) {
-        deliver(task, first, rows, SUM_DTYPES[family], sums, task->sums_stride);
+        deliver(task, first, rows, FAMILIES[family].sum, sums, task->sums_stride);
     }
 }
 

@@ -37,7 +37,10 @@ static size_t choose_depth(const Plan *plan, const Problem *problem) {
         limit = size_min(limit, SEGMENTS_PER_BLOCK * weights->segment);
     if (weights->depth > PASS_DEPTH)
         return limit;
-    return even_part(weights->depth, limit, size_max(weights->segment, PANEL));
+    // Only the last block may end in the middle of a matrix unit's step, of 16 lines.
+    size_t step = PANEL * size_min(FORMATS[weights->format].line_depth, 4);
+    return even_part(weights->depth, limit,
+                     size_max(weights->segment, problem->family == FAMILY_FP32 ? PANEL : step));
 }
 
 static double block_us(const Plan *plan, const Problem *problem, size_t rows, size_t columns) {

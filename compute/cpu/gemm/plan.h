@@ -29,5 +29,5 @@ Plan plan_product(const Cpu *cpu, const Problem *problem);
 
 // Of one sum.
 static inline size_t family_sum_bytes(Family family) {
-    return family == FAMILY_FP64 || family == FAMILY_INT64 ? 8 : 4;
+    return dtype_bits(FAMILIES[family].sum) / 8;
 }

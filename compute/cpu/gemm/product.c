@@ -6,6 +6,7 @@
 
 #include "compute/checked.h"
 #include "compute/cpu/gemm/weights.h"
+#include "compute/number.h"
 #include "compute/typing.h"
 
 // The batch dimensions, then the two given. Positions in the result are those in [rows][columns].
@@ -62,7 +63,7 @@ static void add_links(Product *product, const Step *step, const Tensor *a, const
 bool product_begin(Product *product, const Step *step, Precision precision, const Tensor *a,
                    const Tensor *c, Epilogue *epilogue, Error *error) {
     const Recipe *recipe = &product->recipe;
-    product->recipe = recipe_choose(step, precision, a);
+    product->recipe = recipe_choose(epilogue->kernels, step, precision, a);
     product->epilogue = epilogue;
     product->batch = step->result.shape;
     product->batch.rank -= (a->shape.rank > 1) + (recipe->weights.tensor->shape.rank > 1);
@@ -172,18 +173,19 @@ static RowCorrection pack_bytes(const Product *product, const RowPacking *packin
 RowCorrection product_pack_row(const Product *product, const RowPacking *packing,
                                Scratch *scratch) {
     const Recipe *recipe = &product->recipe;
-    if (family_takes_bytes(recipe->family))
+    DType lane = FAMILIES[recipe->family].row;
+    if (lane == DTYPE_INT8)
         return pack_bytes(product, packing, scratch);
-    DType lane = recipe->family == FAMILY_FP32 ? DTYPE_FP32 : FORMATS[recipe->weights.format].dtype;
     size_t position = packing->row * recipe->weights.depth + packing->k;
+    size_t line_depth = FORMATS[recipe->weights.format].line_depth;
     uint8_t *out = packing->out;
     for (size_t k = 0; k < packing->depth;
          k += packing->block_depth, out += packing->block_stride) {
         size_t count = size_min(packing->block_depth, packing->depth - k);
         reader_copy(&product->a, position + k, count, lane, out);
         // A last line may be padded. Adding -0 changes no sum, not even a sum of -0.
-        for (; lane == DTYPE_FP32 && count % PANEL; count++)
-            ((float *)out)[count] = -0.0F;
+        for (; count % line_depth; count++)
+            code_store(lane, out, count, (uint64_t)1 << (dtype_bits(lane) - 1));
     }
     return (RowCorrection){0};
 }

@@ -7,6 +7,15 @@
 #include "compute/checked.h"
 #include "compute/typing.h"
 
+const FamilyInfo FAMILIES[FAMILY_COUNT] = {
+    [FAMILY_FP32] = {" fp32 x ", DTYPE_FP32, DTYPE_FP32},
+    [FAMILY_BF16] = {" bf16 x ", DTYPE_BF16, DTYPE_FP32},
+    [FAMILY_FP64] = {" fp64 x ", DTYPE_FP64, DTYPE_FP64},
+    [FAMILY_INT64] = {" int64 x ", DTYPE_INT64, DTYPE_INT64},
+    [FAMILY_INT8] = {" int8 x ", DTYPE_INT8, DTYPE_INT32},
+    [FAMILY_SCALED] = {" int8 x scaled ", DTYPE_INT8, DTYPE_FP32},
+};
+
 // A segment is whole lines in every format, and short enough for the scaled family to be exact.
 enum { MIN_SEGMENT = 16, MAX_SEGMENT = 256 };
 
@@ -79,7 +88,14 @@ static bool outgrows_int64(const Step *step, const Tensor *a, size_t depth) {
            ldexp((double)depth, code_bits(a) + code_bits(b)) > 0x1p63;
 }
 
-Recipe recipe_choose(const Step *step, Precision precision, const Tensor *a_tensor) {
+// Whether the operand is bf16 already, or the client lets us round it to that.
+static bool may_be_bf16(const ValueType *type, Precision precision) {
+    return !type_is_quantised(type) && (type->dtype == DTYPE_BF16 || (precision == PRECISION_BF16 &&
+                                                                      dtype_is_float(type->dtype)));
+}
+
+Recipe recipe_choose(const Kernels *kernels, const Step *step, Precision precision,
+                     const Tensor *a_tensor) {
     const Tensor *tensor = step->operand.tensor;
     MatmulSizes sizes = matmul_sizes(&a_tensor->shape, &tensor->shape, step);
     Recipe recipe = {.weights = {.tensor = tensor,
@@ -102,6 +118,10 @@ Recipe recipe_choose(const Step *step, Precision precision, const Tensor *a_tens
     } else if (whole || step->lane == DTYPE_FP64) {
         recipe.family = FAMILY_FP64;
         weights->format = FORMAT_FP64;
+    } else if (kernels->gemm[FAMILY_BF16][FORMAT_BF16].multiply &&
+               may_be_bf16(&a.type, precision) && may_be_bf16(&b.type, precision)) {
+        recipe.family = FAMILY_BF16;
+        weights->format = FORMAT_BF16;
     } else if (!choose_codes(&b, weights)) {
         weights->format = float_format(&b.type);
     } else if (precision == PRECISION_INT8 && (!is_uniform(&b) || type_has_byte_codes(&b.type))) {
@@ -118,8 +138,6 @@ bool recipes_stack(const Recipe *a, const Recipe *b) {
 }
 
 void recipe_name(const Recipe *recipe, const Kernels *kernels, char *name) {
-    static const char *const FAMILY_NAMES[FAMILY_COUNT] = {" fp32 x ", " fp64 x ", " int64 x ",
-                                                           " int8 x ", " int8 x scaled "};
-    char *end = stpcpy(stpcpy(name, kernels->name), FAMILY_NAMES[recipe->family]);
+    char *end = stpcpy(stpcpy(name, kernels->name), FAMILIES[recipe->family].name);
     stpcpy(end, dtype_name(recipe->weights.tensor->dtype));
 }

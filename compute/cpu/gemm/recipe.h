@@ -3,6 +3,14 @@
 
 #include "compute/cpu/kernels.h"
 
+typedef struct {
+    const char *name;
+    DType row; // what a is packed as
+    DType sum;
+} FamilyInfo;
+
+extern const FamilyInfo FAMILIES[FAMILY_COUNT];
+
 // The b of a product, as panels will hold it.
 typedef struct {
     const Tensor *tensor;
@@ -18,7 +26,8 @@ typedef struct {
     bool quantises_rows; // a becomes int8 on the fly, with a scale for each row
 } Recipe;
 
-Recipe recipe_choose(const Step *step, Precision precision, const Tensor *a);
+Recipe recipe_choose(const Kernels *kernels, const Step *step, Precision precision,
+                     const Tensor *a);
 
 // Whether products of these recipes can be one product with more rows.
 bool recipes_stack(const Recipe *a, const Recipe *b);
@@ -26,11 +35,6 @@ bool recipes_stack(const Recipe *a, const Recipe *b);
 // Whether the sums are of whole numbers, to which the scales are applied afterwards.
 static inline bool family_is_exact(Family family) {
     return family == FAMILY_INT8 || family == FAMILY_INT64;
-}
-
-// Whether rows of a are packed as signed bytes.
-static inline bool family_takes_bytes(Family family) {
-    return family == FAMILY_INT8 || family == FAMILY_SCALED;
 }
 
 // Whether a scale or zero point of `tensor` has more than one entry along K.

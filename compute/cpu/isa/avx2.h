@@ -10,9 +10,7 @@ enum {
     TILE_ROWS = 6,
     WIDE_TILE_ROWS = 2,
     FLOAT_SPEED = 75000,
-    BYTE_SPEED = 110000,
 };
-#define DOT_BYTES_EXACT 0 // vpmaddubsw saturates at 16 bits
 
 INLINE float fused(float a, float b, float c) {
     return __builtin_fmaf(a, b, c);
@@ -49,6 +47,10 @@ INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
     return _mm256_cvtepi32_ps((__m256i)word_field(words, bits, index));
 }
 
+#ifndef DOT_BYTES_EXACT
+#define DOT_BYTES_EXACT 0 // vpmaddubsw saturates at 16 bits
+enum { BYTE_SPEED = 110000 };
+
 INLINE Words dot_pairs(Words sums, Words codes, Words shorts) {
     sums += (Words)_mm256_madd_epi16((__m256i)codes, (__m256i)shorts);
     // Keeps the compiler from regrouping the sums of an unrolled loop, which spills registers.
@@ -66,6 +68,7 @@ INLINE Words code_pair(Words codes, unsigned pair) {
         (Words){0, 4, 8, 12, 0, 4, 8, 12} * 0x00010001U + 0x80018000U + pair * 0x00020002U;
     return (Words)_mm256_shuffle_epi8((__m256i)codes, (__m256i)order);
 }
+#endif
 
 INLINE bool any_lane(Ints mask) {
     return _mm256_movemask_ps((__m256)mask) != 0;

@@ -9,6 +9,17 @@ typedef uint32_t Value;
 // Without an exact four-way dot product, 8-bit codes go two at a time and a is held in 16 bits.
 #define ROW_VALUE_BYTES(format) ((format) == FORMAT_Q8 && !DOT_BYTES_EXACT ? 2U : 1U)
 
+// Where the dot product takes only signed bytes, 8-bit codes are moved into their range.
+#ifdef DOT_BYTES_SIGNED
+#define CODE_BIAS(format) ((format) == FORMAT_Q8 ? 128 : 0)
+#else
+#define CODE_BIAS(format) 0
+#endif
+
+INLINE Words biased(Words codes, int32_t bias) {
+    return codes ^ (uint32_t)bias * 0x01010101U;
+}
+
 #define line_steps(format) (FORMATS[format].line_depth * ROW_VALUE_BYTES(format) / 4)
 #define load_weights(format, line, step, scales, zeros) load_codes(format, line, step)
 
@@ -19,7 +30,7 @@ INLINE Words load_codes(Format format, const uint8_t *line, unsigned step) {
     if (format == FORMAT_Q8)
         return code_pair(words, step);
 #endif
-    return byte_field(words, FORMATS[format].bits, step);
+    return biased(byte_field(words, FORMATS[format].bits, step), CODE_BIAS(format));
 }
 
 INLINE Words multiply_add(Format format, Words sums, Words codes, Words value) {
@@ -39,7 +50,10 @@ enum { DOT_ROWS = DOT_BYTES_EXACT ? TILE_ROWS : 4 };
     DEFINE_MICROKERNEL(multiply_q4, FORMAT_Q4, DOT_ROWS)                                           \
     DEFINE_MICROKERNEL(multiply_q2, FORMAT_Q2, DOT_ROWS)                                           \
     const Microkernel table[FORMAT_COUNT] = {                                                      \
-        [FORMAT_Q8] = {multiply_q8, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q8), BYTE_SPEED},             \
-        [FORMAT_Q4] = {multiply_q4, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q4), BYTE_SPEED},             \
-        [FORMAT_Q2] = {multiply_q2, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q2), BYTE_SPEED},             \
+        [FORMAT_Q8] = {multiply_q8, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q8), BYTE_SPEED,              \
+                       CODE_BIAS(FORMAT_Q8)},                                                      \
+        [FORMAT_Q4] = {multiply_q4, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q4), BYTE_SPEED,              \
+                       CODE_BIAS(FORMAT_Q4)},                                                      \
+        [FORMAT_Q2] = {multiply_q2, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q2), BYTE_SPEED,              \
+                       CODE_BIAS(FORMAT_Q2)},                                                      \
     };

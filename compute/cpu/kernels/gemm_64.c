@@ -23,9 +23,9 @@ DEFINE_MICROKERNEL(multiply_fp64, FORMAT_FP64, TILE_ROWS)
 DEFINE_MICROKERNEL(multiply_int64, FORMAT_INT64, INT64_ROWS)
 
 const Microkernel ISA_NAME(gemm_fp64)[FORMAT_COUNT] = {
-    [FORMAT_FP64] = {multiply_fp64, TILE_ROWS, sizeof(double), FLOAT_SPEED / 2.0},
+    [FORMAT_FP64] = {multiply_fp64, TILE_ROWS, sizeof(double), FLOAT_SPEED / 2.0, 0},
 };
 
 const Microkernel ISA_NAME(gemm_int64)[FORMAT_COUNT] = {
-    [FORMAT_INT64] = {multiply_int64, INT64_ROWS, sizeof(int64_t), FLOAT_SPEED / 10.0},
+    [FORMAT_INT64] = {multiply_int64, INT64_ROWS, sizeof(int64_t), FLOAT_SPEED / 10.0, 0},
 };

@@ -41,12 +41,12 @@ DEFINE_MICROKERNEL(multiply_q4, FORMAT_Q4, CODED_ROWS)
 DEFINE_MICROKERNEL(multiply_q2, FORMAT_Q2, CODED_ROWS)
 
 const Microkernel ISA_NAME(gemm_fp32)[FORMAT_COUNT] = {
-    [FORMAT_FP32] = {multiply_fp32, TILE_ROWS, sizeof(float), FLOAT_SPEED},
-    [FORMAT_FP16] = {multiply_fp16, TILE_ROWS, sizeof(float), FLOAT_SPEED},
-    [FORMAT_BF16] = {multiply_bf16, TILE_ROWS, sizeof(float), FLOAT_SPEED},
-    [FORMAT_Q8] = {multiply_q8, CODED_ROWS, sizeof(float), FLOAT_SPEED},
-    [FORMAT_Q4] = {multiply_q4, CODED_ROWS, sizeof(float), FLOAT_SPEED},
-    [FORMAT_Q2] = {multiply_q2, CODED_ROWS, sizeof(float), FLOAT_SPEED},
+    [FORMAT_FP32] = {multiply_fp32, TILE_ROWS, sizeof(float), FLOAT_SPEED, 0},
+    [FORMAT_FP16] = {multiply_fp16, TILE_ROWS, sizeof(float), FLOAT_SPEED, 0},
+    [FORMAT_BF16] = {multiply_bf16, TILE_ROWS, sizeof(float), FLOAT_SPEED, 0},
+    [FORMAT_Q8] = {multiply_q8, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
+    [FORMAT_Q4] = {multiply_q4, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
+    [FORMAT_Q2] = {multiply_q2, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
 };
 
 INLINE void expand_panel(Format format, Floats *out, const Panels panels, size_t offset) {

@@ -5,10 +5,11 @@
 #define FOLDS_SEGMENTS
 
 // A segment is short enough for every term of `exact` to stay under 2^24.
-INLINE Sums fold_segment(Sums total, Sums dot, float row_sum, const uint8_t *scales,
+INLINE Sums fold_segment(int32_t bias, Sums total, Sums dot, float row_sum, const uint8_t *scales,
                          const uint8_t *zeros) {
-    Floats exact = fused_floats(-*(const Floats *)zeros, BROADCAST(Floats, row_sum),
-                                __builtin_convertvector((Ints)dot, Floats));
+    Floats zero = *(const Floats *)zeros - (float)bias;
+    Floats exact =
+        fused_floats(-zero, BROADCAST(Floats, row_sum), __builtin_convertvector((Ints)dot, Floats));
     return (Sums)fused_floats(exact, *(const Floats *)scales, (Floats)total);
 }
 

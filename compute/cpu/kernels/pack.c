@@ -82,7 +82,8 @@ static void flip_bytes(void *out, const void *bytes, size_t count, uint8_t flip)
     EACH(((uint8_t *)out)[i] = ((const uint8_t *)bytes)[i] ^ flip);
 }
 
-INLINE void add_code_sums(unsigned bits, int32_t sums[PANEL], const Words *lines, size_t count) {
+INLINE void add_code_sums(Format format, int32_t sums[PANEL], const Words *lines, size_t count) {
+    unsigned bits = FORMATS[format].bits;
     for (size_t v = 0; v < PANEL_VECTORS; v++) {
         Words total = ((Words *)sums)[v];
         for (size_t line = 0; line < count; line++) {
@@ -90,7 +91,8 @@ INLINE void add_code_sums(unsigned bits, int32_t sums[PANEL], const Words *lines
             UNROLLED
             for (unsigned index = 0; index < 8 / bits; index++)
                 fields += byte_field(lines[line * PANEL_VECTORS + v], bits, index);
-            total += dot_bytes((Words){0}, fields, BROADCAST(Words, 0x01010101U));
+            total += dot_bytes(BROADCAST(Words, 4U * CODE_BIAS(format)),
+                               biased(fields, CODE_BIAS(format)), BROADCAST(Words, 0x01010101U));
         }
         ((Words *)sums)[v] = total;
     }
@@ -98,9 +100,9 @@ INLINE void add_code_sums(unsigned bits, int32_t sums[PANEL], const Words *lines
 
 static void add_column_sums(Format format, int32_t sums[PANEL], const void *lines, size_t count) {
     switch (format) {
-    case FORMAT_Q8: add_code_sums(8, sums, lines, count); break;
-    case FORMAT_Q4: add_code_sums(4, sums, lines, count); break;
-    default: add_code_sums(2, sums, lines, count); break;
+    case FORMAT_Q8: add_code_sums(FORMAT_Q8, sums, lines, count); break;
+    case FORMAT_Q4: add_code_sums(FORMAT_Q4, sums, lines, count); break;
+    default: add_code_sums(FORMAT_Q2, sums, lines, count); break;
     }
 }
 

@@ -2,11 +2,11 @@
 #include "compute/cpu/kernels/target.h"
 
 void ISA_NAME(install)(Kernels *kernels) {
-    kernels->gemm[FAMILY_FP32] = ISA_NAME(gemm_fp32);
-    kernels->gemm[FAMILY_FP64] = ISA_NAME(gemm_fp64);
-    kernels->gemm[FAMILY_INT64] = ISA_NAME(gemm_int64);
-    kernels->gemm[FAMILY_INT8] = ISA_NAME(gemm_int8);
-    kernels->gemm[FAMILY_SCALED] = ISA_NAME(gemm_scaled);
+    install_family(kernels, FAMILY_FP32, ISA_NAME(gemm_fp32));
+    install_family(kernels, FAMILY_FP64, ISA_NAME(gemm_fp64));
+    install_family(kernels, FAMILY_INT64, ISA_NAME(gemm_int64));
+    install_family(kernels, FAMILY_INT8, ISA_NAME(gemm_int8));
+    install_family(kernels, FAMILY_SCALED, ISA_NAME(gemm_scaled));
     kernels->expand = ISA_NAME(expand);
     kernels->pack = ISA_NAME(pack);
     kernels->convert = ISA_NAME(convert);

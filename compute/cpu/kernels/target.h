@@ -22,6 +22,10 @@ extern const LaneKernels ISA_NAME(lanes_fp32), ISA_NAME(lanes_fp64), ISA_NAME(la
 void ISA_NAME(expand)(Format format, uint8_t *out, size_t stride, const Panels *panels);
 size_t ISA_NAME(find_not_below)(const float *values, size_t count, float sign, float bar);
 
+INLINE void install_family(Kernels *kernels, Family family, const Microkernel *microkernels) {
+    memcpy(kernels->gemm[family], microkernels, sizeof kernels->gemm[family]);
+}
+
 // Runs a statement for each i below `count`. Iterations are independent, so an output may be an
 // input.
 #define EACH(...) _Pragma("omp simd") for (size_t i = 0; i < count; i++) __VA_ARGS__

@@ -105,8 +105,9 @@ INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_
             size_t column = vector_offset(format, v, weights->stride);
             const float *row_sums = (const float *)(strip->rows + row * ROW_STRIDE + ROW_BYTES);
             Sums before = start ? *sums_at(start, start_stride, row, first + v) : (Sums){0};
-            *sums_at(strip->sums, strip->sums_stride, row, first + v) = fold_segment(
-                before, sums[row][v], row_sums[segment], at.scales + column, at.zeros + column);
+            *sums_at(strip->sums, strip->sums_stride, row, first + v) =
+                fold_segment(CODE_BIAS(format), before, sums[row][v], row_sums[segment],
+                             at.scales + column, at.zeros + column);
             sums[row][v] = (Sums){0};
         })
         start = strip->sums;
