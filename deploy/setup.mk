@@ -8,6 +8,7 @@ PACKAGES_test := check pkg-config
 PACKAGES_interop := docker-compose python3-setuptools
 PACKAGES_perf-analyzer := libb64-0d
 PACKAGES_python := python3 python3-venv ca-certificates
+PACKAGES_arm64 := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 PACKAGES_install := help2man
 PACKAGES_deb := dpkg-dev debhelper
 PACKAGES_podman := podman buildah runc uidmap

@@ -17,6 +17,7 @@ test-perf-analyzer: packages-build packages-perf-analyzer ## Run NVIDIA's perf_a
 		LD_LIBRARY_PATH="$$(echo $(ANALYZER)/lib/*/site-packages/nvidia/cuda_runtime/lib)" \
 		$(VENV)/interop/bin/pytest tests/interop/with_perf_analyzer.py --binary=$(BUILD)/gemmd -s
 
+# Installing the package would also start a daemon that listens on every interface.
 $(PROMETHEUS)/ready:
-	deploy/monitoring/unpack-prometheus.sh $(@D)
+	deploy/unpack-packages.sh $(@D) native prometheus 'promtool?'
 	@touch $@

@@ -9,6 +9,9 @@ const Base64Codec *const BASE64_CODECS[] = {
     &BASE64_AVX512,
     &BASE64_AVX2,
 #endif
+#ifdef __aarch64__
+    &BASE64_NEON,
+#endif
     &BASE64_PLAIN,
 };
 const size_t BASE64_CODEC_COUNT = COUNT_OF(BASE64_CODECS);

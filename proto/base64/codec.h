@@ -16,7 +16,7 @@ typedef struct {
     size_t (*encode)(const uint8_t *bytes, size_t groups, char *text);
 } Base64Codec;
 
-extern const Base64Codec BASE64_PLAIN, BASE64_AVX2, BASE64_AVX512;
+extern const Base64Codec BASE64_PLAIN, BASE64_AVX2, BASE64_AVX512, BASE64_NEON;
 
 // Best first, and BASE64_PLAIN last.
 extern const Base64Codec *const BASE64_CODECS[];

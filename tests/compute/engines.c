@@ -1,6 +1,7 @@
 #include "tests/compute/engines.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "compute/memory.h"
 #include "tests/compute/reference.h"
@@ -22,8 +23,11 @@ static void create_engines(void) {
     memory_at_start = memory_used();
     Engine *best = engine_for(NULL, 1);
     const EngineInfo *info = engine_info(best);
-    for (engine_count = 0; engine_count < info->isa_count; engine_count++)
-        engines[engine_count] = engine_for(info->isas[engine_count], 2);
+    const char *only = getenv("TEST_ISA");
+    engine_count = 0;
+    for (size_t i = 0; i < info->isa_count; i++)
+        if (!only || strcmp(only, info->isas[i]) == 0)
+            engines[engine_count++] = engine_for(info->isas[i], 2);
     engine_destroy(best);
     ck_assert_uint_gt(engine_count, 0);
 }

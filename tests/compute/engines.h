@@ -5,7 +5,7 @@
 
 #include "compute/engine.h"
 
-// One engine of two threads for every ISA that this CPU can run, best last.
+// One engine of two threads for every ISA that this CPU can run, best last; or for $TEST_ISA alone.
 extern Engine *engines[MAX_ISAS];
 extern size_t engine_count;
 

@@ -2,6 +2,7 @@
 #include "tests/compute/matmul.h"
 
 #include <math.h>
+#include <string.h>
 
 static const DType CODES[] = {DTYPE_INT8,  DTYPE_UINT8, DTYPE_INT4,
                               DTYPE_UINT4, DTYPE_INT2,  DTYPE_UINT2};
@@ -107,6 +108,28 @@ START_TEST(multiplies_by_large_quantised_weights) {
         matmul.precision = _i % 2 ? PRECISION_INT8 : PRECISION_FULL;
         matmul.kernel = _i % 2 ? " int8 x " : " fp32 x ";
         matmul_check(matmul);
+    }
+}
+END_TEST
+
+// Either way the result is exact: the operands are rounded to bf16, or they are left alone.
+START_TEST(bf16_precision_rounds_operands_only_where_the_kernel_says_so) {
+    for (size_t i = 0; i < engine_count; i++) {
+        Matmul matmul = matmul_of(tensor_filled(DTYPE_FP32, SHAPE(19, 33), 1 + 0x1p-9),
+                                  tensor_filled(DTYPE_FP16, SHAPE(33, 35), 1 + 0x1p-7 - 0x1p-9));
+        matmul.precision = PRECISION_BF16;
+        matmul.b->stored = _i;
+        Job job = matmul_job(&matmul);
+        job_admit(engines[i], &job);
+        ck_assert(engine_run(engines[i], &job));
+        const char *isa = engine_name(engines[i]);
+        bool rounds = strstr(isa, "bf16") || strstr(isa, "amx");
+        ck_assert_ptr_nonnull(strstr(job.kernel, rounds ? " bf16 x " : " fp32 x "));
+        double term = rounds ? 1 + 0x1p-7 : (1 + 0x1p-9) * (1 + 0x1p-7 - 0x1p-9);
+        for (size_t at = 0; at < shape_count(&job.result->shape); at++)
+            ck_assert_double_eq(((float *)job.result->data)[at], 33 * term);
+        job_clear(&job);
+        matmul_clear(&matmul);
     }
 }
 END_TEST
@@ -275,6 +298,7 @@ SUITE(products) {
     tcase_add_loop_test(tests, multiplies_int64_exactly_and_wraps, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_by_weights_in_blocks, 0, 2 * CODE_COUNT);
     tcase_add_loop_test(tests, multiplies_by_large_quantised_weights, 0, 2 * CODE_COUNT);
+    tcase_add_loop_test(tests, bf16_precision_rounds_operands_only_where_the_kernel_says_so, 0, 2);
     tcase_add_loop_test(tests, multiplies_quantised_batches_and_vectors, 0, CODE_COUNT);
     tcase_add_loop_test(tests, takes_parameters_per_row_and_column, 0, CODE_COUNT);
     tcase_add_loop_test(tests, takes_zero_points_along_any_axis, 0, CODE_COUNT);
