@@ -63,6 +63,7 @@ typedef struct {
     size_t stride;
     size_t count;
     size_t line_count;
+    size_t line_stride; // line_bytes; but fp32 may also be read in place, a row of b to a line
     // Q formats: 16 floats for each segment of `segment_lines`. A step of 0 repeats the first 16.
     const uint8_t *scales, *zeros;
     size_t scale_step, zero_step, segment_lines;
@@ -118,6 +119,26 @@ typedef struct {
     void (*repeat)(void *out, const void *values, size_t size, size_t count, size_t times);
 } ConvertKernels;
 
+// Rows of a that are bytes, on their way into one depth block.
+typedef struct {
+    Format format;
+    const uint8_t *values;
+    size_t stride, rows, count;
+    uint8_t flip;   // xor that makes a value signed
+    size_t segment; // if not 0, the sums of the segments go behind each row
+} ByteRows;
+
+// What the int8 family needs to correct a row's sums for both zero points.
+typedef struct {
+    int32_t zero; // of the row as packed
+    int32_t term; // the sum of its values less their zero
+} RowCorrection;
+
+// The same for some columns: the sum of each one's codes, and its zero.
+typedef struct {
+    const int32_t *sums, *zeros;
+} ColumnCorrections;
+
 typedef struct {
     // 16 runs of `count` words, `stride` bytes apart and readable up to a multiple of 16 words,
     // become `count` lines.
@@ -128,16 +149,15 @@ typedef struct {
     void (*interleave)(Format format, uint8_t *line, size_t stride, size_t panels,
                        const void *const *rows, uint32_t flip);
     void (*flip)(void *out, const void *bytes, size_t count, uint8_t flip);
-    void (*add_column_sums)(Format format, int32_t sums[PANEL], const void *lines, size_t count);
+    // Adds each panel's codes to the line at `sums` in that panel, or `starts` that line afresh.
+    void (*sum_columns)(Format format, const Panels *panels, uint8_t *sums, bool starts);
 
     // For the rows of a, in the integer families.
     void (*quantise)(int8_t *out, const float *values, size_t count, float scale);
-    int32_t (*sum_bytes)(const int8_t *values, size_t count);
-    // Puts a multiple of 16 values in the order and width that the microkernels read.
-    void (*arrange_row)(Format format, void *row, const int8_t *values, size_t count);
-    // sums = start - zero * column_sums - term * column_zeros, wrapping. `start` may be NULL.
-    void (*correct)(int32_t *sums, const int32_t *start, size_t count, int32_t zero,
-                    const int32_t *column_sums, int32_t term, const int32_t *column_zeros);
+    // Writes them as the microkernels read them, and adds each one's values to its `term`.
+    void (*arrange_rows)(const ByteRows *rows, uint8_t *out, RowCorrection *corrections);
+    // sums = start - zero * column sum - term * column zero, wrapping. `start` is `sums` or NULL.
+    void (*correct)(const Strip *strip, const RowCorrection *rows, ColumnCorrections columns);
 } PackKernels;
 
 typedef struct {

@@ -125,6 +125,18 @@ void view_copy(const View *view, size_t position, size_t count, DType dtype, voi
     }
 }
 
+void view_copy_rows(const View *view, Rows rows, DType dtype, uint8_t *buffers) {
+    const Tensor *tensor = view->tensor;
+    bool is_flat = view_is_flat(view);
+    for (size_t i = 0; i < rows.rows; i++, rows.position += rows.step, buffers += ROW_STRIDE) {
+        if (is_flat)
+            convert(view->kernels, dtype, buffers, tensor->dtype, tensor->data, rows.position,
+                    rows.count);
+        else
+            view_copy(view, rows.position, rows.count, dtype, buffers);
+    }
+}
+
 const void *view_read(const View *view, size_t position, size_t count, DType dtype, void *buffer) {
     if (dtype == view->tensor->dtype && view->axes[0].stride == 1 && view->axes[0].block == 1) {
         ViewLine line = view_line(view, position);
@@ -208,4 +220,14 @@ const void *reader_read(const Reader *reader, size_t position, size_t count, DTy
         return view_read(&reader->data, position, count, dtype, buffer);
     dequantise(reader, position, count, dtype, buffer);
     return buffer;
+}
+
+void reader_copy_rows(const Reader *reader, Rows rows, DType dtype, uint8_t *buffers) {
+    if (reader_is_plain(reader)) {
+        view_copy_rows(&reader->data, rows, dtype, buffers);
+        return;
+    }
+    for (size_t i = 0; i < rows.rows; i++)
+        dequantise(reader, rows.position + i * rows.step, rows.count, dtype,
+                   buffers + i * ROW_STRIDE);
 }

@@ -36,6 +36,14 @@ ViewLine view_line(const View *view, size_t position);
 void view_copy(const View *view, size_t position, size_t count, DType dtype, void *buffer);
 const void *view_read(const View *view, size_t position, size_t count, DType dtype, void *buffer);
 
+// Runs of `count` values, `step` positions apart.
+typedef struct {
+    size_t position, step, rows, count;
+} Rows;
+
+// view_copy for each, to buffers that are ROW_STRIDE apart.
+void view_copy_rows(const View *view, Rows rows, DType dtype, uint8_t *buffers);
+
 // Whether positions are simply the tensor's indices.
 bool view_is_flat(const View *view);
 
@@ -55,3 +63,4 @@ static inline bool reader_is_plain(const Reader *reader) {
 const void *reader_read(const Reader *reader, size_t position, size_t count, DType dtype,
                         void *buffer);
 void reader_copy(const Reader *reader, size_t position, size_t count, DType dtype, void *buffer);
+void reader_copy_rows(const Reader *reader, Rows rows, DType dtype, uint8_t *buffers);

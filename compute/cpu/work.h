@@ -10,7 +10,8 @@ enum {
     RUN = 1024,
     MAX_BLOCK_COLUMNS = 1024,
     SUMS_BYTES = 512 << 10,
-    BLOCK_BYTES = 384 << 10,
+    MAX_BLOCK_LINES_BYTES = 256 << 10,
+    BLOCK_BYTES = MAX_BLOCK_LINES_BYTES * 3 / 2, // with scales, zeros and padding
 };
 
 // Room for a run of any dtype.

@@ -2,6 +2,7 @@
 #include "compute/cpu/gemm/state.h"
 
 #include "compute/checked.h"
+#include "compute/cpu/gemm/rows.h"
 #include "compute/memory.h"
 
 const Member *gemm_member_at(const Gemm *gemm, size_t row) {
@@ -31,13 +32,13 @@ static void pack_rows(void *context, size_t task, Scratch *scratch) {
     size_t first = task * packing_task_rows(gemm);
     size_t end = size_min(pass->rows, first + packing_task_rows(gemm));
     const Member *member = gemm_member_at(gemm, pass->row + first);
-    for (size_t row = first; row < end; row++) {
-        member += pass->row + row == member->end_row;
+    for (size_t row = first; row < end; row += packing.rows, member++) {
         packing.row = pass->row + row - member->first_row;
+        packing.rows = size_min(end, member->end_row - pass->row) - row;
         packing.out = gemm->rows + row * ROW_STRIDE;
-        gemm->corrections[row] = member->product
-                                     ? product_pack_row(member->product, &packing, scratch)
-                                     : (RowCorrection){0};
+        packing.corrections = gemm->corrections + row;
+        if (member->product)
+            rows_pack(member->product, &packing, scratch);
     }
 }
 
@@ -106,7 +107,7 @@ Gemm *gemm_create(const Cpu *cpu, Product *const *products, size_t count) {
     choose_weights(gemm);
     gemm->plan = plan_product(cpu, problem);
     if (!gemm->packed)
-        gemm->block_layout = panel_store_layout(&gemm->source, gemm->plan.block_depth);
+        gemm->block_layout = panel_store_layout(&gemm->source, gemm->plan.step_depth);
     if (!allocate_band(gemm)) {
         gemm_destroy(gemm);
         return NULL;

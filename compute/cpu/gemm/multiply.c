@@ -1,22 +1,5 @@
 // One task: a block of packed rows by some columns of b, through one pass of K.
-#include "compute/cpu/gemm/state.h"
-
-#include "compute/checked.h"
-
-typedef struct {
-    const Gemm *gemm;
-    Scratch *scratch;
-    size_t row, rows; // in the band
-    size_t end_column;
-    WeightsBlock block;
-    uint8_t *sums; // of the block's first row
-    size_t sums_stride;
-} Task;
-
-static bool ends_pass(const Task *task) {
-    const Pass *pass = &task->gemm->pass;
-    return task->block.k + task->block.depth == pass->k + pass->depth;
-}
+#include "compute/cpu/gemm/fetch.h"
 
 static bool ends_sums(const Task *task) {
     return task->block.k + task->block.depth == task->gemm->problem.weights.depth;
@@ -25,71 +8,6 @@ static bool ends_sums(const Task *task) {
 // The int8 family starts each pass afresh, and adds it to wider totals at its end.
 static bool sums_in_totals(const Gemm *gemm) {
     return gemm->totals && gemm->problem.family != FAMILY_INT8;
-}
-
-static void gather_corrections(const Task *task, const Panels *panels, const uint8_t *sums) {
-    int32_t bias = task->gemm->plan.kernel->code_bias;
-    int32_t depth = (int32_t)task->gemm->pass.depth;
-    for (size_t panel = 0; panel < panels->count; panel++) {
-        const int32_t *restrict panel_sums = (const int32_t *)(sums + panel * panels->stride);
-        const float *restrict zeros = (const float *)(panels->zeros + panel * panels->stride);
-        for (size_t i = 0; i < PANEL; i++) {
-            task->scratch->column_sums[panel * PANEL + i] = panel_sums[i] - bias * depth;
-            task->scratch->column_zeros[panel * PANEL + i] = (int32_t)zeros[i] - bias;
-        }
-    }
-}
-
-static Panels fetch_weights(const Task *task) {
-    const Gemm *gemm = task->gemm;
-    bool corrects = gemm->problem.family == FAMILY_INT8;
-    Panels panels;
-    uint8_t *column_sums;
-    if (gemm->packed) {
-        panels = packed_weights_block(gemm->packed, &task->block);
-        column_sums = packed_weights_sums(gemm->packed, &task->block);
-    } else {
-        PanelStore store = gemm->block_layout;
-        store.bytes = task->scratch->packed;
-        panels = panel_store_block(&store, &gemm->source.spec, 0, 0, &task->block);
-        column_sums = store.bytes + store.sums;
-        bool starts = task->block.k == gemm->pass.k;
-        weights_pack(&gemm->source, &task->block, &panels, starts, task->scratch);
-        if (corrects)
-            weights_sum_columns(&gemm->source, &panels, column_sums, starts);
-    }
-    if (corrects && ends_pass(task))
-        gather_corrections(task, &panels, column_sums);
-    return panels;
-}
-
-static Panels expand_weights(const Task *task, const Panels *panels) {
-    Format format = task->gemm->problem.weights.format;
-    size_t lines = panels->line_count * FORMATS[format].line_depth;
-    uint8_t *out = task->scratch->expanded;
-    Panels wide = {.lines = out,
-                   .stride = lines * CACHE_LINE | CACHE_LINE,
-                   .count = panels->count,
-                   .line_count = lines,
-                   .scales = out,
-                   .zeros = out};
-    task->gemm->kernels->expand(format, out, wide.stride, panels);
-    return wide;
-}
-
-// The stored lines that this task reads after the block; or lines at hand, if there are none.
-static const uint8_t *next_lines(const Task *task, const Panels *panels) {
-    const Gemm *gemm = task->gemm;
-    if (!gemm->packed)
-        return panels->lines;
-    WeightsBlock next = task->block;
-    next.k += next.depth;
-    if (ends_pass(task)) {
-        next.k = gemm->pass.k;
-        next.column += next.columns;
-    }
-    return next.column < task->end_column ? packed_weights_block(gemm->packed, &next).lines
-                                          : panels->lines;
 }
 
 // Where the microkernel may write a tile's final sums straight into a result; else NULL.
@@ -140,13 +58,8 @@ static uint8_t *add_to_totals(const Task *task, size_t row, size_t rows, const u
 
 // Done before the last depth block, so that the microkernel's own store is final.
 static void correct_zero_points(const Task *task, size_t row, Strip *strip) {
-    for (size_t i = 0; i < strip->row_count; i++) {
-        RowCorrection correction = task->gemm->corrections[row + i];
-        int32_t *sums = (int32_t *)((uint8_t *)strip->sums + i * task->sums_stride);
-        task->gemm->kernels->pack.correct(
-            sums, strip->start ? sums : NULL, strip->weights.count * PANEL, correction.zero,
-            task->scratch->column_sums, correction.term, task->scratch->column_zeros);
-    }
+    ColumnCorrections columns = {task->scratch->column_sums, task->scratch->column_zeros};
+    task->gemm->kernels->pack.correct(strip, task->gemm->corrections + row, columns);
     strip->start = strip->sums;
 }
 
@@ -178,18 +91,19 @@ static void multiply_tile(const Task *task, size_t row, Strip *strip) {
 
 static void multiply_block(const Task *task) {
     const Gemm *gemm = task->gemm;
-    Panels panels = fetch_weights(task);
-    size_t tiles = ceil_div(task->rows, gemm->plan.kernel->max_rows);
-    // Each tile prefetches its share of the next block, so that memory is never idle.
-    size_t share = panels.line_count * line_bytes(gemm->problem.weights.format) / tiles;
-    Strip strip = {.weights = gemm->plan.expands ? expand_weights(task, &panels) : panels,
-                   .ahead = next_lines(task, &panels),
-                   .ahead_stride = panels.stride};
-    strip.ahead_step = ceil_div(share, size_max(strip.weights.line_count, 1));
-    size_t depth_block = (task->block.k - gemm->pass.k) / gemm->plan.block_depth;
-    for (size_t row = task->row; tiles > 0; tiles--, row += strip.row_count, strip.ahead += share) {
-        strip.rows = gemm->rows + (depth_block * gemm->pass.rows + row) * ROW_STRIDE;
-        strip.row_count = ceil_div(task->row + task->rows - row, tiles);
+    const Plan *plan = &gemm->plan;
+    size_t tiles = ceil_div(task->rows, plan->kernel->max_rows), k = task->block.k - gemm->pass.k;
+    Strip strip = {.weights = fetch_weights(task)};
+    Prefetch ahead = fetch_ahead(task, &strip.weights, tiles);
+    strip.ahead_stride = ahead.panel_stride;
+    strip.ahead_step = ahead.line_step;
+    const uint8_t *rows = gemm->rows + k / plan->block_depth * gemm->pass.rows * ROW_STRIDE +
+                          k % plan->block_depth * plan->kernel->row_value_bytes;
+    for (size_t tile = 0, row = task->row; tile < tiles; tile++, row += strip.row_count) {
+        strip.rows = rows + row * ROW_STRIDE;
+        strip.row_count = ceil_div(task->row + task->rows - row, tiles - tile);
+        strip.ahead = ahead.first + tile % ahead.groups * ahead.group_stride +
+                      tile / ahead.groups * ahead.part_stride;
         multiply_tile(task, row, &strip);
     }
 }
@@ -208,7 +122,7 @@ static void multiply_columns(Task *task) {
     size_t end = gemm->pass.k + gemm->pass.depth;
     block->k = gemm->pass.k;
     do {
-        block->depth = size_min(gemm->plan.block_depth, end - block->k);
+        block->depth = step_depth(gemm, block->k);
         multiply_block(task);
         block->k += block->depth;
     } while (block->k < end);

@@ -11,6 +11,12 @@ enum {
     // Widening in registers costs about this many tiles' worth of widening through memory.
     TILES_WORTH_EXPANDING = 8,
     TASKS_PER_THREAD = 8,
+    // Up to this many tiles of rows, reading b takes about as long as multiplying it.
+    FEW_TILES = 4,
+    // Rows of b that are read in place at a time. More would crowd the same few cache sets.
+    IN_PLACE_DEPTH = 32,
+    // A multiple of every line, and of a matrix unit's step of 16 lines of bytes.
+    DEPTH_UNIT = 64,
 };
 
 // Shorter tasks cost more to hand out and to start than they gain; longer ones delay a slice's end.
@@ -37,10 +43,39 @@ static size_t choose_depth(const Plan *plan, const Problem *problem) {
         limit = size_min(limit, SEGMENTS_PER_BLOCK * weights->segment);
     if (weights->depth > PASS_DEPTH)
         return limit;
-    // Only the last block may end in the middle of a matrix unit's step, of 16 lines.
-    size_t step = PANEL * size_min(FORMATS[weights->format].line_depth, 4);
-    return even_part(weights->depth, limit,
-                     size_max(weights->segment, problem->family == FAMILY_FP32 ? PANEL : step));
+    size_t unit = problem->family == FAMILY_FP32 ? PANEL : DEPTH_UNIT;
+    return even_part(weights->depth, limit, size_max(weights->segment, unit));
+}
+
+static size_t count_tiles(const Plan *plan, size_t rows) {
+    return ceil_div(rows, plan->kernel->max_rows);
+}
+
+// Whether b is read as the client sent it, a row at a time. Wide and shallow blocks then let
+// memory deliver long runs.
+static bool streams_rows(const Problem *problem) {
+    return !problem->prepacked && !problem->weights.transposed && !problem->weights.segment;
+}
+
+static bool can_read_in_place(const Plan *plan, const Problem *problem) {
+    const Tensor *tensor = problem->weights.tensor;
+    return streams_rows(problem) && problem->family == FAMILY_FP32 && tensor->dtype == DTYPE_FP32 &&
+           !tensor_is_quantised(tensor) && count_tiles(plan, problem->group_rows) <= 2 * FEW_TILES;
+}
+
+static size_t choose_step(const Plan *plan, const Problem *problem) {
+    if (!streams_rows(problem))
+        return plan->block_depth;
+    size_t panels = plan->block_columns / PANEL;
+    // Narrow rows lie end to end, and crowd no set.
+    if (plan->reads_in_place && problem->weights.columns * sizeof(float) >= ROW_BYTES)
+        return IN_PLACE_DEPTH;
+    // As many rows as the tiles can prefetch while they work on the block before.
+    size_t depth = size_max(count_tiles(plan, plan->block_rows) * panels, DEPTH_UNIT);
+    size_t room = MAX_BLOCK_LINES_BYTES / plan->block_columns * 8 /
+                  FORMATS[plan->expands ? FORMAT_FP32 : problem->weights.format].bits;
+    depth = size_min(round_up(depth, DEPTH_UNIT), round_down(room, DEPTH_UNIT));
+    return size_min(even_part(plan->block_depth, depth, DEPTH_UNIT), plan->block_depth);
 }
 
 static double block_us(const Plan *plan, const Problem *problem, size_t rows, size_t columns) {
@@ -75,9 +110,14 @@ static bool split_block(Plan *plan, size_t rows) {
 static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
     size_t rows = size_min(problem->group_rows, plan->band_rows);
     size_t columns = size_clamp(cpu->cache_bytes / 4 / ROW_BYTES / WIDEST_TILE, 1, 4) * WIDEST_TILE;
-    // With few rows, memory sets the pace, and it delivers a few long streams best.
-    if (problem->prepacked && rows <= 4 * plan->kernel->max_rows)
-        columns = WIDEST_TILE;
+    size_t wanted_tasks = TASKS_PER_THREAD * cpu->threads;
+    bool few_rows = count_tiles(plan, rows) <= FEW_TILES;
+    if (few_rows && problem->prepacked) {
+        columns = WIDEST_TILE; // memory delivers a few long streams best
+    } else if ((few_rows || plan->reads_in_place) && streams_rows(problem)) {
+        columns = MAX_BLOCK_COLUMNS * sizeof(float) / family_sum_bytes(problem->family);
+        wanted_tasks = 2 * cpu->threads;
+    }
     size_t sums_bytes = size_min(cpu->cache_bytes / 4, SUMS_BYTES);
     size_t max_rows = sums_bytes / columns / family_sum_bytes(problem->family);
     plan->block_rows = even_part(rows, max_rows, 1);
@@ -85,9 +125,8 @@ static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
                                    round_up(problem->weights.columns, PANEL));
     for (;;) {
         double us = block_us(plan, problem, plan->block_rows, plan->block_columns);
-        bool too_few =
-            cpu->threads > 1 && us > 2 * SHORT_TASK_US &&
-            count_tasks(plan, problem, plan->block_columns) < TASKS_PER_THREAD * cpu->threads;
+        bool too_few = cpu->threads > 1 && us > 2 * SHORT_TASK_US &&
+                       count_tasks(plan, problem, plan->block_columns) < wanted_tasks;
         if (!(too_few || us > LONG_TASK_US) || !split_block(plan, rows))
             return;
     }
@@ -96,6 +135,7 @@ static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
 Plan plan_product(const Cpu *cpu, const Problem *problem) {
     Plan plan;
     choose_kernel(&plan, cpu, problem);
+    plan.reads_in_place = can_read_in_place(&plan, problem);
     plan.block_depth = choose_depth(&plan, problem);
 
     size_t blocks = ceil_div(size_min(problem->weights.depth, PASS_DEPTH), plan.block_depth);
@@ -106,6 +146,7 @@ Plan plan_product(const Cpu *cpu, const Problem *problem) {
                          ? even_part(problem->group_rows, band_rows, 1)
                          : size_min(round_down(band_rows, problem->group_rows), problem->rows);
     choose_blocks(&plan, cpu, problem);
+    plan.step_depth = choose_step(&plan, problem);
 
     double us = block_us(&plan, problem, plan.block_rows, plan.block_columns);
     size_t share =

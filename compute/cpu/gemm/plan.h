@@ -16,12 +16,14 @@ typedef struct {
 
 typedef struct {
     const Microkernel *kernel;
-    bool expands; // each block of b is widened to fp32 once, for all its rows
+    bool expands;        // each block of b is widened to fp32 once, for all its rows
+    bool reads_in_place; // fp32 weights are not packed at all
 
     size_t band_rows;                   // rows of a that are packed at a time
     size_t block_rows;                  // of a task
     size_t task_columns, block_columns; // multiples of 16
-    size_t block_depth;                 // divides PASS_DEPTH when there are several passes
+    size_t block_depth; // of packed rows; it divides PASS_DEPTH when there are several passes
+    size_t step_depth;  // of a block of b: the same, or less where b is packed on the fly
     double task_us;
 } Plan;
 

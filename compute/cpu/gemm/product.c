@@ -1,12 +1,6 @@
-// Packing absorbs a's dtype, transposition, broadcasting and quantisation.
+// Sets up how a is read, and the links that turn sums into the step's result.
 #include "compute/cpu/gemm/product.h"
 
-#include <math.h>
-#include <string.h>
-
-#include "compute/checked.h"
-#include "compute/cpu/gemm/weights.h"
-#include "compute/number.h"
 #include "compute/typing.h"
 
 // The batch dimensions, then the two given. Positions in the result are those in [rows][columns].
@@ -101,91 +95,4 @@ size_t product_matrix(const Product *product, size_t row) {
         stride *= own->dims[axis];
     }
     return matrix;
-}
-
-// As "scale": "auto" has it. A row that is not finite gets a scale that makes its results NaN.
-static float find_row_scale(const Product *product, size_t row, Scratch *scratch) {
-    const LaneKernels *kernels = product->epilogue->kernels->lanes[DTYPE_FP32];
-    size_t depth = product->recipe.weights.depth;
-    double bounds[2] = {0, 0};
-    for (size_t k = 0; k < depth; k += RUN) {
-        size_t count = size_min(RUN, depth - k);
-        kernels->range(
-            reader_read(&product->a, row * depth + k, count, DTYPE_FP32, scratch->source.bytes),
-            count, bounds);
-    }
-    float scale = (float)fmax(-bounds[0], bounds[1]) / INT8_MAX;
-    if (!isfinite(scale))
-        return NAN;
-    return isnormal(scale) ? scale : 1;
-}
-
-static void read_bytes(const Product *product, size_t row, size_t position, size_t count,
-                       int8_t *out, Scratch *scratch) {
-    const PackKernels *kernels = &product->epilogue->kernels->pack;
-    const View *data = &product->a.data;
-    if (product->row_scales)
-        kernels->quantise(
-            out, reader_read(&product->a, position, count, DTYPE_FP32, scratch->source.bytes),
-            count, ((const float *)product->row_scales->data)[row]);
-    else if (data->tensor->dtype == DTYPE_UINT8)
-        kernels->flip(out, view_read(data, position, count, DTYPE_UINT8, out), count, 0x80);
-    else
-        view_copy(data, position, count, DTYPE_INT8, out);
-}
-
-static int32_t packed_zero(const Product *product, size_t row) {
-    if (product->row_scales)
-        return 0;
-    int64_t zero = 0;
-    if (product->zero_points.tensor)
-        view_copy(&product->zero_points, row, 1, DTYPE_INT64, &zero);
-    return (int32_t)zero + (product->a.data.tensor->dtype == DTYPE_UINT8 ? INT8_MIN : 0);
-}
-
-static RowCorrection pack_bytes(const Product *product, const RowPacking *packing,
-                                Scratch *scratch) {
-    const PackKernels *kernels = &product->epilogue->kernels->pack;
-    const WeightsSpec *weights = &product->recipe.weights;
-    if (product->row_scales && packing->k == 0)
-        ((float *)product->row_scales->data)[packing->row] =
-            find_row_scale(product, packing->row, scratch);
-    int32_t zero = packed_zero(product, packing->row), sum = 0;
-    int8_t *bytes = (int8_t *)scratch->staging[0];
-    uint8_t *out = packing->out;
-    for (size_t k = 0; k < packing->depth;
-         k += packing->block_depth, out += packing->block_stride) {
-        size_t count = size_min(packing->block_depth, packing->depth - k);
-        size_t padded = round_up(count, PANEL), segment = weights->segment;
-        read_bytes(product, packing->row, packing->row * weights->depth + packing->k + k, count,
-                   bytes, scratch);
-        memset(bytes + count, 0, padded - count);
-        kernels->arrange_row(weights->format, out, bytes, padded);
-        if (!segment)
-            sum += kernels->sum_bytes(bytes, padded);
-        for (size_t i = 0; segment && i * segment < count; i++)
-            ((float *)(out + ROW_BYTES))[i] = (float)kernels->sum_bytes(
-                bytes + i * segment, size_min(segment, padded - i * segment));
-    }
-    return (RowCorrection){zero, sum - zero * (int32_t)packing->depth};
-}
-
-RowCorrection product_pack_row(const Product *product, const RowPacking *packing,
-                               Scratch *scratch) {
-    const Recipe *recipe = &product->recipe;
-    DType lane = FAMILIES[recipe->family].row;
-    if (lane == DTYPE_INT8)
-        return pack_bytes(product, packing, scratch);
-    size_t position = packing->row * recipe->weights.depth + packing->k;
-    size_t line_depth = FORMATS[recipe->weights.format].line_depth;
-    uint8_t *out = packing->out;
-    for (size_t k = 0; k < packing->depth;
-         k += packing->block_depth, out += packing->block_stride) {
-        size_t count = size_min(packing->block_depth, packing->depth - k);
-        reader_copy(&product->a, position + k, count, lane, out);
-        // A last line may be padded. Adding -0 changes no sum, not even a sum of -0.
-        for (; count % line_depth; count++)
-            code_store(lane, out, count, (uint64_t)1 << (dtype_bits(lane) - 1));
-    }
-    return (RowCorrection){0};
 }

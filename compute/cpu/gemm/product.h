@@ -22,18 +22,3 @@ void product_end(Product *product);
 
 // The matrix of b that a row meets.
 size_t product_matrix(const Product *product, size_t row);
-
-// Where one row of a goes for one pass of K.
-typedef struct {
-    size_t row, k, depth;
-    size_t block_depth, block_stride; // each depth block is that many bytes after the last
-    uint8_t *out;
-} RowPacking;
-
-// What the int8 family needs to correct a row's sums for both zero points.
-typedef struct {
-    int32_t zero; // of the row as packed
-    int32_t term; // the sum of its values less their zero
-} RowCorrection;
-
-RowCorrection product_pack_row(const Product *product, const RowPacking *packing, Scratch *scratch);

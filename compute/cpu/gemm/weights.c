@@ -64,6 +64,7 @@ Panels panel_store_block(const PanelStore *store, const WeightsSpec *spec, size_
                     .stride = store->stride,
                     .count = ceil_div(block->columns, PANEL),
                     .line_count = ceil_div(block->depth, line_depth),
+                    .line_stride = line_bytes(spec->format),
                     .scales = first + store->scales + segment * store->scale_step,
                     .zeros = first + store->zeros + segment * store->zero_step,
                     .scale_step = store->scale_step,
@@ -250,16 +251,4 @@ void weights_pack(const WeightsSource *source, const WeightsBlock *block, const 
     if (with_constants || panels->zero_step)
         pack_parameter(&packing, &source->zeros, (float)code_offset(&packing), panels->zeros,
                        panels->zero_step);
-}
-
-void weights_sum_columns(const WeightsSource *source, const Panels *panels, uint8_t *sums,
-                         bool starts) {
-    for (size_t panel = 0; panel < panels->count; panel++) {
-        uint8_t *line = sums + panel * panels->stride;
-        if (starts)
-            memset(line, 0, CACHE_LINE);
-        source->values.data.kernels->pack.add_column_sums(source->spec.format, (int32_t *)line,
-                                                          panels->lines + panel * panels->stride,
-                                                          panels->line_count);
-    }
 }

@@ -43,7 +43,3 @@ Panels panel_store_block(const PanelStore *store, const WeightsSpec *spec, size_
 // all of K is written only `with_constants`.
 void weights_pack(const WeightsSource *source, const WeightsBlock *block, const Panels *panels,
                   bool with_constants, Scratch *scratch);
-
-// Adds each panel's codes to the line at `sums` in that panel, or starts that line afresh.
-void weights_sum_columns(const WeightsSource *source, const Panels *panels, uint8_t *sums,
-                         bool starts);

@@ -16,8 +16,10 @@ INLINE float fused(float a, float b, float c) {
     return __builtin_fmaf(a, b, c);
 }
 
+// In assembly, or gcc picks forms that overwrite an operand and then copies registers back.
 INLINE Floats fused_floats(Floats a, Floats b, Floats c) {
-    return _mm256_fmadd_ps(a, b, c);
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
 }
 
 INLINE Doubles fused_doubles(Doubles a, Doubles b, Doubles c) {

@@ -18,8 +18,10 @@ INLINE float fused(float a, float b, float c) {
     return __builtin_fmaf(a, b, c);
 }
 
+// In assembly, or gcc picks forms that overwrite an operand and then copies registers back.
 INLINE Floats fused_floats(Floats a, Floats b, Floats c) {
-    return _mm512_fmadd_ps(a, b, c);
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
 }
 
 INLINE Doubles fused_doubles(Doubles a, Doubles b, Doubles c) {

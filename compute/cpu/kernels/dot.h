@@ -23,7 +23,6 @@ INLINE Words biased(Words codes, int32_t bias) {
 #define line_steps(format) (FORMATS[format].line_depth * ROW_VALUE_BYTES(format) / 4)
 #define load_weights(format, line, step, scales, zeros) load_codes(format, line, step)
 
-// A step takes one field of every byte, so arrange_row deals a out in the same order.
 INLINE Words load_codes(Format format, const uint8_t *line, unsigned step) {
     Words words = *(const Words *)line;
 #if !DOT_BYTES_EXACT

@@ -82,27 +82,28 @@ static void flip_bytes(void *out, const void *bytes, size_t count, uint8_t flip)
     EACH(((uint8_t *)out)[i] = ((const uint8_t *)bytes)[i] ^ flip);
 }
 
-INLINE void add_code_sums(Format format, int32_t sums[PANEL], const Words *lines, size_t count) {
+INLINE void sum_codes(Format format, Panels panels, uint8_t *sums, bool starts) {
     unsigned bits = FORMATS[format].bits;
-    for (size_t v = 0; v < PANEL_VECTORS; v++) {
-        Words total = ((Words *)sums)[v];
-        for (size_t line = 0; line < count; line++) {
-            Words fields = {0};
+    for (size_t v = 0; v < panels.count * PANEL_VECTORS; v++) {
+        size_t offset = v / PANEL_VECTORS * panels.stride + v % PANEL_VECTORS * VECTOR_BYTES;
+        Words total = starts ? (Words){0} : *(Words *)(sums + offset);
+        for (size_t line = 0; line < panels.line_count; line++) {
+            Words words = *(const Words *)(panels.lines + offset + line * CACHE_LINE), fields = {0};
             UNROLLED
             for (unsigned index = 0; index < 8 / bits; index++)
-                fields += byte_field(lines[line * PANEL_VECTORS + v], bits, index);
+                fields += byte_field(words, bits, index);
             total += dot_bytes(BROADCAST(Words, 4U * CODE_BIAS(format)),
                                biased(fields, CODE_BIAS(format)), BROADCAST(Words, 0x01010101U));
         }
-        ((Words *)sums)[v] = total;
+        *(Words *)(sums + offset) = total;
     }
 }
 
-static void add_column_sums(Format format, int32_t sums[PANEL], const void *lines, size_t count) {
+static void sum_columns(Format format, const Panels *panels, uint8_t *sums, bool starts) {
     switch (format) {
-    case FORMAT_Q8: add_code_sums(FORMAT_Q8, sums, lines, count); break;
-    case FORMAT_Q4: add_code_sums(FORMAT_Q4, sums, lines, count); break;
-    default: add_code_sums(FORMAT_Q2, sums, lines, count); break;
+    case FORMAT_Q8: sum_codes(FORMAT_Q8, *panels, sums, starts); break;
+    case FORMAT_Q4: sum_codes(FORMAT_Q4, *panels, sums, starts); break;
+    default: sum_codes(FORMAT_Q2, *panels, sums, starts); break;
     }
 }
 
@@ -115,44 +116,92 @@ static void quantise(int8_t *out, const float *values, size_t count, float scale
     EACH(out[i] = quantise_value(values[i], scale));
 }
 
-static int32_t sum_bytes(const int8_t *values, size_t count) {
-    Words sums = {0};
-    size_t i = 0;
-    for (; i + VECTOR_BYTES <= count; i += VECTOR_BYTES)
-        sums = dot_bytes(sums, BROADCAST(Words, 0x01010101U), *(const Words *)(values + i));
-    int32_t sum = 0;
-    for (int lane = 0; lane < LANES; lane++)
-        sum += (int32_t)sums[lane];
-    for (; i < count; i++)
-        sum += values[i];
-    return sum;
+INLINE int32_t sum_lanes(Words words) {
+    UNROLLED
+    for (int round = 0; 1 << round < LANES; round++)
+        words = __builtin_shufflevector(words, words, ZIP_LOW) +
+                __builtin_shufflevector(words, words, ZIP_HIGH);
+    return (int32_t)words[0];
 }
 
-static void arrange_row(Format format, void *row, const int8_t *values, size_t count) {
+// A step of a microkernel takes one field of every byte of codes, so a is dealt out to match.
+INLINE void store_arranged(Format format, uint8_t *out, Words words) {
     typedef int8_t Group __attribute__((vector_size(16), aligned(1), may_alias));
-    if (ROW_VALUE_BYTES(format) == 2) {
-        EACH(((int16_t *)row)[i] = (int16_t)values[i]);
+    typedef int16_t Widened __attribute__((vector_size(32), aligned(1), may_alias));
+    if (format == FORMAT_Q8 && ROW_VALUE_BYTES(format) == 1) {
+        *(Words *)out = words;
         return;
     }
-    for (size_t i = 0; i < count / sizeof(Group); i++) {
-        Group group = ((const Group *)values)[i];
-        if (format == FORMAT_Q4)
-            group = __builtin_shufflevector(group, group, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9,
-                                            11, 13, 15);
-        else if (format == FORMAT_Q2)
-            group = __builtin_shufflevector(group, group, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3,
-                                            7, 11, 15);
-        ((Group *)row)[i] = group;
+    UNROLLED
+    for (size_t i = 0; i < VECTOR_BYTES / sizeof(Group); i++) {
+        Group group = ((const Group *)&words)[i];
+        if (format == FORMAT_Q8)
+            ((Widened *)out)[i] = __builtin_convertvector(group, Widened);
+        else if (format == FORMAT_Q4)
+            ((Group *)out)[i] = __builtin_shufflevector(group, group, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10,
+                                                        12, 14, 9, 11, 13, 15);
+        else
+            ((Group *)out)[i] = __builtin_shufflevector(group, group, 0, 4, 8, 12, 1, 5, 9, 13, 2,
+                                                        6, 10, 14, 3, 7, 11, 15);
     }
 }
 
-static void correct(int32_t *sums, const int32_t *start, size_t count, int32_t zero,
-                    const int32_t *column_sums, int32_t term, const int32_t *column_zeros) {
-    for (size_t v = 0; v < count / LANES; v++) {
-        Words value = start ? ((const Words *)start)[v] : (Words){0};
-        if (zero)
-            value -= ((const Words *)column_sums)[v] * (uint32_t)zero;
-        ((Words *)sums)[v] = value - ((const Words *)column_zeros)[v] * (uint32_t)term;
+INLINE void store_segment_sums(float *out, const int32_t *quad_sums, size_t quads, size_t segment) {
+    for (size_t first = 0; first < quads; first += segment / 4) {
+        int32_t sum = 0;
+        for (size_t i = first; i < size_min(quads, first + segment / 4); i++)
+            sum += quad_sums[i];
+        *out++ = (float)sum;
+    }
+}
+
+INLINE int32_t arrange_row(Format format, const ByteRows *rows, const uint8_t *values,
+                           uint8_t *out) {
+    Words flip = BROADCAST(Words, rows->flip * 0x01010101U), total = {0};
+    int32_t quad_sums[ROW_BYTES / 4];
+    for (size_t at = 0; at < rows->count; at += VECTOR_BYTES) {
+        Words words;
+        if (at + VECTOR_BYTES <= rows->count) {
+            words = *(const Words *)(values + at) ^ flip;
+        } else {
+            Words padded = flip;
+            memcpy(&padded, values + at, rows->count - at);
+            words = padded ^ flip;
+        }
+        store_arranged(format, out + at * ROW_VALUE_BYTES(format), words);
+        Words sums = dot_bytes((Words){0}, BROADCAST(Words, 0x01010101U), words);
+        *(Words *)&quad_sums[at / 4] = sums;
+        total += sums;
+    }
+    if (rows->segment)
+        store_segment_sums((float *)(out + ROW_BYTES), quad_sums, ceil_div(rows->count, 4),
+                           rows->segment);
+    return sum_lanes(total);
+}
+
+static void arrange_rows(const ByteRows *given, uint8_t *out, RowCorrection *corrections) {
+    const ByteRows rows = *given;
+    for (size_t row = 0; row < rows.rows; row++, out += ROW_STRIDE) {
+        const uint8_t *values = rows.values + row * rows.stride;
+        switch (rows.format) {
+        case FORMAT_Q8: corrections[row].term += arrange_row(FORMAT_Q8, &rows, values, out); break;
+        case FORMAT_Q4: corrections[row].term += arrange_row(FORMAT_Q4, &rows, values, out); break;
+        default: corrections[row].term += arrange_row(FORMAT_Q2, &rows, values, out); break;
+        }
+    }
+}
+
+static void correct(const Strip *given, const RowCorrection *rows, ColumnCorrections columns) {
+    const Strip strip = *given;
+    for (size_t row = 0; row < strip.row_count; row++) {
+        uint32_t zero = (uint32_t)rows[row].zero, term = (uint32_t)rows[row].term;
+        Words *sums = (Words *)((uint8_t *)strip.sums + row * strip.sums_stride);
+        for (size_t v = 0; v < strip.weights.count * PANEL_VECTORS; v++) {
+            Words value = strip.start ? sums[v] : (Words){0};
+            if (zero)
+                value -= ((const Words *)columns.sums)[v] * zero;
+            sums[v] = value - ((const Words *)columns.zeros)[v] * term;
+        }
     }
 }
 
@@ -161,9 +210,8 @@ const PackKernels ISA_NAME(pack) = {
     .scatter = scatter,
     .interleave = interleave,
     .flip = flip_bytes,
-    .add_column_sums = add_column_sums,
+    .sum_columns = sum_columns,
     .quantise = quantise,
-    .sum_bytes = sum_bytes,
-    .arrange_row = arrange_row,
+    .arrange_rows = arrange_rows,
     .correct = correct,
 };

@@ -26,6 +26,10 @@ typedef struct {
     const uint8_t *row, *line, *ahead, *scales, *zeros;
 } Cursor;
 
+INLINE size_t line_stride(Format format, const Strip *strip) {
+    return format == FORMAT_FP32 ? strip->weights.line_stride : line_bytes(format);
+}
+
 INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Strip *strip,
                           Format format, size_t rows, size_t width) {
     UNROLLED
@@ -50,13 +54,13 @@ INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Str
         }
     }
     at->row += steps * sizeof(Value);
-    at->line += line_bytes(format);
+    at->line += line_stride(format, strip);
     at->ahead += strip->ahead_step;
 }
 
 INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t count,
                            const Strip *strip, Format format, size_t rows, size_t width) {
-    const uint8_t *end = at->line + count * line_bytes(format);
+    const uint8_t *end = at->row + count * line_steps(format) * sizeof(Value);
     // Two lines a turn halve the loop's own instructions where a line is a single step.
     if (line_steps(format) == 1 && width > 1) {
         for (size_t pairs = count / 2; pairs > 0; pairs--) {
@@ -64,7 +68,7 @@ INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t c
             multiply_line(sums, at, strip, format, rows, width);
         }
     }
-    while (at->line != end)
+    while (at->row != end)
         multiply_line(sums, at, strip, format, rows, width);
 }
 
