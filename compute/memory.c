@@ -14,7 +14,7 @@ enum {
     PAGE = 64 << 10, // the largest base page that Linux uses
     HUGE_PAGE = 2 << 20,
     SPARE_SLOTS = 64,
-    SPARE_BYTES = 128 << 20,
+    SPARE_BYTES = 512 << 20,
 };
 
 // AddressSanitizer guards only what comes from malloc.

@@ -95,6 +95,12 @@ static Prefetch prefetch_rows(const WeightsSpec *spec, const WeightsBlock *next,
 
 Prefetch fetch_ahead(const Task *task, const Panels *panels, size_t tiles) {
     const Gemm *gemm = task->gemm;
+    // A lone tile waits on memory anyway. It does best to follow the very streams that the CPU's
+    // own prefetcher follows, a little ahead of itself.
+    enum { NEAR_BYTES = 1024 };
+    if (tiles == 1 && (gemm->packed || gemm->plan.reads_in_place))
+        return (Prefetch){panels->lines + (gemm->packed ? NEAR_BYTES : 0), panels->stride,
+                          gemm->packed ? panels->line_stride : 0, 1, 0, 0};
     WeightsBlock next = task->block;
     next.k += next.depth;
     if (ends_pass(task)) {

@@ -11,6 +11,7 @@
 
 enum {
     MAX_WIDTH = 4,
+    SEGMENTS_AHEAD = 4,
     VECTOR_COLUMNS = VECTOR_BYTES / sizeof(Value),
     PANEL_VECTORS = PANEL / VECTOR_COLUMNS,
     EDGE_WIDTH = PANEL_VECTORS < 2 ? 1 : 2,
@@ -103,6 +104,9 @@ INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_
     size_t left = weights->line_count, segment = 0;
     do {
         size_t count = size_min(left, segment_lines);
+        for (size_t v = 0; v < (USES_SEGMENTS(format) ? width : 0); v += PANEL_VECTORS)
+            __builtin_prefetch(at.scales + vector_offset(format, v, weights->stride) +
+                               SEGMENTS_AHEAD * CACHE_LINE);
         multiply_lines(sums, &at, count, strip, format, rows, width);
 #ifdef FOLDS_SEGMENTS
         EACH_SUM({
