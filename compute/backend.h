@@ -13,7 +13,7 @@ struct Batch {
 // And its own state starts with this.
 struct Backend {
     Batch *(*create_batch)(Backend *backend, Job *const *jobs, size_t count);
-    bool (*run_slice)(Batch *batch);
+    bool (*run_until)(Batch *batch, const atomic_bool *interrupted);
     void (*drop)(Batch *batch, Job *job);
     void (*destroy_batch)(Batch *batch);
     void (*destroy)(Backend *backend);

@@ -62,7 +62,11 @@ Batch *batch_create(Engine *engine, Job *const *jobs, size_t count) {
 }
 
 bool batch_run_slice(Batch *batch) {
-    return batch->backend->run_slice(batch);
+    return batch_run_until(batch, &(atomic_bool){true});
+}
+
+bool batch_run_until(Batch *batch, const atomic_bool *interrupted) {
+    return batch->backend->run_until(batch, interrupted);
 }
 
 void batch_drop(Batch *batch, Job *job) {
@@ -78,7 +82,7 @@ bool engine_run(Engine *engine, Job *job) {
     Batch *batch = batch_create(engine, &job, 1);
     if (!batch)
         return fail_out_of_memory(&job->error);
-    while (!batch_run_slice(batch))
+    while (!batch_run_until(batch, &(atomic_bool){false}))
         continue;
     batch_destroy(batch);
     return job->error.code == ERROR_NONE;

@@ -61,6 +61,10 @@ Batch *batch_create(Engine *engine, Job *const *jobs, size_t count);
 // Works for a few milliseconds at most. Jobs may finish in any slice; true once all have.
 bool batch_run_slice(Batch *batch);
 
+// The same, for a batch that has the engine to itself: it goes on for some tens of milliseconds,
+// unless any thread sets the flag. Each end of a slice leaves threads idle for a moment.
+bool batch_run_until(Batch *batch, const atomic_bool *interrupted);
+
 // Takes an unfinished job out between slices. The batch never touches it again.
 void batch_drop(Batch *batch, Job *job);
 

@@ -162,6 +162,13 @@ uint64_t policy_wake_time(const Policy *policy) {
     return wake;
 }
 
+bool policy_is_only_lane(const Policy *policy, const Lane *lane) {
+    for (const Lane *other = policy->lanes; other < policy->lanes + LANE_COUNT; other++)
+        if (other != lane && !(TAILQ_EMPTY(&other->waiting) && TAILQ_EMPTY(&other->running)))
+            return false;
+    return true;
+}
+
 void policy_charge(Lane *lane, uint64_t nanoseconds) {
     lane->virtual_time += nanoseconds * lane->stride;
     for (Task *task = TAILQ_FIRST(&lane->running); task; task = TAILQ_NEXT(task, link))

@@ -73,5 +73,8 @@ Lane *policy_next(Policy *policy, uint64_t now);
 // After policy_next gave NULL: when to ask again if no task comes. May be NEVER.
 uint64_t policy_wake_time(const Policy *policy);
 
+// Whether no other lane has a task, so that only a new task can want the compute thread.
+bool policy_is_only_lane(const Policy *policy, const Lane *lane);
+
 // Books a slice to the lane and its running tasks.
 void policy_charge(Lane *lane, uint64_t nanoseconds);

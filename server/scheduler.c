@@ -17,7 +17,8 @@ struct Scheduler {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     TaskList inbox, outbox;
-    bool has_news, stopping;
+    atomic_bool has_news; // the engine also reads it, to end a long slice
+    bool stopping;
 
     // The compute thread's.
     Engine *engine;
@@ -95,7 +96,9 @@ static void run_slice(Scheduler *scheduler, Lane *lane) {
     uint64_t start = clock_now();
     if (!lane->batch)
         lane->batch = open_batch(scheduler, &lane->running);
-    if (lane->batch)
+    if (lane->batch && policy_is_only_lane(&scheduler->policy, lane))
+        batch_run_until(lane->batch, &scheduler->has_news);
+    else if (lane->batch)
         batch_run_slice(lane->batch);
     uint64_t elapsed = clock_now() - start;
     policy_charge(lane, elapsed);

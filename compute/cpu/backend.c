@@ -11,7 +11,7 @@
 #include "compute/cpu/team.h"
 #include "compute/memory.h"
 
-static const double SLICE_US = 4000;
+static const double SLICE_US = 4000, LONG_SLICE_US = 40000;
 
 typedef struct {
     Backend base;
@@ -139,10 +139,11 @@ static size_t list_works(CpuBatch *batch) {
     }
 }
 
-static bool run_slice(Batch *base) {
+static bool run_until(Batch *base, const atomic_bool *interrupted) {
     CpuBatch *batch = (CpuBatch *)base;
     CpuBackend *backend = backend_of(batch);
-    double deadline_us = team_clock_us() + SLICE_US;
+    double now_us = team_clock_us();
+    Deadline deadline = {now_us + SLICE_US, now_us + LONG_SLICE_US, interrupted};
     for (Seat *seat = batch->seats; seat < batch->seats + batch->count; seat++) {
         if (seat->waiting)
             run_begin(&seat->run, backend->cpu.kernels, seat->waiting);
@@ -150,9 +151,9 @@ static bool run_slice(Batch *base) {
     }
     size_t count = list_works(batch);
     while (count > 0) {
-        team_run(backend->team, batch->works, count, deadline_us);
+        team_run(backend->team, batch->works, count, &deadline);
         count = list_works(batch);
-        if (count > 0 && team_clock_us() >= deadline_us)
+        if (count > 0 && team_clock_us() >= deadline.soft_us)
             return false;
     }
     return true;
@@ -204,6 +205,6 @@ Backend *cpu_backend_create(const EngineOptions *options, EngineInfo *info, Erro
         error_set_out_of_memory(error);
         return NULL;
     }
-    *backend = (CpuBackend){{create_batch, run_slice, drop, destroy_batch, destroy}, cpu, team};
+    *backend = (CpuBackend){{create_batch, run_until, drop, destroy_batch, destroy}, cpu, team};
     return &backend->base;
 }

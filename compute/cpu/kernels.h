@@ -3,8 +3,8 @@
 // Kernels never allocate, never fail and touch no byte outside what they are given.
 //
 // Weights are packed in panels of 16 columns. A panel is a run of lines, and a line holds the next
-// few values along K of all 16. In most formats a column owns one 32-bit word of each line, first
-// value in the lowest bits; fp16 and the 64-bit formats are plain rows of 16.
+// few values along K of all 16. Where that is more than one, a column owns one 32-bit word of
+// the line, first value in the lowest bits.
 #pragma once
 
 #include "compute/program.h"
@@ -33,6 +33,7 @@ typedef enum {
     FORMAT_FP32,
     FORMAT_FP16,
     FORMAT_BF16,
+    FORMAT_BF16_ROWS, // as the client sent it
     FORMAT_Q8,
     FORMAT_Q4,
     FORMAT_Q2,
@@ -47,10 +48,11 @@ static const struct {
     unsigned line_depth; // values along K in a line
     bool coded;
 } FORMATS[FORMAT_COUNT] = {
-    [FORMAT_FP32] = {DTYPE_FP32, 32, 1, false}, [FORMAT_FP16] = {DTYPE_FP16, 16, 2, false},
-    [FORMAT_BF16] = {DTYPE_BF16, 16, 2, false}, [FORMAT_Q8] = {DTYPE_UINT8, 8, 4, true},
-    [FORMAT_Q4] = {DTYPE_UINT4, 4, 8, true},    [FORMAT_Q2] = {DTYPE_UINT2, 2, 16, true},
-    [FORMAT_FP64] = {DTYPE_FP64, 64, 1, false}, [FORMAT_INT64] = {DTYPE_INT64, 64, 1, false},
+    [FORMAT_FP32] = {DTYPE_FP32, 32, 1, false},      [FORMAT_FP16] = {DTYPE_FP16, 16, 1, false},
+    [FORMAT_BF16_ROWS] = {DTYPE_BF16, 16, 1, false}, [FORMAT_BF16] = {DTYPE_BF16, 16, 2, false},
+    [FORMAT_Q8] = {DTYPE_UINT8, 8, 4, true},         [FORMAT_Q4] = {DTYPE_UINT4, 4, 8, true},
+    [FORMAT_Q2] = {DTYPE_UINT2, 2, 16, true},        [FORMAT_FP64] = {DTYPE_FP64, 64, 1, false},
+    [FORMAT_INT64] = {DTYPE_INT64, 64, 1, false},
 };
 
 static inline size_t line_bytes(Format format) {
@@ -63,9 +65,10 @@ typedef struct {
     size_t stride;
     size_t count;
     size_t line_count;
-    size_t line_stride; // line_bytes; but fp32 may also be read in place, a row of b to a line
+    size_t line_stride; // line_bytes, unless b is read in place, a row to a line
     // Q formats: 16 floats for each segment of `segment_lines`. A step of 0 repeats the first 16.
     const uint8_t *scales, *zeros;
+    size_t parameter_stride; // from panel to panel
     size_t scale_step, zero_step, segment_lines;
 } Panels;
 
@@ -80,6 +83,7 @@ typedef struct {
     // Memory to prefetch meanwhile: `ahead_step` bytes a line, for each panel.
     const uint8_t *ahead;
     size_t ahead_stride, ahead_step;
+    const uint8_t *next_rows; // to prefetch as well
 } Strip;
 
 // Each sum takes its terms in order of K, whatever the number of rows and panels. That is what
@@ -117,7 +121,18 @@ typedef struct {
     void (*pack)(DType dtype, void *packed, const void *values, size_t bytes, bool clamps);
     // Writes each value of `size` bytes `times` times.
     void (*repeat)(void *out, const void *values, size_t size, size_t count, size_t times);
+    // Copies to memory that starts on a cache line, past the caches. `settle` makes it visible.
+    void (*stream)(void *out, const void *bytes, size_t count);
+    void (*settle)(void);
 } ConvertKernels;
+
+// Rows of b, whole panels wide and whole lines deep. Codes come one to a byte.
+typedef struct {
+    DType dtype; // the format's own; FORMAT_FP32 also takes fp16 and bf16
+    const uint8_t *values;
+    size_t stride;
+    uint8_t flip; // xor for every packed byte of codes
+} WeightRows;
 
 // Rows of a that are bytes, on their way into one depth block.
 typedef struct {
@@ -143,14 +158,14 @@ typedef struct {
     // 16 runs of `count` words, `stride` bytes apart and readable up to a multiple of 16 words,
     // become `count` lines.
     void (*transpose)(void *lines, const void *runs, size_t stride, size_t count);
-    // Deals a row out to panels, `bytes` (a multiple of 32) to each.
-    void (*scatter)(uint8_t *line, size_t stride, size_t panels, const void *row, size_t bytes);
-    // Makes a line of each panel from line_depth rows of bytes (bf16: of 16-bit words).
-    void (*interleave)(Format format, uint8_t *line, size_t stride, size_t panels,
-                       const void *const *rows, uint32_t flip);
+    // Fills the lines of the panels.
+    void (*deal)(Format format, const WeightRows *rows, const Panels *panels);
     void (*flip)(void *out, const void *bytes, size_t count, uint8_t flip);
     // Adds each panel's codes to the line at `sums` in that panel, or `starts` that line afresh.
     void (*sum_columns)(Format format, const Panels *panels, uint8_t *sums, bool starts);
+
+    // Widens Q4 or Q2 to Q8, in the order that arrange_rows has for them.
+    void (*expand)(Format format, uint8_t *out, size_t stride, const Panels *panels);
 
     // For the rows of a, in the integer families.
     void (*quantise)(int8_t *out, const float *values, size_t count, float scale);

@@ -25,6 +25,31 @@ static void map_values(void *context, size_t task, Scratch *scratch) {
     }
 }
 
+// For a result too large for the caches. Ordinary stores would first read every line of it.
+static void stream_values(void *context, size_t task, Scratch *scratch) {
+    enum { PIECE = 256 }; // short, so that loads and stores keep memory busy together
+    const Map *map = context;
+    const Kernels *kernels = map->epilogue->kernels;
+    const Tensor *source = map->source.data.tensor, *output = map->epilogue->output;
+    size_t end = size_min(map->count, (task + 1) * map->task_values);
+    for (size_t position = task * map->task_values; position < end; position += PIECE) {
+        size_t count = size_min(PIECE, end - position);
+        convert(kernels, output->dtype, scratch->source.bytes, source->dtype, source->data,
+                position, count);
+        kernels->convert.stream(element_at(output->data, output->dtype, position),
+                                scratch->source.bytes, count * (dtype_bits(output->dtype) / 8));
+    }
+    kernels->convert.settle();
+}
+
+static bool is_worth_streaming(const Map *map) {
+    enum { LEAST_BYTES = 16 << 20 };
+    const Epilogue *epilogue = map->epilogue;
+    return epilogue_only_stores(epilogue) && reader_is_plain(&map->source) &&
+           dtype_bits(epilogue->output->dtype) >= 8 &&
+           tensor_bytes(epilogue->output) >= LEAST_BYTES;
+}
+
 // A row being normalised: its values are seen as (x * prescale - center) * factor, or for softmax
 // as e^(x - center) * factor.
 typedef struct {
@@ -145,7 +170,9 @@ Work map_begin(Map *map, const Tensor *source, const Step *step, const Epilogue 
     map->task_values = by_rows ? round_up(TASK_VALUES / 4, columns) : TASK_VALUES;
     reader_init(&map->source, epilogue->kernels, source, false, &epilogue->shape);
     double passes = 0.25 + (double)epilogue->link_count / 2 + (by_rows ? 2 : 0);
-    return (Work){.run = by_rows ? map_rows : map_values,
+    return (Work){.run = by_rows                   ? map_rows
+                         : is_worth_streaming(map) ? stream_values
+                                                   : map_values,
                   .context = map,
                   .count = ceil_div(map->count, map->task_values),
                   .task_us = (double)size_min(map->count, map->task_values) * passes /

@@ -53,7 +53,7 @@ void team_destroy(Team *team) {
 
 typedef struct {
     Work *const *works;
-    double deadline_us;
+    const Deadline *deadline;
     size_t threads;
     alignas(CACHE_LINE) atomic_size_t taken, limit;
 } Round;
@@ -77,6 +77,11 @@ static void close_round(Round *round) {
         atomic_store(&round->limit, limit);
 }
 
+static bool has_passed(const Deadline *deadline) {
+    bool interrupted = atomic_load_explicit(deadline->interrupted, memory_order_relaxed);
+    return team_clock_us() >= (interrupted ? deadline->soft_us : deadline->hard_us);
+}
+
 static void run_tasks(Round *round, Scratch *scratch) {
     Work *const *work = round->works;
     size_t first = 0, task;
@@ -84,7 +89,7 @@ static void run_tasks(Round *round, Scratch *scratch) {
         for (; task - first >= tasks_left(*work); work++)
             first += tasks_left(*work);
         (*work)->run((*work)->context, (*work)->next + task - first, scratch);
-        if (task + 1 < atomic_load(&round->limit) && team_clock_us() >= round->deadline_us)
+        if (task + 1 < atomic_load(&round->limit) && has_passed(round->deadline))
             close_round(round);
     }
 }
@@ -95,14 +100,14 @@ static bool is_worth_sharing(const Team *team, size_t tasks, double cost_us) {
     return cost_us >= WORTH_WAKING_US || team_clock_us() - team->last_parallel_us < SPINNING_US;
 }
 
-void team_run(Team *team, Work *const *works, size_t count, double deadline_us) {
+void team_run(Team *team, Work *const *works, size_t count, const Deadline *deadline) {
     size_t tasks = 0;
     double cost_us = 0;
     for (size_t i = 0; i < count; i++) {
         tasks += tasks_left(works[i]);
         cost_us += (double)tasks_left(works[i]) * works[i]->task_us;
     }
-    Round round = {.works = works, .deadline_us = deadline_us, .threads = 1, .limit = tasks};
+    Round round = {.works = works, .deadline = deadline, .threads = 1, .limit = tasks};
     if (is_worth_sharing(team, tasks, cost_us)) {
         // Always the whole team: libgomp ends the threads that a smaller one leaves out.
         round.threads = team->threads;

@@ -60,7 +60,9 @@ static void assert_fits_scratch(const Plan *plan, const Problem *problem) {
     ck_assert(plan->block_depth * plan->kernel->row_value_bytes <= ROW_BYTES);
     ck_assert(problem->prepacked ||
               panel_store_layout(&source, plan->step_depth).stride * panels <= BLOCK_BYTES);
-    ck_assert(!plan->expands || (plan->step_depth + PANEL) * CACHE_LINE * panels <= BLOCK_BYTES);
+    ck_assert(plan->format == problem->weights.format ||
+              (plan->step_depth + PANEL) / FORMATS[plan->format].line_depth * CACHE_LINE * panels <=
+                  BLOCK_BYTES);
 }
 
 START_TEST(blocks_fit_the_scratch_and_tasks_fill_the_threads) {
@@ -93,15 +95,14 @@ START_TEST(a_large_product_keeps_64_threads_evenly_busy) {
     const size_t *shape = shapes[_i];
     Tensor weights = {.dtype = DTYPE_FP16};
     Cpu cpu = {isa_kernels(isa_table()), 64, 1 << 20};
-    Problem problem = {FAMILY_FP32,
-                       {&weights, true, 1, shape[1], shape[2], FORMAT_FP16, 0},
-                       true,
-                       shape[0],
-                       shape[0]};
+    Problem problem = {FAMILY_FP32, {&weights, true, 1, shape[1], shape[2], FORMAT_FP16, 0},
+                       true,        shape[0],
+                       shape[0],    false};
     Plan plan = plan_product(&cpu, &problem);
     size_t tasks =
         ceil_div(plan.band_rows, plan.block_rows) * ceil_div(shape[1], plan.task_columns);
-    ck_assert_double_ge((double)tasks / (double)round_up(tasks, cpu.threads), 0.85);
+    size_t parts = tasks * plan.tail_parts;
+    ck_assert_double_ge((double)parts / (double)round_up(parts, cpu.threads), 0.85);
 }
 END_TEST
 

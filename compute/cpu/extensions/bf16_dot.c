@@ -11,9 +11,9 @@ typedef uint32_t Value;
 
 #include "compute/cpu/kernels/tile.h"
 
-DEFINE_MICROKERNEL(multiply_bf16, FORMAT_BF16, TILE_ROWS)
+DEFINE_MICROKERNEL(multiply_bf16, FORMAT_BF16, PLAIN_ROWS)
 
 void ISA_NAME(install)(Kernels *kernels) {
     kernels->gemm[FAMILY_BF16][FORMAT_BF16] =
-        (Microkernel){multiply_bf16, TILE_ROWS, sizeof(uint16_t), 2 * FLOAT_SPEED, 0};
+        (Microkernel){multiply_bf16, PLAIN_ROWS, sizeof(uint16_t), 2 * FLOAT_SPEED, 0};
 }

@@ -15,17 +15,17 @@ static void gather_corrections(const Task *task, const Panels *panels, const uin
 }
 
 static Panels expand_weights(const Task *task, const Panels *panels) {
-    Format format = task->gemm->problem.weights.format;
-    size_t lines = panels->line_count * FORMATS[format].line_depth;
-    uint8_t *out = task->scratch->expanded;
-    Panels wide = {.lines = out,
-                   .stride = lines * CACHE_LINE | CACHE_LINE,
-                   .count = panels->count,
-                   .line_count = lines,
-                   .line_stride = CACHE_LINE,
-                   .scales = out,
-                   .zeros = out};
-    task->gemm->kernels->expand(format, out, wide.stride, panels);
+    const Gemm *gemm = task->gemm;
+    Format format = gemm->problem.weights.format, wide_format = gemm->plan.format;
+    size_t growth = FORMATS[format].line_depth / FORMATS[wide_format].line_depth;
+    Panels wide = *panels;
+    wide.lines = task->scratch->expanded;
+    wide.line_count *= growth;
+    wide.line_stride = CACHE_LINE;
+    wide.stride = wide.line_count * CACHE_LINE | CACHE_LINE;
+    wide.segment_lines = size_mul(wide.segment_lines, growth);
+    (wide_format == FORMAT_FP32 ? gemm->kernels->expand : gemm->kernels->pack.expand)(
+        format, task->scratch->expanded, wide.stride, panels);
     return wide;
 }
 
@@ -42,7 +42,7 @@ static const uint8_t *corner_of(const WeightsSpec *spec, const WeightsBlock *blo
 static Panels view_in_place(const WeightsSpec *spec, const WeightsBlock *block) {
     const uint8_t *corner = corner_of(spec, block);
     return (Panels){.lines = corner,
-                    .stride = CACHE_LINE,
+                    .stride = line_bytes(spec->format),
                     .count = block->columns / PANEL,
                     .line_count = block->depth,
                     .line_stride = row_bytes(spec, spec->columns),
@@ -53,7 +53,7 @@ static Panels view_in_place(const WeightsSpec *spec, const WeightsBlock *block) 
 Panels fetch_weights(const Task *task) {
     const Gemm *gemm = task->gemm;
     const WeightsSpec *spec = &gemm->problem.weights;
-    if (gemm->plan.reads_in_place && task->block.columns % PANEL == 0)
+    if (gemm->problem.in_place && task->block.columns % PANEL == 0)
         return view_in_place(spec, &task->block);
     bool corrects = gemm->problem.family == FAMILY_INT8;
     Panels panels;
@@ -73,7 +73,7 @@ Panels fetch_weights(const Task *task) {
     }
     if (corrects && ends_pass(task))
         gather_corrections(task, &panels, column_sums);
-    return gemm->plan.expands ? expand_weights(task, &panels) : panels;
+    return gemm->plan.format != spec->format ? expand_weights(task, &panels) : panels;
 }
 
 // Each tile takes a part of every panel.
@@ -98,9 +98,13 @@ Prefetch fetch_ahead(const Task *task, const Panels *panels, size_t tiles) {
     // A lone tile waits on memory anyway. It does best to follow the very streams that the CPU's
     // own prefetcher follows, a little ahead of itself.
     enum { NEAR_BYTES = 1024 };
-    if (tiles == 1 && (gemm->packed || gemm->plan.reads_in_place))
-        return (Prefetch){panels->lines + (gemm->packed ? NEAR_BYTES : 0), panels->stride,
-                          gemm->packed ? panels->line_stride : 0, 1, 0, 0};
+    if (tiles == 1 && (gemm->packed || gemm->problem.in_place))
+        return (Prefetch){panels->lines + (gemm->packed ? NEAR_BYTES : 0),
+                          panels->stride,
+                          gemm->packed ? panels->line_stride : 0,
+                          1,
+                          0,
+                          0};
     WeightsBlock next = task->block;
     next.k += next.depth;
     if (ends_pass(task)) {

@@ -48,15 +48,13 @@ static Work packing_work(Gemm *gemm) {
                   .task_us = (double)(rows * gemm->pass.depth) * 4 / MEMORY_BYTES_PER_US};
 }
 
-static void choose_weights(Gemm *gemm) {
+static void choose_weights(Gemm *gemm, const Cpu *cpu) {
     WeightsSpec *spec = &gemm->problem.weights;
     gemm->packed = packed_weights_acquire(gemm->kernels, spec);
     gemm->problem.prepacked = gemm->packed;
     if (gemm->packed)
         return;
-    // A block that is used once may as well be widened as it is packed.
-    if (gemm->problem.family == FAMILY_FP32 && !FORMATS[spec->format].coded)
-        spec->format = FORMAT_FP32;
+    plan_single_use(cpu, &gemm->problem);
     weights_source_init(&gemm->source, gemm->kernels, spec);
 }
 
@@ -104,7 +102,7 @@ Gemm *gemm_create(const Cpu *cpu, Product *const *products, size_t count) {
     problem->group_rows = problem->weights.matrices > 1 ? products[0]->matrix_rows : problem->rows;
     // The job that brought the weights may be dropped before the others are done.
     tensor_retain((Tensor *)problem->weights.tensor);
-    choose_weights(gemm);
+    choose_weights(gemm, cpu);
     gemm->plan = plan_product(cpu, problem);
     if (!gemm->packed)
         gemm->block_layout = panel_store_layout(&gemm->source, gemm->plan.step_depth);

@@ -89,6 +89,13 @@ static void multiply_tile(const Task *task, size_t row, Strip *strip) {
     }
 }
 
+// The band's first row, `k` into the pass.
+static const uint8_t *rows_at(const Gemm *gemm, size_t k) {
+    const Plan *plan = &gemm->plan;
+    return gemm->rows + k / plan->block_depth * gemm->pass.rows * ROW_STRIDE +
+           k % plan->block_depth * plan->kernel->row_value_bytes;
+}
+
 static void multiply_block(const Task *task) {
     const Gemm *gemm = task->gemm;
     const Plan *plan = &gemm->plan;
@@ -97,13 +104,15 @@ static void multiply_block(const Task *task) {
     Prefetch ahead = fetch_ahead(task, &strip.weights, tiles);
     strip.ahead_stride = ahead.panel_stride;
     strip.ahead_step = ahead.line_step;
-    const uint8_t *rows = gemm->rows + k / plan->block_depth * gemm->pass.rows * ROW_STRIDE +
-                          k % plan->block_depth * plan->kernel->row_value_bytes;
+    const uint8_t *rows = rows_at(gemm, k);
+    const uint8_t *next_block =
+        rows_at(gemm, ends_pass(task) ? 0 : k + task->block.depth) + task->row * ROW_STRIDE;
     for (size_t tile = 0, row = task->row; tile < tiles; tile++, row += strip.row_count) {
         strip.rows = rows + row * ROW_STRIDE;
         strip.row_count = ceil_div(task->row + task->rows - row, tiles - tile);
         strip.ahead = ahead.first + tile % ahead.groups * ahead.group_stride +
                       tile / ahead.groups * ahead.part_stride;
+        strip.next_rows = tile + 1 < tiles ? strip.rows + strip.row_count * ROW_STRIDE : next_block;
         multiply_tile(task, row, &strip);
     }
 }
@@ -128,41 +137,57 @@ static void multiply_columns(Task *task) {
     } while (block->k < end);
 }
 
-typedef struct {
-    size_t group_rows, group_blocks, row_blocks;
-} Grid;
-
 static Grid grid_of(const Gemm *gemm) {
-    size_t group_rows = size_min(gemm->problem.group_rows, gemm->pass.rows);
-    size_t group_blocks = ceil_div(group_rows, gemm->plan.block_rows);
-    return (Grid){group_rows, group_blocks, gemm->pass.rows / group_rows * group_blocks};
+    const Plan *plan = &gemm->plan;
+    Grid grid = {.group_rows = size_min(gemm->problem.group_rows, gemm->pass.rows)};
+    grid.group_blocks = ceil_div(grid.group_rows, plan->block_rows);
+    grid.row_blocks = gemm->pass.rows / grid.group_rows * grid.group_blocks;
+    size_t cells =
+        size_mul(grid.row_blocks, ceil_div(gemm->problem.weights.columns, plan->task_columns));
+    grid.whole_tasks = cells - size_min(cells, plan->tail_tasks);
+    grid.tasks = grid.whole_tasks + (cells - grid.whole_tasks) * plan->tail_parts;
+    return grid;
 }
 
 // Neighbouring tasks share columns, so b comes from memory once and then from the shared cache.
+static Task task_at(const Gemm *gemm, size_t index) {
+    const Plan *plan = &gemm->plan;
+    const Grid *grid = &gemm->grid;
+    size_t from = 0, to = plan->task_columns;
+    if (index >= grid->whole_tasks) {
+        size_t part = (index - grid->whole_tasks) % plan->tail_parts;
+        size_t width = round_up(ceil_div(plan->task_columns, plan->tail_parts), WIDEST_TILE);
+        index = grid->whole_tasks + (index - grid->whole_tasks) / plan->tail_parts;
+        from = part * width;
+        to = size_min(to, from + width);
+    }
+    size_t row_block = index % grid->row_blocks,
+           column = index / grid->row_blocks * plan->task_columns;
+    size_t in_group = row_block % grid->group_blocks * plan->block_rows;
+    return (Task){.gemm = gemm,
+                  .row = row_block / grid->group_blocks * grid->group_rows + in_group,
+                  .rows = size_min(plan->block_rows, grid->group_rows - in_group),
+                  .end_column = size_min(gemm->problem.weights.columns, column + to),
+                  .block.column = column + from};
+}
+
 static void run_task(void *context, size_t index, Scratch *scratch) {
     const Gemm *gemm = context;
-    const Plan *plan = &gemm->plan;
-    Grid grid = grid_of(gemm);
-    size_t row_block = index % grid.row_blocks,
-           column = index / grid.row_blocks * plan->task_columns;
-    size_t in_group = row_block % grid.group_blocks * plan->block_rows;
-    Task task = {.gemm = gemm,
-                 .scratch = scratch,
-                 .row = row_block / grid.group_blocks * grid.group_rows + in_group,
-                 .rows = size_min(plan->block_rows, grid.group_rows - in_group),
-                 .end_column =
-                     size_min(gemm->problem.weights.columns, column + plan->task_columns)};
+    Task task = task_at(gemm, index);
+    WeightsBlock *block = &task.block;
+    task.scratch = scratch;
     if (gemm->problem.weights.matrices > 1)
-        task.block.matrix = product_matrix(gemm->members[0].product, gemm->pass.row + task.row);
-    for (; column < task.end_column; column += plan->block_columns) {
-        task.block.column = column;
-        task.block.columns = size_min(plan->block_columns, task.end_column - column);
+        block->matrix = product_matrix(gemm->members[0].product, gemm->pass.row + task.row);
+    for (; block->column < task.end_column; block->column += block->columns) {
+        block->columns = size_min(gemm->plan.block_columns, task.end_column - block->column);
+        // A ragged last panel cannot be read in place, so it makes a block of its own.
+        if (gemm->problem.in_place && block->columns > PANEL)
+            block->columns = round_down(block->columns, PANEL);
         multiply_columns(&task);
     }
 }
 
 Work gemm_multiplying_work(Gemm *gemm) {
-    size_t column_parts = ceil_div(gemm->problem.weights.columns, gemm->plan.task_columns);
-    return (Work){run_task, gemm, .count = size_mul(grid_of(gemm).row_blocks, column_parts),
-                  .task_us = gemm->plan.task_us};
+    gemm->grid = grid_of(gemm);
+    return (Work){run_task, gemm, .count = gemm->grid.tasks, .task_us = gemm->plan.task_us};
 }

@@ -4,15 +4,14 @@
 #include "compute/checked.h"
 
 enum {
-    WIDEST_TILE = 4 * PANEL,
     BAND_BYTES_PER_THREAD = 1 << 20,
     MIN_BAND_BYTES = 16 << 20,
     SEGMENTS_PER_BLOCK = CACHE_LINE / sizeof(float),
-    // Widening in registers costs about this many tiles' worth of widening through memory.
-    TILES_WORTH_EXPANDING = 8,
-    TASKS_PER_THREAD = 8,
-    // Up to this many tiles of rows, reading b takes about as long as multiplying it.
-    FEW_TILES = 4,
+    // The last tasks are cut into parts, so that the threads finish together.
+    TAIL_PARTS = 4,
+    TASKS_PER_THREAD = 3,
+    // Up to this many rows, reading b takes about as long as multiplying it.
+    FEW_ROWS = 48,
     // Rows of b that are read in place at a time. More would crowd the same few cache sets.
     IN_PLACE_DEPTH = 32,
     // A multiple of every line, and of a matrix unit's step of 16 lines of bytes.
@@ -27,13 +26,18 @@ static size_t even_part(size_t total, size_t limit, size_t unit) {
     return round_up(ceil_div(size_max(total, 1), size_max(ceil_div(total, limit), 1)), unit);
 }
 
+// Widening in registers is paid by every tile, and widening through memory only once.
 static void choose_kernel(Plan *plan, const Cpu *cpu, const Problem *problem) {
     const Microkernel *family = cpu->kernels->gemm[problem->family];
-    Format format = problem->weights.format;
-    size_t tiles = FORMATS[format].coded ? 2 : TILES_WORTH_EXPANDING;
-    plan->expands = problem->family == FAMILY_FP32 && format != FORMAT_FP32 &&
-                    problem->group_rows > tiles * family[format].max_rows;
-    plan->kernel = &family[plan->expands ? FORMAT_FP32 : format];
+    Format format = plan->format = problem->weights.format;
+    bool coded = FORMATS[format].coded;
+    if (problem->family == FAMILY_FP32 && !problem->in_place &&
+        problem->group_rows > (coded ? 2 * family[format].max_rows : FEW_ROWS))
+        plan->format = FORMAT_FP32;
+    else if (problem->family != FAMILY_FP32 && coded && problem->group_rows > FEW_ROWS &&
+             family[FORMAT_Q8].row_value_bytes == family[format].row_value_bytes)
+        plan->format = FORMAT_Q8;
+    plan->kernel = &family[plan->format];
 }
 
 static size_t choose_depth(const Plan *plan, const Problem *problem) {
@@ -57,10 +61,20 @@ static bool streams_rows(const Problem *problem) {
     return !problem->prepacked && !problem->weights.transposed && !problem->weights.segment;
 }
 
-static bool can_read_in_place(const Plan *plan, const Problem *problem) {
-    const Tensor *tensor = problem->weights.tensor;
-    return streams_rows(problem) && problem->family == FAMILY_FP32 && tensor->dtype == DTYPE_FP32 &&
-           !tensor_is_quantised(tensor) && count_tiles(plan, problem->group_rows) <= 2 * FEW_TILES;
+void plan_single_use(const Cpu *cpu, Problem *problem) {
+    WeightsSpec *weights = &problem->weights;
+    if (problem->family != FAMILY_FP32 || FORMATS[weights->format].coded)
+        return;
+    DType dtype = weights->tensor->dtype;
+    bool is_small = tensor_bytes(weights->tensor) <= cpu->cache_bytes / 32;
+    problem->in_place = streams_rows(problem) && !tensor_is_quantised(weights->tensor) &&
+                        dtype == FORMATS[weights->format].dtype &&
+                        (problem->group_rows <= FEW_ROWS || (is_small && dtype == DTYPE_FP32));
+    // A block that is used once may as well be widened as it is packed.
+    if (!problem->in_place)
+        weights->format = FORMAT_FP32;
+    else if (dtype == DTYPE_BF16)
+        weights->format = FORMAT_BF16_ROWS;
 }
 
 static size_t choose_step(const Plan *plan, const Problem *problem) {
@@ -68,12 +82,11 @@ static size_t choose_step(const Plan *plan, const Problem *problem) {
         return plan->block_depth;
     size_t panels = plan->block_columns / PANEL;
     // Narrow rows lie end to end, and crowd no set.
-    if (plan->reads_in_place && problem->weights.columns * sizeof(float) >= ROW_BYTES)
+    if (problem->in_place && problem->weights.columns * sizeof(float) >= ROW_BYTES)
         return IN_PLACE_DEPTH;
     // As many rows as the tiles can prefetch while they work on the block before.
     size_t depth = size_max(count_tiles(plan, plan->block_rows) * panels, DEPTH_UNIT);
-    size_t room = MAX_BLOCK_LINES_BYTES / plan->block_columns * 8 /
-                  FORMATS[plan->expands ? FORMAT_FP32 : problem->weights.format].bits;
+    size_t room = MAX_BLOCK_LINES_BYTES / plan->block_columns * 8 / FORMATS[plan->format].bits;
     depth = size_min(round_up(depth, DEPTH_UNIT), round_down(room, DEPTH_UNIT));
     return size_min(even_part(plan->block_depth, depth, DEPTH_UNIT), plan->block_depth);
 }
@@ -111,12 +124,13 @@ static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
     size_t rows = size_min(problem->group_rows, plan->band_rows);
     size_t columns = size_clamp(cpu->cache_bytes / 4 / ROW_BYTES / WIDEST_TILE, 1, 4) * WIDEST_TILE;
     size_t wanted_tasks = TASKS_PER_THREAD * cpu->threads;
-    bool few_rows = count_tiles(plan, rows) <= FEW_TILES;
+    bool few_rows = rows <= FEW_ROWS;
     if (few_rows && problem->prepacked) {
         columns = WIDEST_TILE; // memory delivers a few long streams best
-    } else if ((few_rows || plan->reads_in_place) && streams_rows(problem)) {
+    } else if (few_rows && streams_rows(problem)) {
         columns = MAX_BLOCK_COLUMNS * sizeof(float) / family_sum_bytes(problem->family);
         wanted_tasks = 2 * cpu->threads;
+        plan->tail_parts = 1;
     }
     size_t sums_bytes = size_min(cpu->cache_bytes / 4, SUMS_BYTES);
     size_t max_rows = sums_bytes / columns / family_sum_bytes(problem->family);
@@ -133,9 +147,8 @@ static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
 }
 
 Plan plan_product(const Cpu *cpu, const Problem *problem) {
-    Plan plan;
+    Plan plan = {.tail_parts = TAIL_PARTS};
     choose_kernel(&plan, cpu, problem);
-    plan.reads_in_place = can_read_in_place(&plan, problem);
     plan.block_depth = choose_depth(&plan, problem);
 
     size_t blocks = ceil_div(size_min(problem->weights.depth, PASS_DEPTH), plan.block_depth);
@@ -156,5 +169,9 @@ Plan plan_product(const Cpu *cpu, const Problem *problem) {
     plan.task_columns = size_max(task_blocks, 1) * plan.block_columns;
     plan.task_us = block_us(&plan, problem, plan.block_rows,
                             size_min(plan.task_columns, problem->weights.columns));
+    size_t parts =
+        size_min(plan.task_columns / WIDEST_TILE, (size_t)(plan.task_us / SHORT_TASK_US));
+    plan.tail_parts = size_clamp(parts, 1, plan.tail_parts);
+    plan.tail_tasks = cpu->threads > 1 ? cpu->threads : 0;
     return plan;
 }

@@ -6,26 +6,32 @@
 #include "compute/cpu/features.h"
 #include "compute/cpu/gemm/weights.h"
 
+enum { WIDEST_TILE = 4 * PANEL };
+
 typedef struct {
     Family family;
     WeightsSpec weights;
     bool prepacked;
     size_t rows;
     size_t group_rows; // consecutive rows that meet the same matrix of b
+    bool in_place;     // b is not packed at all
 } Problem;
 
 typedef struct {
     const Microkernel *kernel;
-    bool expands;        // each block of b is widened to fp32 once, for all its rows
-    bool reads_in_place; // fp32 weights are not packed at all
+    Format format; // that it reads; if wider than b's, each block is widened once for all its rows
 
     size_t band_rows;                   // rows of a that are packed at a time
     size_t block_rows;                  // of a task
     size_t task_columns, block_columns; // multiples of 16
     size_t block_depth; // of packed rows; it divides PASS_DEPTH when there are several passes
     size_t step_depth;  // of a block of b: the same, or less where b is packed on the fly
+    size_t tail_tasks, tail_parts; // so many of the last tasks are each cut into parts, by columns
     double task_us;
 } Plan;
+
+// For a b that is not prepacked: picks the format that suits a single use.
+void plan_single_use(const Cpu *cpu, Problem *problem);
 
 Plan plan_product(const Cpu *cpu, const Problem *problem);
 

@@ -16,6 +16,13 @@ typedef struct {
     size_t k, depth;
 } Pass;
 
+// How a pass falls into tasks.
+typedef struct {
+    size_t group_rows, group_blocks; // the band's rows that meet one matrix of b, and their blocks
+    size_t row_blocks;
+    size_t whole_tasks, tasks; // the rest are parts: see Plan.tail_parts
+} Grid;
+
 struct Gemm {
     const Kernels *kernels;
     Problem problem;
@@ -25,6 +32,7 @@ struct Gemm {
     PanelStore block_layout;
 
     Pass pass;
+    Grid grid;
     bool multiplying; // the pass's rows are packed
     Work work;
     uint8_t *rows;              // [depth block][row of the band]

@@ -40,7 +40,8 @@ void weights_source_init(WeightsSource *source, const Kernels *kernels, const We
 
 PanelStore panel_store_layout(const WeightsSource *source, size_t depth) {
     Format format = source->spec.format;
-    PanelStore store = {.stride = ceil_div(depth, FORMATS[format].line_depth) * line_bytes(format)};
+    size_t lines = ceil_div(depth, FORMATS[format].line_depth);
+    PanelStore store = {.stride = round_up(lines * line_bytes(format), CACHE_LINE)};
     if (FORMATS[format].coded) {
         size_t segments = source->spec.segment ? ceil_div(depth, source->spec.segment) : 1;
         store.scale_step = source->scale_varies ? CACHE_LINE : 0;
@@ -67,6 +68,7 @@ Panels panel_store_block(const PanelStore *store, const WeightsSpec *spec, size_
                     .line_stride = line_bytes(spec->format),
                     .scales = first + store->scales + segment * store->scale_step,
                     .zeros = first + store->zeros + segment * store->zero_step,
+                    .parameter_stride = store->stride,
                     .scale_step = store->scale_step,
                     .zero_step = store->zero_step,
                     .segment_lines = spec->segment ? spec->segment / line_depth : SIZE_MAX};
@@ -106,52 +108,62 @@ static void prefetch_values(const Packing *packing, size_t position, size_t coun
         __builtin_prefetch(bytes + at, 0, 2);
 }
 
-// Row k of the block, padded to whole panels: codes one a byte, anything else in the format's
-// dtype.
-static const void *read_row(const Packing *packing, size_t k, void *buffer) {
-    enum { ROWS_AHEAD = 8 };
-    const Reader *values = &packing->source->values;
-    bool coded = FORMATS[packing->format].coded;
-    DType dtype =
-        coded ? whole_byte_dtype(values->data.tensor->dtype) : FORMATS[packing->format].dtype;
-    size_t columns = k < packing->block->depth ? packing->block->columns : 0;
-    size_t position = position_of(packing, k, 0), padded = packing->panels->count * PANEL;
-    if (packing->block->k + k + ROWS_AHEAD < packing->source->spec.depth)
-        prefetch_values(packing, position_of(packing, k + ROWS_AHEAD, 0), columns);
-    if (dtype == DTYPE_BOOL)
-        dtype = DTYPE_UINT8;
-    if (columns == padded)
-        return coded ? view_read(&values->data, position, columns, dtype, buffer)
-                     : reader_read(values, position, columns, dtype, buffer);
-    if (coded)
-        view_copy(&values->data, position, columns, dtype, buffer);
-    else
-        reader_copy(values, position, columns, dtype, buffer);
-    memset(element_at(buffer, dtype, columns), (int)code_offset(packing),
-           dtype_bytes(dtype, padded - columns));
-    return buffer;
+// In which rows go to the `deal` kernel.
+static DType row_dtype(const Packing *packing) {
+    DType own = packing->source->spec.tensor->dtype;
+    if (FORMATS[packing->format].coded)
+        return dtype_is_signed(own) ? DTYPE_INT8 : DTYPE_UINT8;
+    bool widens = packing->format == FORMAT_FP32 && (own == DTYPE_FP16 || own == DTYPE_BF16);
+    return widens && reader_is_plain(&packing->source->values) ? own
+                                                               : FORMATS[packing->format].dtype;
 }
 
-// For a b whose rows run along N.
-static void pack_rows(const Packing *packing) {
-    const Panels *panels = packing->panels;
-    const PackKernels *kernels = &packing->kernels->pack;
-    Format format = packing->format;
-    size_t line_depth = FORMATS[format].line_depth, piece = line_bytes(format) / line_depth;
-    uint8_t *staging = packing->scratch->staging[0], *line = (uint8_t *)panels->lines;
-    for (size_t k = 0; k < packing->block->depth; k += line_depth, line += line_bytes(format)) {
-        if (FORMATS[format].coded || format == FORMAT_BF16) {
-            const void *rows[PANEL];
-            for (size_t i = 0; i < line_depth; i++)
-                rows[i] = read_row(packing, k + i, staging + i * (PANEL / line_depth) * ROW_STRIDE);
-            kernels->interleave(format, line, panels->stride, panels->count, rows,
-                                flip_pattern(packing) * 0x01010101U);
-        } else {
-            for (size_t i = 0; i < line_depth; i++)
-                kernels->scatter(line + i * piece, panels->stride, panels->count,
-                                 read_row(packing, k + i, staging), piece);
-        }
+// Row k of the block from column `first`, padded to whole panels.
+static void stage_row(const Packing *packing, size_t k, size_t first, DType dtype, void *buffer) {
+    const Reader *values = &packing->source->values;
+    size_t columns = k < packing->block->depth ? packing->block->columns - first : 0;
+    if (FORMATS[packing->format].coded)
+        view_copy(&values->data, position_of(packing, k, first), columns, dtype, buffer);
+    else
+        reader_copy(values, position_of(packing, k, first), columns, dtype, buffer);
+    memset(element_at(buffer, dtype, columns), (int)code_offset(packing),
+           dtype_bytes(dtype, packing->panels->count * PANEL - first - columns));
+}
+
+// Some lines of the panels from `panel` on, through staging.
+static void pack_staged_rows(const Packing *packing, size_t panel, size_t line, size_t end_line) {
+    size_t line_depth = FORMATS[packing->format].line_depth;
+    uint8_t *staging = packing->scratch->staging[0];
+    WeightRows rows = {row_dtype(packing), staging, PANEL / line_depth * ROW_STRIDE,
+                       flip_pattern(packing)};
+    Panels part = *packing->panels;
+    part.lines += panel * part.stride + line * part.line_stride;
+    part.count -= panel;
+    part.line_count = 1;
+    for (; part.count > 0 && line < end_line; line++, part.lines += part.line_stride) {
+        for (size_t i = 0; i < line_depth; i++)
+            stage_row(packing, line * line_depth + i, panel * PANEL, rows.dtype,
+                      staging + i * rows.stride);
+        packing->kernels->pack.deal(packing->format, &rows, &part);
     }
+}
+
+// For a b whose rows run along N. Where it can be read as it is, only the edges need staging.
+static void pack_rows(const Packing *packing) {
+    const WeightsSpec *spec = &packing->source->spec;
+    DType dtype = row_dtype(packing);
+    Panels direct = *packing->panels;
+    direct.count = packing->block->columns / PANEL;
+    direct.line_count = 0;
+    if (dtype == spec->tensor->dtype &&
+        (FORMATS[packing->format].coded || reader_is_plain(&packing->source->values))) {
+        direct.line_count = packing->block->depth / FORMATS[packing->format].line_depth;
+        WeightRows rows = {dtype, element_at(spec->tensor->data, dtype, position_of(packing, 0, 0)),
+                           dtype_bytes(dtype, spec->columns), flip_pattern(packing)};
+        packing->kernels->pack.deal(packing->format, &rows, &direct);
+    }
+    pack_staged_rows(packing, direct.count, 0, direct.line_count);
+    pack_staged_rows(packing, 0, direct.line_count, packing->panels->line_count);
 }
 
 static void stage_codes(const Packing *packing, size_t position, size_t depth, uint8_t *run) {
@@ -190,8 +202,8 @@ static void stage_columns(const Packing *packing, size_t panel, size_t k, size_t
 static void transpose_staged(const Packing *packing, uint8_t *out, size_t lines) {
     uint8_t *staged = packing->scratch->staging[0], *turned = packing->scratch->staging[1];
     if (packing->format == FORMAT_FP16) {
-        packing->kernels->pack.transpose(turned, staged, ROW_STRIDE, 2 * lines);
-        convert(packing->kernels, DTYPE_FP16, out, DTYPE_FP32, turned, 0, 2 * lines * PANEL);
+        packing->kernels->pack.transpose(turned, staged, ROW_STRIDE, lines);
+        convert(packing->kernels, DTYPE_FP16, out, DTYPE_FP32, turned, 0, lines * PANEL);
     } else if (FORMATS[packing->format].bits == 64) {
         for (size_t i = 0; i < lines * PANEL; i++)
             memcpy(out + i * 8, staged + i % PANEL * ROW_STRIDE + i / PANEL * 8, 8);
@@ -230,8 +242,12 @@ static void pack_parameter(const Packing *packing, const View *view, float offse
         view_copy(view, row * source->spec.columns + block->column, given, DTYPE_FP32, values);
         for (size_t column = offset ? 0 : given; column < padded; column++)
             values[column] = column < given ? values[column] + offset : offset;
-        packing->kernels->pack.scatter((uint8_t *)lines + i * step, packing->panels->stride,
-                                       packing->panels->count, values, CACHE_LINE);
+        Panels line = {.lines = lines + i * step,
+                       .stride = packing->panels->parameter_stride,
+                       .count = packing->panels->count,
+                       .line_count = 1};
+        packing->kernels->pack.deal(FORMAT_FP32, &(WeightRows){DTYPE_FP32, (uint8_t *)values, 0, 0},
+                                    &line);
     }
 }
 

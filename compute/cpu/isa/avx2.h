@@ -75,3 +75,6 @@ INLINE Words code_pair(Words codes, unsigned pair) {
 INLINE bool any_lane(Ints mask) {
     return _mm256_movemask_ps((__m256)mask) != 0;
 }
+
+#define store_streaming(at, words) _mm256_stream_si256((void *)(at), (__m256i)(words))
+#define settle_streaming _mm_sfence

@@ -63,3 +63,6 @@ INLINE Words dot_bytes(Words sums, Words codes, Words bytes) {
 INLINE bool any_lane(Ints mask) {
     return _mm512_movepi32_mask((__m512i)mask) != 0;
 }
+
+#define store_streaming(at, words) _mm512_stream_si512((void *)(at), (__m512i)(words))
+#define settle_streaming _mm_sfence

@@ -56,3 +56,7 @@ INLINE Words dot_bytes(Words sums, Words codes, Words bytes) {
 INLINE bool any_lane(Ints mask) {
     return vmaxvq_u32((uint32x4_t)mask) != 0;
 }
+
+// These cores notice by themselves when whole lines are being overwritten.
+#define store_streaming(at, words) (*(at) = (words))
+#define settle_streaming() ((void)0)

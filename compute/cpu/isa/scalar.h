@@ -74,3 +74,7 @@ INLINE Words dot_pairs(Words sums, Words codes, Words shorts) {
 INLINE bool any_lane(Ints mask) {
     return mask[0] | mask[1] | mask[2] | mask[3];
 }
+
+// An aligned store that need not pass through the caches, and the fence that must follow such.
+#define store_streaming(at, words) (*(at) = (words))
+#define settle_streaming() ((void)0)

@@ -161,6 +161,17 @@ static void repeat(void *out, const void *values, size_t size, size_t count, siz
     }
 }
 
+static void stream(void *out, const void *bytes, size_t count) {
+    size_t whole = count / VECTOR_BYTES;
+    for (size_t v = 0; v < whole; v++)
+        store_streaming((Words *)out + v, ((const Words *)bytes)[v]);
+    memcpy((Words *)out + whole, (const Words *)bytes + whole, count % VECTOR_BYTES);
+}
+
+static void settle(void) {
+    settle_streaming();
+}
+
 #define BOTH_WAYS(hub, HUB, name, NAME)                                                            \
     [DTYPE_##HUB][DTYPE_##NAME] = hub##_from_##name,                                               \
     [DTYPE_##NAME][DTYPE_##HUB] = name##_from_##hub,
@@ -190,4 +201,6 @@ const ConvertKernels
             .unpack = unpack,
             .pack = pack,
             .repeat = repeat,
+            .stream = stream,
+            .settle = settle,
 };

@@ -43,13 +43,14 @@ INLINE Words multiply_add(Format format, Words sums, Words codes, Words value) {
 
 // With 16 registers, masks and products take the place of two rows.
 enum { DOT_ROWS = DOT_BYTES_EXACT ? TILE_ROWS : 4 };
+#define Q8_ROWS (DOT_BYTES_EXACT ? PLAIN_ROWS : 4)
 
 #define DEFINE_DOT_FAMILY(table)                                                                   \
-    DEFINE_MICROKERNEL(multiply_q8, FORMAT_Q8, DOT_ROWS)                                           \
+    DEFINE_MICROKERNEL(multiply_q8, FORMAT_Q8, Q8_ROWS)                                            \
     DEFINE_MICROKERNEL(multiply_q4, FORMAT_Q4, DOT_ROWS)                                           \
     DEFINE_MICROKERNEL(multiply_q2, FORMAT_Q2, DOT_ROWS)                                           \
     const Microkernel table[FORMAT_COUNT] = {                                                      \
-        [FORMAT_Q8] = {multiply_q8, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q8), BYTE_SPEED,              \
+        [FORMAT_Q8] = {multiply_q8, Q8_ROWS, ROW_VALUE_BYTES(FORMAT_Q8), BYTE_SPEED,               \
                        CODE_BIAS(FORMAT_Q8)},                                                      \
         [FORMAT_Q4] = {multiply_q4, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q4), BYTE_SPEED,              \
                        CODE_BIAS(FORMAT_Q4)},                                                      \

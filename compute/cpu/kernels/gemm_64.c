@@ -19,11 +19,11 @@ INLINE Longs multiply_add(Format format, Longs sums, Longs weights, Longs value)
 // Multiplying 64-bit integers is slow enough to hide the loads of a small tile.
 enum { INT64_ROWS = 2 };
 
-DEFINE_MICROKERNEL(multiply_fp64, FORMAT_FP64, TILE_ROWS)
+DEFINE_MICROKERNEL(multiply_fp64, FORMAT_FP64, PLAIN_ROWS)
 DEFINE_MICROKERNEL(multiply_int64, FORMAT_INT64, INT64_ROWS)
 
 const Microkernel ISA_NAME(gemm_fp64)[FORMAT_COUNT] = {
-    [FORMAT_FP64] = {multiply_fp64, TILE_ROWS, sizeof(double), FLOAT_SPEED / 2.0, 0},
+    [FORMAT_FP64] = {multiply_fp64, PLAIN_ROWS, sizeof(double), FLOAT_SPEED / 2.0, 0},
 };
 
 const Microkernel ISA_NAME(gemm_int64)[FORMAT_COUNT] = {

@@ -13,7 +13,9 @@ INLINE unsigned line_steps(Format format) {
 INLINE Floats load_weights(Format format, const uint8_t *line, unsigned step, const uint8_t *scales,
                            const uint8_t *zeros) {
     if (format == FORMAT_FP16)
-        return load_halves((const uint16_t *)line + (size_t)step * PANEL);
+        return load_halves((const uint16_t *)line);
+    if (format == FORMAT_BF16_ROWS)
+        return (Floats)(load_shorts((const uint16_t *)line) << 16);
     Words words = *(const Words *)line;
     if (format == FORMAT_BF16)
         return step ? (Floats)(words & 0xFFFF0000U) : (Floats)(words << 16);
@@ -33,7 +35,8 @@ INLINE Floats multiply_add(Format format, Floats sums, Floats weights, Floats va
 // Past these few rows it is cheaper to expand codes once than in every tile.
 enum { CODED_ROWS = WIDE_TILE_ROWS < 4 ? 4 : WIDE_TILE_ROWS };
 
-DEFINE_MICROKERNEL(multiply_fp32, FORMAT_FP32, TILE_ROWS)
+DEFINE_MICROKERNEL(multiply_fp32, FORMAT_FP32, PLAIN_ROWS)
+DEFINE_MICROKERNEL(multiply_bf16_rows, FORMAT_BF16_ROWS, TILE_ROWS)
 DEFINE_MICROKERNEL(multiply_fp16, FORMAT_FP16, TILE_ROWS)
 DEFINE_MICROKERNEL(multiply_bf16, FORMAT_BF16, TILE_ROWS)
 DEFINE_MICROKERNEL(multiply_q8, FORMAT_Q8, CODED_ROWS)
@@ -41,7 +44,8 @@ DEFINE_MICROKERNEL(multiply_q4, FORMAT_Q4, CODED_ROWS)
 DEFINE_MICROKERNEL(multiply_q2, FORMAT_Q2, CODED_ROWS)
 
 const Microkernel ISA_NAME(gemm_fp32)[FORMAT_COUNT] = {
-    [FORMAT_FP32] = {multiply_fp32, TILE_ROWS, sizeof(float), FLOAT_SPEED, 0},
+    [FORMAT_FP32] = {multiply_fp32, PLAIN_ROWS, sizeof(float), FLOAT_SPEED, 0},
+    [FORMAT_BF16_ROWS] = {multiply_bf16_rows, TILE_ROWS, sizeof(float), FLOAT_SPEED, 0},
     [FORMAT_FP16] = {multiply_fp16, TILE_ROWS, sizeof(float), FLOAT_SPEED, 0},
     [FORMAT_BF16] = {multiply_bf16, TILE_ROWS, sizeof(float), FLOAT_SPEED, 0},
     [FORMAT_Q8] = {multiply_q8, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
@@ -49,8 +53,9 @@ const Microkernel ISA_NAME(gemm_fp32)[FORMAT_COUNT] = {
     [FORMAT_Q2] = {multiply_q2, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
 };
 
-INLINE void expand_panel(Format format, Floats *out, const Panels panels, size_t offset) {
-    const uint8_t *line = panels.lines + offset;
+INLINE void expand_panel(Format format, Floats *out, const Panels panels, size_t panel) {
+    const uint8_t *line = panels.lines + panel * panels.stride;
+    size_t offset = panel * panels.parameter_stride;
     const uint8_t *scales = panels.scales + offset, *zeros = panels.zeros + offset;
     for (size_t left = panels.line_count; left > 0;) {
         size_t count = size_min(left, panels.segment_lines);
@@ -72,13 +77,12 @@ INLINE void expand_panel(Format format, Floats *out, const Panels panels, size_t
 void ISA_NAME(expand)(Format format, uint8_t *out, size_t stride, const Panels *panels) {
     for (size_t panel = 0; panel < panels->count; panel++) {
         Floats *to = (Floats *)(out + panel * stride);
-        size_t offset = panel * panels->stride;
         switch (format) {
-        case FORMAT_FP16: expand_panel(FORMAT_FP16, to, *panels, offset); break;
-        case FORMAT_BF16: expand_panel(FORMAT_BF16, to, *panels, offset); break;
-        case FORMAT_Q8: expand_panel(FORMAT_Q8, to, *panels, offset); break;
-        case FORMAT_Q4: expand_panel(FORMAT_Q4, to, *panels, offset); break;
-        default: expand_panel(FORMAT_Q2, to, *panels, offset); break;
+        case FORMAT_FP16: expand_panel(FORMAT_FP16, to, *panels, panel); break;
+        case FORMAT_BF16: expand_panel(FORMAT_BF16, to, *panels, panel); break;
+        case FORMAT_Q8: expand_panel(FORMAT_Q8, to, *panels, panel); break;
+        case FORMAT_Q4: expand_panel(FORMAT_Q4, to, *panels, panel); break;
+        default: expand_panel(FORMAT_Q2, to, *panels, panel); break;
         }
     }
 }

@@ -38,44 +38,92 @@ static void transpose(void *lines, const void *runs, size_t stride, size_t count
     }
 }
 
-INLINE void scatter_pieces(uint8_t *line, size_t stride, size_t panels, const uint8_t *row,
-                           size_t bytes) {
-    for (size_t panel = 0; panel < panels; panel++)
-        memcpy(line + panel * stride, row + panel * bytes, bytes);
-}
-
-static void scatter(uint8_t *line, size_t stride, size_t panels, const void *row, size_t bytes) {
-    switch (bytes) {
-    case 32: scatter_pieces(line, stride, panels, row, 32); break;
-    case 64: scatter_pieces(line, stride, panels, row, 64); break;
-    default: scatter_pieces(line, stride, panels, row, 128); break;
+// One vector of a line, from the rows that start at `row`.
+INLINE Words gather_words(Format format, DType dtype, const uint8_t *row, size_t stride) {
+    if (format == FORMAT_FP32 && dtype == DTYPE_FP16)
+        return (Words)load_halves((const uint16_t *)row);
+    if (format == FORMAT_FP32)
+        return load_shorts((const uint16_t *)row) << 16;
+    unsigned bits = FORMATS[format].bits;
+    Words words = {0};
+    UNROLLED
+    for (unsigned k = 0; k < 32 / bits; k++) {
+        const uint8_t *at = row + k * stride;
+        Words codes = bits == 16 ? load_shorts((const uint16_t *)at) : load_bytes(at);
+        words |= (bits < 8 ? word_field(codes, bits, 0) : codes) << bits * k;
     }
+    return words;
 }
 
-INLINE void interleave_rows(unsigned bits, uint8_t *line, size_t stride, size_t panels,
-                            const void *const *given, uint32_t flip) {
-    const void *rows[16];
-    memcpy((void *)rows, (const void *)given, 32 / bits * sizeof *rows);
-    for (size_t column = 0; column < panels * PANEL; column += LANES) {
-        Words words = {0};
-        UNROLLED
-        for (unsigned k = 0; k < 32 / bits; k++) {
-            Words codes = bits == 16 ? load_shorts((const uint16_t *)rows[k] + column)
-                                     : load_bytes((const uint8_t *)rows[k] + column);
-            words |= (bits < 8 ? word_field(codes, bits, 0) : codes) << bits * k;
+INLINE void deal_line(Format format, DType dtype, uint8_t *line, const uint8_t *row,
+                      const WeightRows *rows) {
+    if (FORMATS[format].line_depth == 1 && dtype == FORMATS[format].dtype) {
+        memcpy(line, row, line_bytes(format));
+        return;
+    }
+    UNROLLED
+    for (size_t v = 0; v < PANEL_VECTORS; v++)
+        ((Words *)line)[v] =
+            gather_words(format, dtype, row + v * LANES * (FORMATS[format].coded ? 1 : 2),
+                         rows->stride) ^
+            (FORMATS[format].coded ? rows->flip * 0x01010101U : 0);
+}
+
+// A few rows at a time: each is a stream to the prefetcher, and each panel gets a run of lines.
+INLINE void deal_rows(Format format, DType dtype, WeightRows rows, Panels panels) {
+    enum { ROWS_AT_ONCE = 8 };
+    size_t line_depth = FORMATS[format].line_depth, group = ceil_div(ROWS_AT_ONCE, line_depth);
+    size_t panel_bytes = FORMATS[format].coded ? PANEL
+                                               : PANEL * (dtype == DTYPE_FP32   ? 4
+                                                          : dtype == DTYPE_FP64 ? 8
+                                                                                : 2);
+    for (size_t first = 0; first < panels.line_count; first += group) {
+        size_t end = size_min(panels.line_count, first + group);
+        for (size_t panel = 0; panel < panels.count; panel++) {
+            uint8_t *lines = (uint8_t *)panels.lines + panel * panels.stride;
+            for (size_t line = first; line < end; line++)
+                deal_line(format, dtype, lines + line * line_bytes(format),
+                          rows.values + line * line_depth * rows.stride + panel * panel_bytes,
+                          &rows);
         }
-        *(Words *)(line + column / PANEL * stride + column % PANEL * 4) = words ^ flip;
     }
 }
 
-static void interleave(Format format, uint8_t *line, size_t stride, size_t panels,
-                       const void *const *rows, uint32_t flip) {
-    switch (format) {
-    case FORMAT_BF16: interleave_rows(16, line, stride, panels, rows, flip); break;
-    case FORMAT_Q8: interleave_rows(8, line, stride, panels, rows, flip); break;
-    case FORMAT_Q4: interleave_rows(4, line, stride, panels, rows, flip); break;
-    default: interleave_rows(2, line, stride, panels, rows, flip); break;
+static void deal(Format format, const WeightRows *rows, const Panels *panels) {
+    if (format == FORMAT_FP32 && rows->dtype == DTYPE_FP16)
+        deal_rows(FORMAT_FP32, DTYPE_FP16, *rows, *panels);
+    else if (format == FORMAT_FP32 && rows->dtype == DTYPE_BF16)
+        deal_rows(FORMAT_FP32, DTYPE_BF16, *rows, *panels);
+    else
+        switch (format) {
+        case FORMAT_FP32: deal_rows(FORMAT_FP32, DTYPE_FP32, *rows, *panels); break;
+        case FORMAT_BF16: deal_rows(FORMAT_BF16, DTYPE_BF16, *rows, *panels); break;
+        case FORMAT_Q8: deal_rows(FORMAT_Q8, DTYPE_UINT8, *rows, *panels); break;
+        case FORMAT_Q4: deal_rows(FORMAT_Q4, DTYPE_UINT8, *rows, *panels); break;
+        case FORMAT_Q2: deal_rows(FORMAT_Q2, DTYPE_UINT8, *rows, *panels); break;
+        case FORMAT_FP64:
+        case FORMAT_INT64: deal_rows(FORMAT_FP64, DTYPE_FP64, *rows, *panels); break;
+        default: deal_rows(FORMAT_FP16, DTYPE_FP16, *rows, *panels); break;
+        }
+}
+
+INLINE void expand_codes(unsigned bits, uint8_t *out, size_t stride, Panels panels) {
+    for (size_t panel = 0; panel < panels.count; panel++) {
+        const Words *line = (const Words *)(panels.lines + panel * panels.stride);
+        Words *wide = (Words *)(out + panel * stride);
+        for (size_t i = 0; i < panels.line_count; i++, line += PANEL_VECTORS) {
+            UNROLLED
+            for (unsigned v = 0; v < 8 / bits * PANEL_VECTORS; v++)
+                *wide++ = byte_field(line[v % PANEL_VECTORS], bits, v / PANEL_VECTORS);
+        }
     }
+}
+
+static void expand(Format format, uint8_t *out, size_t stride, const Panels *panels) {
+    if (format == FORMAT_Q4)
+        expand_codes(4, out, stride, *panels);
+    else
+        expand_codes(2, out, stride, *panels);
 }
 
 static void flip_bytes(void *out, const void *bytes, size_t count, uint8_t flip) {
@@ -207,8 +255,8 @@ static void correct(const Strip *given, const RowCorrection *rows, ColumnCorrect
 
 const PackKernels ISA_NAME(pack) = {
     .transpose = transpose,
-    .scatter = scatter,
-    .interleave = interleave,
+    .deal = deal,
+    .expand = expand,
     .flip = flip_bytes,
     .sum_columns = sum_columns,
     .quantise = quantise,

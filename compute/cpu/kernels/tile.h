@@ -12,6 +12,9 @@
 enum {
     MAX_WIDTH = 4,
     SEGMENTS_AHEAD = 4,
+    TURN_STEPS = 4, // of the unrolled loop
+    // Weights that need no widening do best in the tile with the fewest loads for its sums.
+    PLAIN_ROWS = 2 * WIDE_TILE_ROWS >= TILE_ROWS ? WIDE_TILE_ROWS : TILE_ROWS,
     VECTOR_COLUMNS = VECTOR_BYTES / sizeof(Value),
     PANEL_VECTORS = PANEL / VECTOR_COLUMNS,
     EDGE_WIDTH = PANEL_VECTORS < 2 ? 1 : 2,
@@ -19,32 +22,42 @@ enum {
 
 // From a line of the first panel to vector `index` of the same line.
 INLINE size_t vector_offset(Format format, size_t index, size_t stride) {
-    size_t bytes = format == FORMAT_FP16 ? VECTOR_BYTES / 2 : VECTOR_BYTES;
+    size_t bytes = line_bytes(format) / PANEL_VECTORS;
     return index / PANEL_VECTORS * stride + index % PANEL_VECTORS * bytes;
 }
 
+INLINE size_t parameter_offset(size_t index, const Strip *strip) {
+    return vector_offset(FORMAT_FP32, index, strip->weights.parameter_stride);
+}
+
 typedef struct {
-    const uint8_t *row, *line, *ahead, *scales, *zeros;
+    const uint8_t *row, *line, *scales, *zeros;
+    const uint8_t *ahead, *next_row;
+    size_t next_row_step; // for each turn
 } Cursor;
 
 INLINE size_t line_stride(Format format, const Strip *strip) {
-    return format == FORMAT_FP32 ? strip->weights.line_stride : line_bytes(format);
+    return FORMATS[format].line_depth == 1 ? strip->weights.line_stride : line_bytes(format);
+}
+
+INLINE void prefetch_weights(Cursor *at, const Strip *strip, size_t width, size_t lines) {
+    UNROLLED
+    for (size_t v = 0; v < width; v += PANEL_VECTORS)
+        __builtin_prefetch(at->ahead + v / PANEL_VECTORS * strip->ahead_stride, 0, 2);
+    at->ahead += lines * strip->ahead_step;
 }
 
 INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Strip *strip,
                           Format format, size_t rows, size_t width) {
-    UNROLLED
-    for (size_t v = 0; v < width; v += PANEL_VECTORS)
-        __builtin_prefetch(at->ahead + v / PANEL_VECTORS * strip->ahead_stride, 0, 2);
     unsigned steps = line_steps(format);
     UNROLLED
     for (unsigned step = 0; step < steps; step++) {
         Sums weights[MAX_WIDTH];
         UNROLLED
         for (size_t v = 0; v < width; v++) {
-            size_t offset = vector_offset(format, v, strip->weights.stride);
-            weights[v] = load_weights(format, at->line + offset, step, at->scales + offset,
-                                      at->zeros + offset);
+            weights[v] = load_weights(
+                format, at->line + vector_offset(format, v, strip->weights.stride), step,
+                at->scales + parameter_offset(v, strip), at->zeros + parameter_offset(v, strip));
         }
         UNROLLED
         for (size_t row = 0; row < rows; row++) {
@@ -56,21 +69,29 @@ INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Str
     }
     at->row += steps * sizeof(Value);
     at->line += line_stride(format, strip);
-    at->ahead += strip->ahead_step;
 }
 
 INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t count,
                            const Strip *strip, Format format, size_t rows, size_t width) {
     const uint8_t *end = at->row + count * line_steps(format) * sizeof(Value);
-    // Two lines a turn halve the loop's own instructions where a line is a single step.
-    if (line_steps(format) == 1 && width > 1) {
-        for (size_t pairs = count / 2; pairs > 0; pairs--) {
-            multiply_line(sums, at, strip, format, rows, width);
-            multiply_line(sums, at, strip, format, rows, width);
+    // Where many tiles share the prefetching, once a turn is enough. A core that shares its front
+    // end with another thread has few instructions to spare.
+    size_t turn_lines = TURN_STEPS / line_steps(format);
+    if (rows >= PLAIN_ROWS - 1 && width > 1 && turn_lines > 1 &&
+        strip->ahead_step * turn_lines <= CACHE_LINE) {
+        for (size_t turns = count / turn_lines; turns > 0; turns--) {
+            prefetch_weights(at, strip, width, turn_lines);
+            __builtin_prefetch(at->next_row, 0, 2);
+            at->next_row += at->next_row_step;
+            UNROLLED
+            for (size_t line = 0; line < turn_lines; line++)
+                multiply_line(sums, at, strip, format, rows, width);
         }
     }
-    while (at->row != end)
+    while (at->row != end) {
+        prefetch_weights(at, strip, width, 1);
         multiply_line(sums, at, strip, format, rows, width);
+    }
 }
 
 #define EACH_SUM(...)                                                                              \
@@ -88,10 +109,16 @@ INLINE Sums *sums_at(const void *sums, size_t stride, size_t row, size_t vector)
 INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_t rows,
                           size_t width) {
     const Panels *weights = &strip->weights;
-    size_t offset = vector_offset(format, first, weights->stride);
-    Cursor at = {strip->rows, weights->lines + offset,
-                 strip->ahead + first / PANEL_VECTORS * strip->ahead_stride,
-                 weights->scales + offset, weights->zeros + offset};
+    // Each tile of the strip prefetches its part of the next rows.
+    size_t share = rows * ROW_STRIDE / (weights->count * PANEL_VECTORS);
+    size_t turns = weights->line_count * line_steps(format) / TURN_STEPS;
+    Cursor at = {.row = strip->rows,
+                 .line = weights->lines + vector_offset(format, first, weights->stride),
+                 .scales = weights->scales + parameter_offset(first, strip),
+                 .zeros = weights->zeros + parameter_offset(first, strip),
+                 .ahead = strip->ahead + first / PANEL_VECTORS * strip->ahead_stride,
+                 .next_row = strip->next_rows + first * share,
+                 .next_row_step = size_min(width * share / (turns + 1) + 1, CACHE_LINE)};
     Sums sums[TILE_ROWS][MAX_WIDTH];
     const void *start = strip->start;
     size_t start_stride = strip->start_stride;
@@ -105,12 +132,12 @@ INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_
     do {
         size_t count = size_min(left, segment_lines);
         for (size_t v = 0; v < (USES_SEGMENTS(format) ? width : 0); v += PANEL_VECTORS)
-            __builtin_prefetch(at.scales + vector_offset(format, v, weights->stride) +
+            __builtin_prefetch(at.scales + parameter_offset(v, strip) +
                                SEGMENTS_AHEAD * CACHE_LINE);
         multiply_lines(sums, &at, count, strip, format, rows, width);
 #ifdef FOLDS_SEGMENTS
         EACH_SUM({
-            size_t column = vector_offset(format, v, weights->stride);
+            size_t column = parameter_offset(v, strip);
             const float *row_sums = (const float *)(strip->rows + row * ROW_STRIDE + ROW_BYTES);
             Sums before = start ? *sums_at(start, start_stride, row, first + v) : (Sums){0};
             *sums_at(strip->sums, strip->sums_stride, row, first + v) =
