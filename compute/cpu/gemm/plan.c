@@ -10,6 +10,7 @@ enum {
     // The last tasks are cut into parts, so that the threads finish together.
     TAIL_PARTS = 4,
     TASKS_PER_THREAD = 3,
+    PARTS_PER_THREAD = 8,
     // Up to this many rows, reading b takes about as long as multiplying it.
     FEW_ROWS = 48,
     // Rows of b that are read in place at a time. More would crowd the same few cache sets.
@@ -139,8 +140,10 @@ static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
                                    round_up(problem->weights.columns, PANEL));
     for (;;) {
         double us = block_us(plan, problem, plan->block_rows, plan->block_columns);
+        size_t tasks = count_tasks(plan, problem, plan->block_columns);
+        size_t parts = size_clamp(plan->block_columns / WIDEST_TILE, 1, TAIL_PARTS);
         bool too_few = cpu->threads > 1 && us > 2 * SHORT_TASK_US &&
-                       count_tasks(plan, problem, plan->block_columns) < wanted_tasks;
+                       (tasks < wanted_tasks || tasks * parts < PARTS_PER_THREAD * cpu->threads);
         if (!(too_few || us > LONG_TASK_US) || !split_block(plan, rows))
             return;
     }
@@ -163,7 +166,7 @@ Plan plan_product(const Cpu *cpu, const Problem *problem) {
 
     double us = block_us(&plan, problem, plan.block_rows, plan.block_columns);
     size_t share =
-        count_tasks(&plan, problem, plan.block_columns) / TASKS_PER_THREAD / cpu->threads;
+        count_tasks(&plan, problem, plan.block_columns) / PARTS_PER_THREAD / cpu->threads;
     size_t task_blocks =
         size_clamp(share, (size_t)(SHORT_TASK_US / us), (size_t)(USUAL_TASK_US / us));
     plan.task_columns = size_max(task_blocks, 1) * plan.block_columns;

@@ -68,7 +68,6 @@ INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Str
         }
     }
     at->row += steps * sizeof(Value);
-    at->line += line_stride(format, strip);
 }
 
 INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t count,
@@ -78,17 +77,19 @@ INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t c
     // end with another thread has few instructions to spare.
     size_t turn_lines = TURN_STEPS / line_steps(format);
     if (rows >= PLAIN_ROWS - 1 && width > 1 && turn_lines > 1 &&
-        strip->ahead_step * turn_lines <= CACHE_LINE) {
+        strip->ahead_step * turn_lines <= CACHE_LINE &&
+        line_stride(format, strip) == line_bytes(format)) {
+#pragma GCC unroll 1 // or gcc 12 applies the inner loop's pragma to this one
         for (size_t turns = count / turn_lines; turns > 0; turns--) {
             prefetch_weights(at, strip, width, turn_lines);
             __builtin_prefetch(at->next_row, 0, 2);
             at->next_row += at->next_row_step;
             UNROLLED
-            for (size_t line = 0; line < turn_lines; line++)
+            for (size_t line = 0; line < turn_lines; line++, at->line += line_bytes(format))
                 multiply_line(sums, at, strip, format, rows, width);
         }
     }
-    while (at->row != end) {
+    for (; at->row != end; at->line += line_stride(format, strip)) {
         prefetch_weights(at, strip, width, 1);
         multiply_line(sums, at, strip, format, rows, width);
     }
@@ -120,13 +121,17 @@ INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_
                  .next_row = strip->next_rows + first * share,
                  .next_row_step = size_min(width * share / (turns + 1) + 1, CACHE_LINE)};
     Sums sums[TILE_ROWS][MAX_WIDTH];
-    const void *start = strip->start;
-    size_t start_stride = strip->start_stride;
+#ifdef FOLDS_SEGMENTS
+    Sums totals[TILE_ROWS][MAX_WIDTH];
     EACH_SUM(sums[row][v] = (Sums){0})
-#ifndef FOLDS_SEGMENTS
-    if (start)
-        EACH_SUM(sums[row][v] = *sums_at(start, start_stride, row, first + v))
+#else
+#define totals sums
 #endif
+    if (strip->start) {
+        EACH_SUM(totals[row][v] = *sums_at(strip->start, strip->start_stride, row, first + v))
+    } else {
+        EACH_SUM(totals[row][v] = (Sums){0})
+    }
     size_t segment_lines = USES_SEGMENTS(format) ? weights->segment_lines : weights->line_count;
     size_t left = weights->line_count, segment = 0;
     do {
@@ -139,23 +144,19 @@ INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_
         EACH_SUM({
             size_t column = parameter_offset(v, strip);
             const float *row_sums = (const float *)(strip->rows + row * ROW_STRIDE + ROW_BYTES);
-            Sums before = start ? *sums_at(start, start_stride, row, first + v) : (Sums){0};
-            *sums_at(strip->sums, strip->sums_stride, row, first + v) =
-                fold_segment(CODE_BIAS(format), before, sums[row][v], row_sums[segment],
-                             at.scales + column, at.zeros + column);
+            totals[row][v] = fold_segment(CODE_BIAS(format), totals[row][v], sums[row][v],
+                                          row_sums[segment], at.scales + column, at.zeros + column);
             sums[row][v] = (Sums){0};
         })
-        start = strip->sums;
-        start_stride = strip->sums_stride;
+        __asm__("" : "+m"(totals)); // keeps them on the stack, out of the way of the sums
 #endif
         at.scales += weights->scale_step;
         at.zeros += weights->zero_step;
         left -= count;
         segment++;
     } while (left > 0 && USES_SEGMENTS(format));
-#ifndef FOLDS_SEGMENTS
-    EACH_SUM(*sums_at(strip->sums, strip->sums_stride, row, first + v) = sums[row][v])
-#endif
+    EACH_SUM(*sums_at(strip->sums, strip->sums_stride, row, first + v) = totals[row][v])
+#undef totals
 }
 
 INLINE void multiply_rows(const Strip *given, Format format, size_t rows) {
