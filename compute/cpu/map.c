@@ -27,13 +27,17 @@ static void map_values(void *context, size_t task, Scratch *scratch) {
 
 // For a result too large for the caches. Ordinary stores would first read every line of it.
 static void stream_values(void *context, size_t task, Scratch *scratch) {
-    enum { PIECE = 256 }; // short, so that loads and stores keep memory busy together
+    // Memory delivers more to several streams at once. Short pieces keep loads and stores mixed.
+    enum { PIECE = 256, STREAMS = 4, STREAM_VALUES = TASK_VALUES / STREAMS };
     const Map *map = context;
     const Kernels *kernels = map->epilogue->kernels;
     const Tensor *source = map->source.data.tensor, *output = map->epilogue->output;
-    size_t end = size_min(map->count, (task + 1) * map->task_values);
-    for (size_t position = task * map->task_values; position < end; position += PIECE) {
-        size_t count = size_min(PIECE, end - position);
+    for (size_t piece = 0; piece < TASK_VALUES / PIECE; piece++) {
+        size_t position =
+            task * TASK_VALUES + piece % STREAMS * STREAM_VALUES + piece / STREAMS * PIECE;
+        if (position >= map->count)
+            continue;
+        size_t count = size_min(PIECE, map->count - position);
         convert(kernels, output->dtype, scratch->source.bytes, source->dtype, source->data,
                 position, count);
         kernels->convert.stream(element_at(output->data, output->dtype, position),

@@ -2,6 +2,7 @@
 #include "compute/cpu/team.h"
 
 #include <omp.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -23,6 +24,9 @@ __attribute__((constructor(101))) static void limit_spinning(void) {
 // The least work that repays a parallel round: waking threads costs more than finding them
 // spinning.
 static const double SPINNING_US = 20, WORTH_SHARING_US = 8, WORTH_WAKING_US = 60;
+
+// How long a thread without a task stays awake for the others to finish theirs.
+static const double WAITING_US = 1000;
 
 // Keeps the numbering of a round from overflowing.
 static const size_t MAX_ROUND_TASKS = (size_t)1 << 32;
@@ -55,7 +59,7 @@ typedef struct {
     Work *const *works;
     const Deadline *deadline;
     size_t threads;
-    alignas(CACHE_LINE) atomic_size_t taken, limit;
+    alignas(CACHE_LINE) atomic_size_t taken, limit, working;
 } Round;
 
 static size_t tasks_left(const Work *work) {
@@ -94,6 +98,17 @@ static void run_tasks(Round *round, Scratch *scratch) {
     }
 }
 
+// A thread that fell asleep in OpenMP's barrier would need waking twice before the next round. So
+// it waits here, where it gives way to any thread that wants the core.
+static void share_tasks(Round *round, Scratch *scratch) {
+    atomic_fetch_add(&round->working, 1);
+    run_tasks(round, scratch);
+    atomic_fetch_sub(&round->working, 1);
+    double patience_us = team_clock_us() + WAITING_US;
+    while (atomic_load(&round->working) > 0 && team_clock_us() < patience_us)
+        sched_yield();
+}
+
 static bool is_worth_sharing(const Team *team, size_t tasks, double cost_us) {
     if (team->threads == 1 || tasks == 1 || cost_us < WORTH_SHARING_US)
         return false;
@@ -112,7 +127,7 @@ void team_run(Team *team, Work *const *works, size_t count, const Deadline *dead
         // Always the whole team: libgomp ends the threads that a smaller one leaves out.
         round.threads = team->threads;
 #pragma omp parallel num_threads((int)team->threads)
-        run_tasks(&round, team->scratch[omp_get_thread_num()]);
+        share_tasks(&round, team->scratch[omp_get_thread_num()]);
         team->last_parallel_us = team_clock_us();
     } else {
         run_tasks(&round, team->scratch[0]);

@@ -8,7 +8,7 @@ enum {
     MIN_BAND_BYTES = 16 << 20,
     SEGMENTS_PER_BLOCK = CACHE_LINE / sizeof(float),
     // The last tasks are cut into parts, so that the threads finish together.
-    TAIL_PARTS = 4,
+    TAIL_PARTS = 2,
     TASKS_PER_THREAD = 3,
     PARTS_PER_THREAD = 8,
     // Up to this many rows, reading b takes about as long as multiplying it.

@@ -54,7 +54,9 @@ INLINE float normal_cdf(float x) {
     series = fused(series, t, 0.104363029F);
     series = fused(series, t, 0.12559332F);
     series = fused(series, t, 0.124625154F);
-    float tail = series * t * exp_negative(-0.5F * x * x);
+    float exponent = -0.5F * x * x;
+    float tail =
+        series * t * exp_negative(exponent < -83 ? -INFINITY : exponent); // never subnormal
     return x < 0 ? tail : 1 - tail;
 }
 
@@ -68,16 +70,20 @@ INLINE float gelu_tanh(float x) {
     return gated(x, sigmoid(x * fused(x * x, (float)(twice_root * 0.044715), (float)twice_root)));
 }
 
+// Several vectors at a time, because each is one long chain of dependent steps.
+#define EACH_INTERLEAVED(...)                                                                      \
+    _Pragma("omp simd simdlen(4 * LANES)") for (size_t i = 0; i < count; i++) __VA_ARGS__
+
 static void unary(int op, void *out, const void *values, size_t count) {
     const float *x = values;
     float *y = out;
     switch (op) {
-    case OP_GELU: EACH(y[i] = gated(x[i], normal_cdf(x[i]))); break;
-    case OP_GELU_TANH: EACH(y[i] = gelu_tanh(x[i])); break;
-    case OP_SILU: EACH(y[i] = gated(x[i], sigmoid(x[i]))); break;
-    case OP_SIGMOID: EACH(y[i] = sigmoid(x[i])); break;
-    case OP_TANH: EACH(y[i] = hyperbolic_tangent(x[i])); break;
-    case OP_EXP_NEGATIVE: EACH(y[i] = exp_negative(x[i])); break;
+    case OP_GELU: EACH_INTERLEAVED(y[i] = gated(x[i], normal_cdf(x[i]))); break;
+    case OP_GELU_TANH: EACH_INTERLEAVED(y[i] = gelu_tanh(x[i])); break;
+    case OP_SILU: EACH_INTERLEAVED(y[i] = gated(x[i], sigmoid(x[i]))); break;
+    case OP_SIGMOID: EACH_INTERLEAVED(y[i] = sigmoid(x[i])); break;
+    case OP_TANH: EACH_INTERLEAVED(y[i] = hyperbolic_tangent(x[i])); break;
+    case OP_EXP_NEGATIVE: EACH_INTERLEAVED(y[i] = exp_negative(x[i])); break;
     default: EACH(y[i] = isnan(x[i]) ? 0 : rintf(x[i])); break;
     }
 }
