@@ -130,3 +130,9 @@ void epilogue_apply(const Epilogue *epilogue, size_t position, size_t count, DTy
         hand_over(epilogue, &flow);
     }
 }
+
+void epilogue_prefetch(const Epilogue *epilogue, size_t position, size_t count) {
+    size_t bits = epilogue->sink.take ? 0 : dtype_bits(epilogue->output->dtype);
+    for (size_t at = position * bits / 8; at < (position + count) * bits / 8; at += CACHE_LINE)
+        __builtin_prefetch((const char *)epilogue->output->data + at, 1);
+}

@@ -44,6 +44,9 @@ Link *epilogue_add_view(Epilogue *epilogue, int op, DType lane, const View *othe
 void epilogue_apply(const Epilogue *epilogue, size_t position, size_t count, DType dtype,
                     const void *values, Scratch *scratch);
 
+// A hint that these positions will be applied soon.
+void epilogue_prefetch(const Epilogue *epilogue, size_t position, size_t count);
+
 // Whether it does no more than convert and store.
 static inline bool epilogue_only_stores(const Epilogue *epilogue) {
     return epilogue->link_count == 0 && !epilogue->sink.take;

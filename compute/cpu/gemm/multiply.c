@@ -36,10 +36,15 @@ static void deliver(const Task *task, size_t row, size_t rows, DType dtype, cons
     for (size_t end = row + rows, count; row < end; row += count, sums += count * stride) {
         member += row == member->end_row;
         count = contiguous ? size_min(end, member->end_row) - row : 1;
-        if (member->product)
-            epilogue_apply(member->product->epilogue,
-                           (row - member->first_row) * columns + task->block.column,
-                           count * task->block.columns, dtype, sums, task->scratch);
+        if (!member->product)
+            continue;
+        size_t position = (row - member->first_row) * columns + task->block.column;
+        epilogue_apply(member->product->epilogue, position, count * task->block.columns, dtype,
+                       sums, task->scratch);
+        // The same row of the next tile, which would otherwise wait for memory line by line.
+        if (!contiguous && row + rows < member->end_row)
+            epilogue_prefetch(member->product->epilogue, position + rows * columns,
+                              task->block.columns);
     }
 }
 
@@ -107,11 +112,16 @@ static void multiply_block(const Task *task) {
     const uint8_t *rows = rows_at(gemm, k);
     const uint8_t *next_block =
         rows_at(gemm, ends_pass(task) ? 0 : k + task->block.depth) + task->row * ROW_STRIDE;
+    // The rows are dealt out evenly, since a very short tile would be a slow one.
+    size_t least_rows = task->rows / tiles, longer_tiles = task->rows % tiles, group = 0;
     for (size_t tile = 0, row = task->row; tile < tiles; tile++, row += strip.row_count) {
         strip.rows = rows + row * ROW_STRIDE;
-        strip.row_count = ceil_div(task->row + task->rows - row, tiles - tile);
-        strip.ahead = ahead.first + tile % ahead.groups * ahead.group_stride +
-                      tile / ahead.groups * ahead.part_stride;
+        strip.row_count = least_rows + (tile < longer_tiles);
+        strip.ahead = ahead.first + group * ahead.group_stride;
+        if (++group == ahead.groups) {
+            group = 0;
+            ahead.first += ahead.part_stride;
+        }
         strip.next_rows = tile + 1 < tiles ? strip.rows + strip.row_count * ROW_STRIDE : next_block;
         multiply_tile(task, row, &strip);
     }

@@ -15,6 +15,8 @@ enum {
     FEW_ROWS = 48,
     // Rows of b that are read in place at a time. More would crowd the same few cache sets.
     IN_PLACE_DEPTH = 32,
+    // Fewer would not repay loading and storing the sums.
+    LEAST_LINES = 64,
     // A multiple of every line, and of a matrix unit's step of 16 lines of bytes.
     DEPTH_UNIT = 64,
 };
@@ -86,7 +88,8 @@ static size_t choose_step(const Plan *plan, const Problem *problem) {
     if (problem->in_place && problem->weights.columns * sizeof(float) >= ROW_BYTES)
         return IN_PLACE_DEPTH;
     // As many rows as the tiles can prefetch while they work on the block before.
-    size_t depth = size_max(count_tiles(plan, plan->block_rows) * panels, DEPTH_UNIT);
+    size_t depth = size_max(count_tiles(plan, plan->block_rows) * panels,
+                            (size_t)LEAST_LINES * FORMATS[plan->format].line_depth);
     size_t room = MAX_BLOCK_LINES_BYTES / plan->block_columns * 8 / FORMATS[plan->format].bits;
     depth = size_min(round_up(depth, DEPTH_UNIT), round_down(room, DEPTH_UNIT));
     return size_min(even_part(plan->block_depth, depth, DEPTH_UNIT), plan->block_depth);
@@ -129,7 +132,10 @@ static void choose_blocks(Plan *plan, const Cpu *cpu, const Problem *problem) {
     if (few_rows && problem->prepacked) {
         columns = WIDEST_TILE; // memory delivers a few long streams best
     } else if (few_rows && streams_rows(problem)) {
-        columns = MAX_BLOCK_COLUMNS * sizeof(float) / family_sum_bytes(problem->family);
+        // The sums of more than a tile of rows would fall out of L1 at the full width.
+        bool is_lone = count_tiles(plan, rows) == 1 || problem->family == FAMILY_INT8;
+        columns = MAX_BLOCK_COLUMNS / (is_lone ? 1 : 2) * sizeof(float) /
+                  family_sum_bytes(problem->family);
         wanted_tasks = 2 * cpu->threads;
         plan->tail_parts = 1;
     }
