@@ -38,6 +38,7 @@ static void stream_values(void *context, size_t task, Scratch *scratch) {
         if (position >= map->count)
             continue;
         size_t count = size_min(PIECE, map->count - position);
+        view_prefetch(&map->source.data, position + PIECE, PIECE);
         convert(kernels, output->dtype, scratch->source.bytes, source->dtype, source->data,
                 position, count);
         kernels->convert.stream(element_at(output->data, output->dtype, position),

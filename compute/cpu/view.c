@@ -147,6 +147,12 @@ const void *view_read(const View *view, size_t position, size_t count, DType dty
     return buffer;
 }
 
+void view_prefetch(const View *view, size_t position, size_t count) {
+    size_t bits = dtype_bits(view->tensor->dtype);
+    for (size_t at = position * bits / 8; at < (position + count) * bits / 8; at += CACHE_LINE)
+        __builtin_prefetch((const char *)view->tensor->data + at, 0, 2);
+}
+
 void reader_init(Reader *reader, const Kernels *kernels, const Tensor *tensor, bool transposed,
                  const Shape *shape) {
     const Quantisation *quantisation = &tensor->quantisation;

@@ -47,6 +47,9 @@ void view_copy_rows(const View *view, Rows rows, DType dtype, uint8_t *buffers);
 // Whether positions are simply the tensor's indices.
 bool view_is_flat(const View *view);
 
+// A hint that these positions of a flat view will be read soon. They may lie past its end.
+void view_prefetch(const View *view, size_t position, size_t count);
+
 // A tensor with its quantisation: reads (data - zero_point) * scale.
 typedef struct {
     View data, zero_point, scale;

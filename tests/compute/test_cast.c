@@ -174,6 +174,20 @@ START_TEST(casts_enough_to_need_threads) {
 }
 END_TEST
 
+START_TEST(casts_enough_to_bypass_the_caches) {
+    Random random = {5};
+    Tensor *input = tensor_random(&random, DTYPE_INT8, SHAPE((2 << 20) + 9000 + 3));
+    for (size_t i = 0; i < engine_count; i++) {
+        Tensor *result = job_run(engines[i], cast_job(input, DTYPE_INT64));
+        for (size_t at = 0; at < input->shape.dims[0]; at++)
+            if (((int64_t *)result->data)[at] != ((int8_t *)input->data)[at])
+                ck_abort_msg("%s: value %zu is wrong", engine_name(engines[i]), at);
+        tensor_release(result);
+    }
+    tensor_release(input);
+}
+END_TEST
+
 SUITE(cast) {
     use_engines(tests);
     tcase_add_test(tests, reference_knows_published_values);
@@ -184,4 +198,5 @@ SUITE(cast) {
     tcase_add_test(tests, keeps_a_nan_with_a_small_payload);
     tcase_add_loop_test(tests, casts_every_tail_length, FIRST_DTYPE, DTYPE_COUNT);
     tcase_add_test(tests, casts_enough_to_need_threads);
+    tcase_add_test(tests, casts_enough_to_bypass_the_caches);
 }

@@ -101,13 +101,6 @@ static size_t position_of(const Packing *packing, size_t k, size_t column) {
            (spec->transposed ? column * spec->depth + k : k * spec->columns + column);
 }
 
-static void prefetch_values(const Packing *packing, size_t position, size_t count) {
-    const Tensor *tensor = packing->source->spec.tensor;
-    const char *bytes = (const char *)tensor->data + position * dtype_bits(tensor->dtype) / 8;
-    for (size_t at = 0; at < count * dtype_bits(tensor->dtype) / 8; at += CACHE_LINE)
-        __builtin_prefetch(bytes + at, 0, 2);
-}
-
 // In which rows go to the `deal` kernel.
 static DType row_dtype(const Packing *packing) {
     DType own = packing->source->spec.tensor->dtype;
@@ -190,7 +183,8 @@ static void stage_columns(const Packing *packing, size_t panel, size_t k, size_t
         size_t column = panel * PANEL + i, position = position_of(packing, k, column);
         size_t filled = column < packing->block->columns ? dtype_bytes(dtype, depth) : 0;
         if (packing->block->column + column + PANEL < packing->source->spec.columns)
-            prefetch_values(packing, position_of(packing, k, column + PANEL), depth);
+            view_prefetch(&packing->source->values.data, position_of(packing, k, column + PANEL),
+                          depth);
         if (filled && FORMATS[packing->format].coded)
             stage_codes(packing, position, depth, run);
         else if (filled)
