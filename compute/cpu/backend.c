@@ -11,7 +11,7 @@
 #include "compute/cpu/team.h"
 #include "compute/memory.h"
 
-static const double SLICE_US = 4000, LONG_SLICE_US = 40000;
+static const double SLICE_US = 4000, LONG_SLICE_US = 20000;
 
 typedef struct {
     Backend base;

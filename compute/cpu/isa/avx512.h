@@ -45,8 +45,11 @@ INLINE void store_halves(uint16_t *at, Floats values) {
 }
 
 INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
-    if (bits == 8)
-        return _mm512_cvtepi32_ps((__m512i)word_field(words, bits, index));
+    if (bits == 8) {
+        Words order =
+            (Words){0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12} + index + 0x80808000U;
+        return _mm512_cvtepi32_ps(_mm512_shuffle_epi8((__m512i)words, (__m512i)order));
+    }
     // The permutation reads only an index's low four bits, so it masks and converts at once.
     Words codes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     Floats table =
