@@ -61,8 +61,11 @@ Batch *batch_create(Engine *engine, Job *const *jobs, size_t count) {
     return backend->create_batch(backend, jobs, count);
 }
 
+// When a batch is interrupted.
+static const atomic_bool ALWAYS = true, NEVER = false;
+
 bool batch_run_slice(Batch *batch) {
-    return batch_run_until(batch, &(atomic_bool){true});
+    return batch_run_until(batch, &ALWAYS);
 }
 
 bool batch_run_until(Batch *batch, const atomic_bool *interrupted) {
@@ -82,7 +85,7 @@ bool engine_run(Engine *engine, Job *job) {
     Batch *batch = batch_create(engine, &job, 1);
     if (!batch)
         return fail_out_of_memory(&job->error);
-    while (!batch_run_until(batch, &(atomic_bool){false}))
+    while (!batch_run_until(batch, &NEVER))
         continue;
     batch_destroy(batch);
     return job->error.code == ERROR_NONE;

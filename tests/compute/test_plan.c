@@ -22,7 +22,7 @@ static const Kind KINDS[] = {
 };
 
 static const Kernels *any_kernels(Random *random) {
-    size_t count = 0;
+    size_t count = 1; // the first is there on any CPU
     while (isa_table()[count].is_supported)
         count++;
     const Isa *isa = &isa_table()[random_below(random, count)];

@@ -101,12 +101,14 @@ static const char *const BAD_FRAMINGS[] = {
     POST "Content-Length: 17\r\nContent-Length: 18\r\n\r\n",
 };
 
-// Newer versions of libmicrohttpd refuse some of these themselves, and not in JSON.
+// Newer versions of libmicrohttpd refuse some of these themselves, not in JSON, and an unknown
+// coding with 501.
 START_TEST(bad_framing_ends_the_connection) {
     start_with("--threads", "1");
     client_write(client, BAD_FRAMINGS[_i]);
     const Response *response = client_receive(client);
-    ck_assert_int_eq(response->status, 400);
+    if (!strstr(BAD_FRAMINGS[_i], "gzip") || response->status != 501)
+        ck_assert_int_eq(response->status, 400);
     ck_assert_int_eq(strcasecmp(header_of(response, "Connection"), "close"), 0);
 }
 END_TEST
