@@ -4,7 +4,7 @@
 struct Row {
     DType dtype, out_dtype;
     int64_t m, n, k;
-    bool tf32, portable;
+    bool tf32 = false, portable = false;
 };
 
 static const Row ROWS[] = {

@@ -1,0 +1,120 @@
+// The dense kernel for every GPU since sm_80. A block streams slices of its tile's operands through
+// shared memory with cp.async, and a Core multiplies them. A Core has:
+//   ROWS, COLUMNS, VALUE_BYTES   the size of a tile and of an operand's values
+//   BLOCKS                       how many blocks should fit a multiprocessor's registers
+//   add(a, b)                    adds the product of two slices to the thread's sums
+//   for_each(visit)              calls visit(row, column, sum) for each of them
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <type_traits>
+
+#include "compute/cuda/gemm/dense_tiles.cuh"
+
+// Three stages of the largest tile fit the 99 KB of the smallest GPUs.
+constexpr int PIPELINE_THREADS = 256, PIPELINE_STAGES = 3;
+
+// One thread's part in copying an operand's slices: the same chunk of every PASS-th row.
+template <int ROWS, int VALUE_BYTES> struct SliceCopier {
+    static constexpr int CHUNKS = SLICE_BYTES / CHUNK_BYTES, PASS = PIPELINE_THREADS / CHUNKS;
+    const char *origin, *source;
+    int64_t pass_stride, bytes_left;
+    int rows_left;
+
+    __device__ SliceCopier(const DenseOperand &operand, int64_t batch, int64_t first, int64_t rows,
+                           int64_t k) {
+        int64_t row = first + threadIdx.x / CHUNKS, offset = threadIdx.x % CHUNKS * CHUNK_BYTES;
+        origin = (const char *)operand.data;
+        source = origin + (batch * operand.batch_stride + row * operand.row_stride) * VALUE_BYTES +
+                 offset;
+        pass_stride = PASS * operand.row_stride * VALUE_BYTES;
+        bytes_left = k * VALUE_BYTES - offset;
+        rows_left = min(rows - row, (int64_t)ROWS);
+    }
+
+    // cp.async reads only the bytes that exist, and fills the rest of a chunk with zeros.
+    __device__ void copy_next(char *slice) {
+        int row = threadIdx.x / CHUNKS;
+        uint32_t target = shared_address(slice) + swizzled(row, threadIdx.x % CHUNKS);
+        int in_row = max(min(bytes_left, (int64_t)CHUNK_BYTES), (int64_t)0);
+#pragma unroll
+        for (int pass = 0; pass * PASS < ROWS; pass++) {
+            int bytes = pass * PASS < rows_left ? in_row : 0;
+            if (ROWS % PASS == 0 || pass * PASS + row < ROWS)
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
+                                 target + pass * PASS * SLICE_BYTES),
+                             "l"(bytes ? source + pass * pass_stride : origin), "r"(bytes)
+                             : "memory");
+        }
+        source += SLICE_BYTES;
+        bytes_left -= SLICE_BYTES;
+    }
+};
+
+template <typename Out, typename Core>
+__device__ void store_tile(const Core &core, const DenseProduct &product, TilePlace place) {
+    int64_t top = (int64_t)place.row * Core::ROWS, left = (int64_t)place.column * Core::COLUMNS;
+    Out *out = (Out *)product.out + (place.batch * product.m + top) * product.n + left;
+    int rows = min(product.m - top, (int64_t)Core::ROWS);
+    int columns = min(product.n - left, (int64_t)Core::COLUMNS);
+    core.for_each([&](int row, int column, typename Core::Sum sum) {
+        if (row < rows && column < columns)
+            out[row * product.n + column] = Out(sum);
+    });
+}
+
+template <typename Core>
+__global__ void __launch_bounds__(PIPELINE_THREADS, Core::BLOCKS)
+    pipeline_kernel(DenseProduct product, TileGrid grid) {
+    constexpr int A_BYTES = Core::ROWS * SLICE_BYTES;
+    constexpr int STAGE_BYTES = A_BYTES + Core::COLUMNS * SLICE_BYTES;
+    extern __shared__ __align__(128) char stages[];
+    TilePlace place = grid.place(blockIdx.x);
+    SliceCopier<Core::ROWS, Core::VALUE_BYTES> a(
+        product.a, place.batch, (int64_t)place.row * Core::ROWS, product.m, product.k);
+    SliceCopier<Core::COLUMNS, Core::VALUE_BYTES> b(
+        product.b, place.batch, (int64_t)place.column * Core::COLUMNS, product.n, product.k);
+    int slices = divide_up(product.k * Core::VALUE_BYTES, SLICE_BYTES);
+    auto stage = [&](int slice) { return stages + slice % PIPELINE_STAGES * STAGE_BYTES; };
+    auto request = [&](int slice) {
+        if (slice < slices) {
+            a.copy_next(stage(slice));
+            b.copy_next(stage(slice) + A_BYTES);
+        }
+        asm volatile("cp.async.commit_group;" ::: "memory");
+    };
+
+    Core core = {};
+    for (int slice = 0; slice < PIPELINE_STAGES - 1; slice++)
+        request(slice);
+#pragma unroll 1
+    for (int slice = 0; slice < slices; slice++) {
+        asm volatile("cp.async.wait_group %0;" ::"n"(PIPELINE_STAGES - 2) : "memory");
+        __syncthreads(); // this slice has arrived, and everyone is done with the one before
+        request(slice + PIPELINE_STAGES - 1);
+        core.add(stage(slice), stage(slice) + A_BYTES);
+    }
+
+    if constexpr (std::is_same_v<typename Core::Sum, float>) {
+        if (product.out_dtype == DTYPE_FP16)
+            return store_tile<__half>(core, product, place);
+        if (product.out_dtype == DTYPE_BF16)
+            return store_tile<__nv_bfloat16>(core, product, place);
+    }
+    store_tile<typename Core::Sum>(core, product, place);
+}
+
+template <typename Core>
+cudaError_t launch_pipeline(const DenseProduct &product, cudaStream_t stream) {
+    constexpr int BYTES = PIPELINE_STAGES * (Core::ROWS + Core::COLUMNS) * SLICE_BYTES;
+    TileGrid grid;
+    if (!cut_into_tiles(product, Core::ROWS, Core::COLUMNS, &grid))
+        return cudaErrorInvalidValue;
+    cudaError_t status = cudaFuncSetAttribute(pipeline_kernel<Core>,
+                                              cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES);
+    if (status != cudaSuccess)
+        return status;
+    cudaLaunchConfig_t launch = {grid.count, PIPELINE_THREADS, BYTES, stream, nullptr, 0};
+    return cudaLaunchKernelEx(&launch, pipeline_kernel<Core>, product, grid);
+}
