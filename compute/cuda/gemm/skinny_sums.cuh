@@ -1,0 +1,130 @@
+// What the few-row kernels share: the Tensor Core step, and the way from partial sums to the
+// result. K is cut into parts among blocks and into slices among warps, and both are added up in
+// order.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <type_traits>
+
+#include "compute/cuda/gemm/skinny.cuh"
+
+namespace skinny {
+
+// The weights are mma's 16-wide operand, so that only 8 rows need padding.
+constexpr int TILE_COLUMNS = 16, TILE_ROWS = 8;
+
+// A lane holds 8 neighbours along K, for two mma. That is not the order mma documents, but a sum
+// does not mind as long as both operands agree.
+constexpr int LANE_DEPTH = 8, CHUNK_DEPTH = 4 * LANE_DEPTH;
+
+// Between rows of sums in shared memory; it spreads a tile over all banks.
+constexpr int SUMS_PADDING = 4;
+
+__host__ __device__ constexpr int64_t divide_up(int64_t value, int64_t divisor) {
+    return (value + divisor - 1) / divisor;
+}
+
+template <typename T>
+__device__ inline void multiply_tile(float (&sums)[4], const uint32_t (&weights)[4], uint32_t low,
+                                     uint32_t high) {
+#define MMA(type)                                                                                  \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                             \
+        "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                                    \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                               \
+        : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "r"(low), "r"(high))
+    if constexpr (std::is_same_v<T, half>)
+        MMA("f16");
+    else
+        MMA("bf16");
+#undef MMA
+}
+
+__device__ inline void store_as(DType dtype, void *out, int64_t index, float value) {
+    if (dtype == DTYPE_FP32)
+        static_cast<float *>(out)[index] = value;
+    else if (dtype == DTYPE_FP16)
+        static_cast<half *>(out)[index] = __float2half_rn(value);
+    else
+        static_cast<nv_bfloat16 *>(out)[index] = __float2bfloat16_rn(value);
+}
+
+// A block's corner of the result, and its sums in shared memory as [slice][row][column].
+struct BlockSums {
+    float *values;
+    int slices, rows;
+    int columns; // a power of two
+    int first_row;
+    int64_t first_column;
+
+    __device__ float &at(int slice, int row, int column) const {
+        return values[(slice * rows + row) * (columns + SUMS_PADDING) + column];
+    }
+
+    template <int Tiles, int RowTiles>
+    __device__ void put(int slice, int column, const float (&sums)[Tiles][RowTiles][4]) const {
+        const int lane = threadIdx.x % 32;
+#pragma unroll
+        for (int i = 0; i < RowTiles * 4; i++) {
+            const int row = i / 4 * TILE_ROWS + lane % 4 * 2 + i % 2;
+#pragma unroll
+            for (int tile = 0; tile < Tiles; tile++)
+                if (row < rows)
+                    at(slice, row, column + tile * TILE_COLUMNS + lane / 4 + i % 4 / 2 * 8) =
+                        sums[tile][i / 4][i % 4];
+        }
+    }
+
+    // The whole block calls this after put(). The grid's y counts the parts.
+    __device__ void store(const SkinnyProduct &product) const {
+        __syncthreads();
+        const int shift = __ffs(columns) - 1;
+        for (int i = threadIdx.x; i < rows * columns; i += blockDim.x) {
+            const int64_t row = first_row + (i >> shift);
+            const int64_t column = first_column + (i & (columns - 1));
+            if (column >= product.n)
+                continue;
+            float sum = 0;
+            for (int slice = 0; slice < slices; slice++)
+                sum += at(slice, i >> shift, i & (columns - 1));
+            if (gridDim.y == 1)
+                store_as(product.out_dtype, product.out, row * product.out_stride + column, sum);
+            else
+                store_as(DTYPE_FP32, product.workspace,
+                         (blockIdx.y * product.m + row) * product.n + column, sum);
+        }
+    }
+};
+
+// Lets add_parts' kernel take its place on the GPU early; it still waits for this one's results.
+__device__ inline void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+    if (gridDim.y > 1)
+        asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+bool is_valid(const SkinnyProduct &product);
+
+int multiprocessors();
+
+// How many parts of K give every multiprocessor a block, if `blocks` cover the result.
+int count_parts(int64_t blocks, int64_t k);
+
+// Adds the parts in the workspace into the result, if there are several.
+cudaError_t add_parts(const SkinnyProduct &product, int parts, cudaStream_t stream);
+
+template <typename... Arguments>
+cudaError_t launch(void (*kernel)(SkinnyProduct, Arguments...), dim3 grid, int threads,
+                   int shared_bytes, cudaStream_t stream, const SkinnyProduct &product,
+                   Arguments... arguments) {
+    cudaError_t status =
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+    if (status != cudaSuccess)
+        return status;
+    kernel<<<grid, threads, shared_bytes, stream>>>(product, arguments...);
+    status = cudaGetLastError();
+    return status == cudaSuccess ? add_parts(product, grid.y, stream) : status;
+}
+
+} // namespace skinny
