@@ -16,8 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from loadtest.scoreboard.machine import cpu_name
 from loadtest.scoreboard.timing import time_in_turns
-from loadtest.search.contenders import FORMATS, FP16, ROUNDING, Gemmd, Search, peers
+from loadtest.search.contenders import FORMATS, FP16, ROUNDING, Gemmd, Search
 from loadtest.search.corpus import QUERIES, QUERY_COUNTS, WIDTH, Corpus, K
+from loadtest.search.peers import peers
 from loadtest.service import HOST, free_port, running
 from loadtest.table import Table, milliseconds
 
@@ -41,7 +42,7 @@ def ratio_cells(above: Sequence[float], below: Sequence[float]) -> tuple[str, st
 def compare(port: int, corpus: Corpus, rounds: int) -> None:
     theirs = peers(corpus)
     with ExitStack() as models:
-        ours = {form: models.enter_context(closing(Gemmd(port, corpus, form))) for form in FORMATS}
+        ours = {form: models.enter_context(closing(Gemmd(port, corpus.vectors, form))) for form in FORMATS}
         times = dict.fromkeys(["gemmd", *theirs], 9)
         table = Table(
             {"Queries": 0, "Weights": 20, **times, "Speed-up": 0, "Over the rounds": 0, "Recall": 0}
@@ -73,7 +74,7 @@ def time_growth(port: int, small: Corpus, large: Corpus, search: Search, rounds:
     print(f"\nfp16, with {sizes[1] / sizes[0]:g} times the rows\n")
     columns = [f"{sizes[0]:,} rows", f"{sizes[1]:,} rows", "Growth", "Over the rounds"]
     table = Table(dict.fromkeys(["Queries", *columns], 7))
-    with closing(Gemmd(port, small, FP16)) as baseline:
+    with closing(Gemmd(port, small.vectors, FP16)) as baseline:
         for count in QUERY_COUNTS:
             large.recall(FP16.name, search(QUERIES[:count]), FP16.tolerance)
             short, long = time_searches([baseline, search], count, rounds)
@@ -82,7 +83,7 @@ def time_growth(port: int, small: Corpus, large: Corpus, search: Search, rounds:
 
 def scale_up(port: int, process: int, small: Corpus, large: Corpus, rounds: int) -> None:
     memory = {"Before the upload": anonymous_bytes(process)}
-    with closing(Gemmd(port, large, FP16)) as search:
+    with closing(Gemmd(port, large.vectors, FP16)) as search:
         time_growth(port, small, large, search, rounds)
         memory["Stored and searched"] = anonymous_bytes(process)
     memory["After DELETE"] = anonymous_bytes(process)

@@ -1,4 +1,4 @@
-"""Each contender takes fp32 queries as an array, and returns sorted scores and indices."""
+"""Each contender takes queries as an array, and returns sorted scores and indices."""
 
 import json
 import re
@@ -7,10 +7,9 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
-import faiss
 import numpy as np
 
-from loadtest.search.corpus import WIDTH, Corpus, Floats, Hits, K
+from loadtest.search.corpus import Floats, Halves, Hits, K, npy_file
 from loadtest.service import HOST, Client, json_body
 
 Search = Callable[[Floats], Hits]
@@ -18,22 +17,6 @@ Search = Callable[[Floats], Hits]
 # How far a score may be from the true one. Scores lie between -1 and 1.
 ROUNDING = 1e-5
 QUANTISATION = 4e-3
-
-
-def peers(corpus: Corpus) -> dict[str, Search]:
-    """Both hold fp32, as BLAS and a flat index have no narrower type."""
-    vectors = corpus.vectors.astype(np.float32)
-
-    def with_numpy(queries: Floats) -> Hits:
-        scores = queries @ vectors.T
-        indices = np.argpartition(scores, -K)[:, -K:]
-        best = np.take_along_axis(scores, indices, axis=1)
-        order = np.argsort(-best)
-        return np.take_along_axis(best, order, axis=1), np.take_along_axis(indices, order, axis=1)
-
-    index = faiss.IndexFlatIP(WIDTH)
-    index.add(vectors)
-    return {"numpy": with_numpy, "faiss": lambda queries: index.search(queries, K)}
 
 
 @dataclass(frozen=True)
@@ -59,16 +42,16 @@ FORMATS = [
 class Gemmd:
     """A stored model, and a lean client for it: binary bodies on one keep-alive socket."""
 
-    def __init__(self, port: int, corpus: Corpus, form: Format) -> None:
+    def __init__(self, port: int, vectors: Halves, form: Format) -> None:
         self._port = port
-        self._name = f"{form.weights}-{form.precision}-{len(corpus.vectors)}"
+        self._name = f"{form.weights}-{form.precision}-{len(vectors)}"
         steps = [
             {"op": "matmul", "b": {"ref": self._name}, "trans_b": True},
             {"op": "top_k", "k": K},
         ]
         model = json_body({"steps": steps, "precision": form.precision})
         with closing(Client(port)) as client:
-            client.send("PUT", f"/v1/tensors/{self._name}{form.conversion}", corpus.npy_file())
+            client.send("PUT", f"/v1/tensors/{self._name}{form.conversion}", npy_file(vectors))
             client.send("PUT", f"/v1/models/{self._name}", model)
         self._socket = socket.create_connection((HOST, port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
@@ -81,8 +64,8 @@ class Gemmd:
             client.send("DELETE", f"/v1/models/{self._name}")
             client.send("DELETE", f"/v1/tensors/{self._name}")
 
-    def __call__(self, queries: Floats) -> Hits:
-        x = {"dtype": "fp32", "shape": queries.shape, "offset": 0}
+    def __call__(self, queries: Floats | Halves) -> Hits:
+        x = {"dtype": queries.dtype.name, "shape": queries.shape, "offset": 0}
         job = json_body({"model": self._name, "x": x})
         head = (
             f"POST /v1/run HTTP/1.1\r\nHost: {HOST}\r\n"
@@ -93,7 +76,7 @@ class Gemmd:
         answer, tail = self._receive()
         shape = (len(queries), K)
         return (
-            np.ndarray(shape, np.float32, tail, answer["result"]["offset"]),
+            np.ndarray(shape, queries.dtype, tail, answer["result"]["offset"]),
             np.ndarray(shape, np.int64, tail, answer["indices"]["offset"]),
         )
 

@@ -13,6 +13,7 @@ QUERY_COUNTS = (1, 32)
 CHUNK_ROWS = 50_000
 
 Floats = NDArray[np.float32]
+Halves = NDArray[np.float16]
 Hits = tuple[Floats, NDArray[np.int64]]  # scores and indices, a row for each query
 
 
@@ -26,25 +27,27 @@ def unit_vectors(rows: int, seed: int) -> Floats:
 QUERIES = unit_vectors(max(QUERY_COUNTS), seed=0)
 
 
+def _parts(rows: int) -> Iterator[slice]:
+    return (slice(at, at + CHUNK_ROWS) for at in range(0, rows, CHUNK_ROWS))
+
+
+def npy_file(vectors: Halves) -> Iterator[bytes]:
+    header = io.BytesIO()
+    npy: Any = np.lib.format
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(vectors))
+    yield header.getvalue()
+    yield from (vectors[part].tobytes() for part in _parts(len(vectors)))
+
+
 class Corpus:
     def __init__(self, rows: int) -> None:
         self.vectors = np.empty((rows, WIDTH), np.float16)
         self._scores = np.empty((len(QUERIES), rows), np.float32)
-        for part in self._parts():
+        for part in _parts(rows):
             chunk = unit_vectors(len(self.vectors[part]), seed=1 + part.start)
             self.vectors[part] = chunk
             self._scores[:, part] = QUERIES.astype(np.float64) @ chunk.T
         self._best = -np.sort(np.partition(-self._scores, K - 1)[:, :K])
-
-    def _parts(self) -> Iterator[slice]:
-        return (slice(at, at + CHUNK_ROWS) for at in range(0, len(self.vectors), CHUNK_ROWS))
-
-    def npy_file(self) -> Iterator[bytes]:
-        header = io.BytesIO()
-        npy: Any = np.lib.format
-        npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(self.vectors))
-        yield header.getvalue()
-        yield from (self.vectors[part].tobytes() for part in self._parts())
 
     def recall(self, name: str, hits: Hits, tolerance: float) -> float:
         """The share of the true best that were found. Raises if the answer is wrong."""
