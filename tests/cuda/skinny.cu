@@ -2,15 +2,12 @@
 // Inputs are small whole numbers and scales are powers of two, so every sum is exact in any order.
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
 #include <random>
 #include <vector>
 
 #include "compute/cuda/gemm/codes.cuh"
+#include "tests/cuda/reference.cuh"
 
 namespace {
 
@@ -43,28 +40,13 @@ int pick(int least, int most) {
     return least + generator() % (most - least + 1);
 }
 
-void require(cudaError_t status) {
-    if (status == cudaSuccess)
-        return;
-    fprintf(stderr, "%s\n", cudaGetErrorString(status));
-    exit(EXIT_FAILURE);
-}
-
-// Starts as all ones, which is NaN in every float dtype.
-struct Buffer {
-    void *data = nullptr;
+struct Buffer : DeviceBuffer {
     size_t size;
 
-    explicit Buffer(size_t bytes) : size(bytes) {
-        require(cudaMalloc(&data, std::max<size_t>(size, 1)));
-        require(cudaMemset(data, 0xff, size));
+    explicit Buffer(size_t bytes) : DeviceBuffer(bytes), size(bytes) {
     }
     template <typename T> Buffer(const std::vector<T> &values) : Buffer(values.size() * sizeof(T)) {
-        require(cudaMemcpy(data, values.data(), size, cudaMemcpyHostToDevice));
-    }
-    Buffer(const Buffer &) = delete;
-    ~Buffer() {
-        cudaFree(data);
+        MUST(cudaMemcpy(data, values.data(), size, cudaMemcpyHostToDevice));
     }
 };
 
@@ -89,7 +71,7 @@ std::vector<uint8_t> encode(const Floats &values, DType dtype, int64_t rows, int
 
 void expect(const Buffer &out, const std::vector<uint8_t> &expected, const char *what, Size size) {
     std::vector<uint8_t> actual(out.size);
-    require(cudaMemcpy(actual.data(), out.data, out.size, cudaMemcpyDeviceToHost));
+    MUST(cudaMemcpy(actual.data(), out.data, out.size, cudaMemcpyDeviceToHost));
     checks++;
     if (actual == expected)
         return;
@@ -122,7 +104,7 @@ void check_product(Size size, DType dtype, const Floats &weights, Multiply multi
     const Buffer input(encode(a, dtype, m, k, a_stride)), out(bytes.size());
     const Buffer workspace(skinny_workspace_bytes(m, n, k));
     const char *kernel = nullptr;
-    require(multiply(
+    MUST(multiply(
         {dtype, input.data, a_stride, out_dtype, out.data, out_stride, m, n, k, workspace.data},
         &kernel));
     expect(out, bytes, kernel, size);
@@ -146,7 +128,7 @@ void check_expansion(const CodesShape &shape, const Buffer &shuffled, const Floa
     const DType dtype = OUT_DTYPES[pick(0, 2)];
     const auto bytes = encode(expected, dtype, count, stride, stride);
     const Buffer out(bytes.size());
-    require(codes_expand(shape, shuffled.data, first, count, dtype, out.data, stride, nullptr));
+    MUST(codes_expand(shape, shuffled.data, first, count, dtype, out.data, stride, nullptr));
     expect(out, bytes, "the expansion", {0, shape.n, shape.k});
 }
 
@@ -178,7 +160,7 @@ void check_codes(Size size, Format format, int64_t block) {
         k_major ? 1 : n,
         {static_cast<const float *>(scale.data), blocks, 1},
         {has_zero_points ? static_cast<const float *>(zero.data) : nullptr, blocks, 1}};
-    require(codes_shuffle(shape, source, shuffled.data, nullptr));
+    MUST(codes_shuffle(shape, source, shuffled.data, nullptr));
     check_expansion(shape, shuffled, weights);
     if (block % 32 != 0 && !codes_can_multiply(shape))
         return;

@@ -1,0 +1,1 @@
+"""Times the GPU kernels beside their peers."""
