@@ -157,7 +157,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     extern __shared__ float shared[];
 
     const int slices = 1 << weights.slice_shift, block_groups = WARPS >> weights.slice_shift;
-    const int warp = threadIdx.x / 32, slice = warp & (slices - 1);
+    // The shuffle tells the compiler that all lanes agree, which frees their registers.
+    const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), slice = warp & (slices - 1);
     const int first_row = blockIdx.x % weights.row_blocks * ROWS;
     const int64_t first_group = blockIdx.x / weights.row_blocks * block_groups;
     const int64_t group = first_group + (warp >> weights.slice_shift);
