@@ -220,8 +220,9 @@ template <typename T, int Bits, int RowTiles, int Span>
 cudaError_t multiply_tiled(const SkinnyProduct &product, const CodesLayout &layout,
                            const uint32_t *words, cudaStream_t stream) {
     constexpr int ROWS = RowTiles * TILE_ROWS;
-    Weights weights = {reinterpret_cast<const uint4 *>(words),
-                       reinterpret_cast<const GroupScales *>(words + layout.words())};
+    Weights weights = {};
+    weights.codes = reinterpret_cast<const uint4 *>(words);
+    weights.scales = reinterpret_cast<const GroupScales *>(words + layout.words());
     weights.groups = layout.groups;
     weights.steps = layout.steps;
     weights.blocks = layout.blocks;
