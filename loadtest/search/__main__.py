@@ -42,7 +42,10 @@ def ratio_cells(above: Sequence[float], below: Sequence[float]) -> tuple[str, st
 def compare(port: int, corpus: Corpus, rounds: int) -> None:
     theirs = peers(corpus)
     with ExitStack() as models:
-        ours = {form: models.enter_context(closing(Gemmd(port, corpus.vectors, form))) for form in FORMATS}
+        ours = {
+            form: models.enter_context(closing(Gemmd(port, corpus.vectors, form)))
+            for form in FORMATS
+        }
         times = dict.fromkeys(["gemmd", *theirs], 9)
         table = Table(
             {"Queries": 0, "Weights": 20, **times, "Speed-up": 0, "Over the rounds": 0, "Recall": 0}
