@@ -12,7 +12,7 @@ endif
 .DELETE_ON_ERROR:
 .PHONY: all run clean help FORCE
 
-include compute/cpu/isa.mk
+include compute/cpu/isa.mk compute/cuda/cuda.mk
 
 CFLAGS ?= -O2 -g
 # Contraction would let the compiler choose where sums round.
@@ -21,14 +21,15 @@ PROJECT_FLAGS := -std=c11 -D_GNU_SOURCE -DGEMMD_VERSION='"$(VERSION)"' -DGEMMD_I
 COMPILE = $(CC) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 
 # libgomp is linked statically so that compute/cpu/team.c can configure it before it starts.
-COMPUTE_LIBS := -l:libgomp.a -pthread -lm
+COMPUTE_LIBS := $(CUDA_LIBS) -l:libgomp.a -pthread -lm
 PROTO_LIBS := -ljansson -lz $(COMPUTE_LIBS)
 SERVER_LIBS := -lmicrohttpd -luv $(PROTO_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(call isa_objects,$(isa)))
-COMPUTE := $(call objects,compute/*.c compute/cpu/*.c compute/cpu/gemm/*.c) $(KERNEL_OBJECTS)
+COMPUTE := $(call objects,compute/*.c compute/cpu/*.c compute/cpu/gemm/*.c $(CUDA_HOST_SOURCES)) \
+	$(KERNEL_OBJECTS) $(CUDA_OBJECTS)
 PROTO := $(call objects,proto/*.c proto/*/*.c) $(COMPUTE)
 SERVER := $(filter-out %/main.o,$(call objects,server/*.c server/*/*.c)) $(PROTO)
 
@@ -52,6 +53,10 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
+$(BUILD)/obj/%.cu.o: %.cu $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(NVCC) $(NVCC_FLAGS) $(call cuda_architectures,$<) -MMD -MP -c $< -o $@
+
 define kernel_rule
 $(BUILD)/obj/$1/%.o: %.c $(BUILD)/flags
 	@mkdir -p $$(@D)
@@ -60,7 +65,8 @@ endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
 
 # This file is rewritten, and so every object rebuilt, when any flag changes.
-ALL_FLAGS := $(strip $(COMPILE) $(LDFLAGS) $(foreach isa,$(ISAS),$(call isa_flags,$(isa))))
+ALL_FLAGS := $(strip $(COMPILE) $(LDFLAGS) $(CUDA_LIBS) $(NVCC_FLAGS) \
+	$(foreach isa,$(ISAS),$(call isa_flags,$(isa))))
 ifneq ($(ALL_FLAGS),$(strip $(file < $(BUILD)/flags)))
 $(BUILD)/flags: FORCE
 endif

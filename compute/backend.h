@@ -17,7 +17,14 @@ struct Backend {
     void (*drop)(Batch *batch, Job *job);
     void (*destroy_batch)(Batch *batch);
     void (*destroy)(Backend *backend);
+
+    // A GPU's only, from any thread. The first tells whether a checked program repays the trip.
+    bool (*is_faster)(const Program *program, int cpu_threads);
+    GpuState (*state)(const Backend *backend);
 };
 
 // Also fills in the ISAs and threads of `info`. NULL on failure.
 Backend *cpu_backend_create(const EngineOptions *options, EngineInfo *info, Error *error);
+
+// NULL, with the reason, where there is no GPU to use.
+Backend *cuda_backend_create(Error *error);

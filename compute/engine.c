@@ -10,13 +10,15 @@ const char *const DEVICE_NAMES[DEVICE_COUNT] = {"auto", "cpu", "cuda"};
 struct Engine {
     Backend *backends[DEVICE_COUNT];
     EngineInfo info;
+    Device default_device;
+    Error gpu_absence; // why there is no cuda back end
 };
 
 static bool check_device(const Engine *engine, Device device, Error *error) {
     return device == DEVICE_AUTO || engine->backends[device] ||
            fail(error, ERROR_DEVICE_UNAVAILABLE, "device",
-                "there is no %s device here; ask for \"cpu\", or leave the device out",
-                DEVICE_NAMES[device]);
+                "there is no %s device here (%s); ask for \"cpu\", or leave the device out",
+                DEVICE_NAMES[device], engine->gpu_absence.message);
 }
 
 Engine *engine_create(const EngineOptions *options, Error *error) {
@@ -25,6 +27,11 @@ Engine *engine_create(const EngineOptions *options, Error *error) {
         error_set_out_of_memory(error);
         return NULL;
     }
+    engine->default_device = options->device;
+    if (options->device == DEVICE_CPU)
+        error_set(&engine->gpu_absence, ERROR_DEVICE_UNAVAILABLE, NULL, "--device is cpu");
+    else
+        engine->backends[DEVICE_CUDA] = cuda_backend_create(&engine->gpu_absence);
     engine->backends[DEVICE_CPU] = cpu_backend_create(options, &engine->info, error);
     if (!engine->backends[DEVICE_CPU] || !check_device(engine, options->device, error)) {
         engine_destroy(engine);
@@ -47,12 +54,25 @@ const EngineInfo *engine_info(const Engine *engine) {
     return &engine->info;
 }
 
+GpuState engine_gpu_state(const Engine *engine) {
+    const Backend *gpu = engine->backends[DEVICE_CUDA];
+    return gpu ? gpu->state(gpu) : (GpuState){0};
+}
+
+// From the program alone, so that a request's bits never depend on the load.
+static Device choose_device(const Engine *engine, const Program *program) {
+    const Backend *gpu = engine->backends[DEVICE_CUDA];
+    if (engine->default_device != DEVICE_AUTO)
+        return engine->default_device;
+    return gpu && gpu->is_faster(program, engine->info.threads) ? DEVICE_CUDA : DEVICE_CPU;
+}
+
 bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *error) {
     if (!check_device(engine, job->device, error) ||
         !program_check(&job->program, max_result, error))
         return false;
     if (job->device == DEVICE_AUTO)
-        job->device = DEVICE_CPU;
+        job->device = choose_device(engine, &job->program);
     return true;
 }
 

@@ -18,7 +18,7 @@ enum { MAX_THREADS = 1024, MAX_ISAS = 12, KERNEL_NAME_SIZE = 48 };
 typedef struct {
     int threads;     // at least 1
     const char *isa; // NULL: the best there is
-    Device device;
+    Device device;   // for jobs that name none. DEVICE_CPU leaves the GPU alone altogether.
 } EngineOptions;
 
 typedef struct {
@@ -29,6 +29,13 @@ typedef struct {
     Device devices[DEVICE_COUNT];
     size_t device_count;
 } EngineInfo;
+
+// All zeros without a GPU.
+typedef struct {
+    size_t memory_bytes;
+    double busy_seconds;
+    const char *failure; // static; set once an error has made the GPU unusable
+} GpuState;
 
 // Start from a zeroed Job.
 typedef struct {
@@ -50,6 +57,7 @@ void engine_destroy(Engine *engine);
 
 // Any thread.
 const EngineInfo *engine_info(const Engine *engine);
+GpuState engine_gpu_state(const Engine *engine);
 
 // Checks the job's program and picks its device. Any thread.
 bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *error);

@@ -4,38 +4,11 @@
 // A program owns one reference to every tensor put into it.
 #pragma once
 
+#include "compute/op.h"
 #include "compute/quantisation.h"
 #include "compute/value_type.h"
 
 enum { MAX_STEPS = 256, VARIABLE_SIZE = 64 };
-
-typedef enum {
-    OP_MATMUL,
-    OP_ADD,
-    OP_SUB,
-    OP_MUL,
-    OP_DIV,
-    OP_MIN,
-    OP_MAX,
-    OP_EQ,
-    OP_NE,
-    OP_LT,
-    OP_LE,
-    OP_GT,
-    OP_GE,
-    OP_RELU,
-    OP_GELU,
-    OP_GELU_TANH,
-    OP_SILU,
-    OP_SIGMOID,
-    OP_TANH,
-    OP_SOFTMAX,
-    OP_L2_NORMALIZE,
-    OP_LAYER_NORM,
-    OP_CAST,
-    OP_TOP_K,
-    OP_COUNT
-} Op;
 
 // Ops of one form take the same fields and follow the same typing rule.
 typedef enum {

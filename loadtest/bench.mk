@@ -15,7 +15,7 @@ bench: ## Run bench-engine, bench-http and bench-search
 	@$(MAKE) bench-search
 
 bench-engine: packages-build $(VENV)/bench/ready $(ONEDNN_READY) ## Time the engine beside its peers (ARGS="--rows int8")
-	@$(MAKE) BUILD=$(BENCH_BUILD) CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition' \
+	@$(MAKE) BUILD=$(BENCH_BUILD) CUDA=0 CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition' \
 		$(BENCH_BUILD)/libshim.so $(BENCH_BUILD)/libsupport.so
 	$(BENCH_PYTHON) -m loadtest.scoreboard --libraries $(BENCH_BUILD) --onednn $(ONEDNN) $(ARGS)
 

@@ -163,6 +163,12 @@ static void write_readings(Buffer *out, const Readings *readings) {
     write_single(out, "gemmd_memory_bytes", "gauge",
                  "Memory held for tensors, packed weights, bodies and replies.",
                  (double)readings->memory_bytes);
+    write_single(out, "gemmd_gpu_memory_bytes", "gauge",
+                 "GPU memory held for tensors, prepared weights and running jobs.",
+                 (double)readings->gpu.memory_bytes);
+    write_single(out, "gemmd_gpu_busy_seconds_total", "counter",
+                 "Time that the compute thread fed the GPU or waited for it.",
+                 readings->gpu.busy_seconds);
     write_family(out, "gemmd_build_info", "gauge", "Always 1; the labels tell what runs.");
     buffer_printf(out, "gemmd_build_info{version=\"%s\",isa=\"%s\"} 1\n", GEMMD_VERSION,
                   readings->engine->isa);

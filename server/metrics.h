@@ -34,6 +34,7 @@ typedef struct {
     size_t queue_depth, queue_limit, connections, memory_bytes;
     StoreUsage stored;
     double busy_seconds;
+    GpuState gpu;
 } Readings;
 
 // Starts a route's series at 0: a rate cannot see the step with which a series first appears.

@@ -1,7 +1,7 @@
 # Cross-builds the engine and proto/ for aarch64, and tests their kernels under qemu-user.
 ARM64 := $(BUILD)/arm64
 ARM64_LIBRARIES := $(abspath $(ARM64))/root/usr/lib/aarch64-linux-gnu
-ARM64_MAKE = $(MAKE) BUILD=$(ARM64) CC=aarch64-linux-gnu-gcc \
+ARM64_MAKE = $(MAKE) BUILD=$(ARM64) CUDA=0 CC=aarch64-linux-gnu-gcc \
 	CFLAGS='$(CFLAGS) -isystem $(ARM64)/root/usr/include' LDFLAGS='-static -L$(ARM64_LIBRARIES)' \
 	CHECK_LIBS='-lcheck_pic -lsubunit'
 

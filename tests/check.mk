@@ -10,7 +10,7 @@ test: packages-build packages-test packages-interop ## Install what is missing, 
 	@$(MAKE) check check-interop
 
 test-sanitize: packages-build packages-test ## Run the Check tests under ASan and UBSan
-	@$(MAKE) check BUILD=$(BUILD)/sanitize CFLAGS='$(CFLAGS) $(SANITIZE)' KERNEL_FLAGS=
+	@$(MAKE) check BUILD=$(BUILD)/sanitize CUDA=0 CFLAGS='$(CFLAGS) $(SANITIZE)' KERNEL_FLAGS=
 
 test-exhaustive: packages-build packages-test ## Check the casts of every fp32 to fp16 and bf16 (slow)
 	@$(MAKE) check-exhaustive

@@ -4,7 +4,7 @@ CLANG_TIDY ?= clang-tidy-14
 RUFF := $(VENV)/lint/bin/ruff
 
 sources = $(sort $(shell find .ci compute proto server deploy tests loadtest docs -name '$1' 2>/dev/null))
-C_FILES = $(call sources,*.[ch])
+C_FILES = $(call sources,*.[ch]) $(call sources,*.cu) $(call sources,*.cuh)
 PORTABLE_FILES := $(filter-out compute/cpu/kernels/% compute/cpu/extensions/%,$(call sources,*.c))
 
 .PHONY: format lint lint-format lint-tidy lint-python lint-shell

@@ -92,6 +92,12 @@ Work auto_scale_derive(AutoScale *scaler) {
     return (Work){derive, scaler, .count = ceil_div(entries, RUN), .task_us = 10};
 }
 
+bool auto_scale_refuse(const Step *step, Error *error) {
+    return fail(error, ERROR_INVALID_VALUE, field_path(step->field, "to.scale").text,
+                "a scale of \"auto\" needs values that are finite in fp32, and these hold NaN or "
+                "Infinity");
+}
+
 void auto_scale_clear(AutoScale *scaler) {
     memory_free(scaler->reach);
     scaler->reach = NULL;

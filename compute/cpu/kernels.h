@@ -96,9 +96,6 @@ typedef struct {
     int32_t code_bias; // the int8 family: what it takes off each code, which the driver puts back
 } Microkernel;
 
-// Operations that only the engine itself asks for.
-enum { OP_ROUND = OP_COUNT, OP_EXP_NEGATIVE, OP_ORDER_MIXED };
-
 // On runs of one dtype. `out` may be an input. Comparisons write bool, and then it may not.
 typedef struct {
     void (*binary)(int op, void *out, const void *left, const void *right, size_t count);

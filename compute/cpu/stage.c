@@ -76,10 +76,7 @@ bool stage_advance(Stage *stage, Error *error) {
         stage->work = auto_scale_derive(&stage->scaler);
     } else if (stage->phase == PHASE_DERIVE) {
         if (stage->scaler.saw_non_finite)
-            return fail(error, ERROR_INVALID_VALUE,
-                        field_path(stage->first->field, "to.scale").text,
-                        "a scale of \"auto\" needs values that are finite in fp32, and these hold "
-                        "NaN or Infinity");
+            return auto_scale_refuse(stage->first, error);
         begin_source(stage);
     } else {
         stage->work = stage->top ? top_k_next_work(stage->top) : (Work){0};

@@ -162,8 +162,7 @@ void reader_init(Reader *reader, const Kernels *kernels, const Tensor *tensor, b
     view_init(&reader->scale, kernels, quantisation->scale, quantisation->block, transposed, shape);
 }
 
-// In which the zero point comes off without rounding.
-static DType subtraction_lane(const Tensor *tensor, DType lane) {
+DType subtraction_lane(const Tensor *tensor, DType lane) {
     Shift shift = tensor->quantisation.shift;
     if (shift == SHIFT_FLOAT)
         return dtype_fits_fp32(tensor->dtype) ? lane : DTYPE_FP64;

@@ -62,6 +62,9 @@ static inline bool reader_is_plain(const Reader *reader) {
     return !reader->scale.tensor && !reader->zero_point.tensor;
 }
 
+// In which the zero point comes off without rounding, when the tensor is read in `lane`.
+DType subtraction_lane(const Tensor *tensor, DType lane);
+
 // As for views, but unless the reader is plain, `dtype` is a lane: fp32, fp64, int64 or uint64.
 const void *reader_read(const Reader *reader, size_t position, size_t count, DType dtype,
                         void *buffer);

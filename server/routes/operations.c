@@ -13,7 +13,11 @@ void get_health(Exchange *exchange) {
 
 // While loading and during a drain this route is refused like any work.
 void get_readiness(Exchange *exchange) {
-    service_check_ready(exchange->context, &exchange->error);
+    Service *service = exchange->context;
+    const char *failure = engine_gpu_state(service->engine).failure;
+    if (service_check_ready(service, &exchange->error) && failure)
+        error_set(&exchange->error, ERROR_INTERNAL, NULL, "the GPU has failed (%s); restart gemmd",
+                  failure);
     buffer_append_text(&exchange->reply, "{\"status\":\"ready\"}");
     exchange_answer(exchange);
 }
@@ -46,6 +50,7 @@ void get_metrics(Exchange *exchange) {
         .memory_bytes = memory_used(),
         .stored = store_usage(service->store),
         .busy_seconds = as_seconds(scheduler_busy_ns(service->scheduler)),
+        .gpu = engine_gpu_state(service->engine),
     };
     metrics_write(&service->metrics, &readings, &exchange->reply);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";

@@ -1,5 +1,6 @@
 #include "tests/compute/engines.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,9 +12,17 @@ size_t engine_count;
 
 static size_t memory_at_start;
 
+bool testing_gpu(void) {
+    const char *only = getenv("TEST_ISA");
+    return only && strcmp(only, "cuda") == 0;
+}
+
 static Engine *engine_for(const char *isa, int threads) {
     Error error = {0};
-    Engine *engine = engine_create(&(EngineOptions){threads, isa, DEVICE_CPU}, &error);
+    EngineOptions options = {threads, isa, DEVICE_CPU};
+    if (isa && strcmp(isa, "cuda") == 0)
+        options = (EngineOptions){threads, NULL, DEVICE_CUDA};
+    Engine *engine = engine_create(&options, &error);
     if (!engine)
         ck_abort_msg("%s", error.message);
     return engine;
@@ -28,6 +37,8 @@ static void create_engines(void) {
     for (size_t i = 0; i < info->isa_count; i++)
         if (!only || strcmp(only, info->isas[i]) == 0)
             engines[engine_count++] = engine_for(info->isas[i], 2);
+    if (testing_gpu())
+        engines[engine_count++] = engine_for("cuda", 2);
     engine_destroy(best);
     ck_assert_uint_gt(engine_count, 0);
 }
@@ -43,11 +54,27 @@ void use_engines(TCase *tests) {
 }
 
 Engine *engine_with_threads(const Engine *engine, int threads) {
-    return engine_for(engine_info(engine)->isa, threads);
+    return engine_for(engine_name(engine), threads);
 }
 
 const char *engine_name(const Engine *engine) {
-    return engine_info(engine)->isa;
+    return testing_gpu() ? "cuda" : engine_info(engine)->isa;
+}
+
+bool same_as_alone(const Tensor *result, const Tensor *alone) {
+    if (!testing_gpu() || !dtype_is_float(alone->dtype))
+        return tensor_identical(result, alone);
+    size_t count = shape_count(&alone->shape);
+    long double largest = 0, error = 0;
+    if (result->dtype != alone->dtype || !shape_equal(&result->shape, &alone->shape))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        long double got = reference_exact(result, i), expected = reference_exact(alone, i);
+        largest = fmaxl(largest, fabsl(expected));
+        if (!same_value(got, expected))
+            error = isfinite(got - expected) ? fmaxl(error, fabsl(got - expected)) : INFINITY;
+    }
+    return error <= largest * fmax(0x1p-16, ldexp(1, -(int)DTYPES[alone->dtype].fraction_bits));
 }
 
 Job job_from(Tensor *input, const char *input_field) {

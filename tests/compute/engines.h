@@ -6,8 +6,15 @@
 #include "compute/engine.h"
 
 // One engine of two threads for every ISA that this CPU can run, best last; or for $TEST_ISA alone.
+// TEST_ISA=cuda gives one that runs every job on the GPU.
 extern Engine *engines[MAX_ISAS];
 extern size_t engine_count;
+
+bool testing_gpu(void);
+
+// A CPU gives a job the same bits in any company. The GPU picks its kernel by the rows of the whole
+// stack, so its floats need only be close.
+bool same_as_alone(const Tensor *result, const Tensor *alone);
 
 // Gives each test of the suite its `engines`, and fails it if it leaves memory in use.
 void use_engines(TCase *tests);

@@ -61,7 +61,8 @@ Tensor *matmul_run(Engine *engine, const Matmul *matmul, bool stored, GuardSide 
     job_admit(engine, &job);
     if (!engine_run(engine, &job))
         ck_abort_msg("failed on %s: %s", engine_name(engine), job.error.message);
-    if (matmul->kernel && !strstr(job.kernel, matmul->kernel))
+    // The names are those of the CPU's kernels. tests/cuda/ checks the GPU's.
+    if (matmul->kernel && !testing_gpu() && !strstr(job.kernel, matmul->kernel))
         ck_abort_msg("\"%s\" ran, not \"%s\"", job.kernel, matmul->kernel);
     Tensor *result = tensor_retain(job.result);
     job_clear(&job);

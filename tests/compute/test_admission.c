@@ -140,7 +140,9 @@ SUITE(admission) {
     tcase_add_test(tests, names_the_step_at_fault);
     tcase_add_test(tests, admits_a_result_up_to_the_limit);
     tcase_add_test(tests, refuses_sizes_that_would_wrap);
-    tcase_add_test(tests, refuses_a_device_that_it_lacks);
     tcase_add_test(tests, refuses_an_unknown_isa);
+    if (testing_gpu()) // the rest is about an engine that has only a CPU
+        return;
+    tcase_add_test(tests, refuses_a_device_that_it_lacks);
     tcase_add_test(tests, lists_every_isa_that_it_can_run);
 }

@@ -123,7 +123,7 @@ START_TEST(bf16_precision_rounds_operands_only_where_the_kernel_says_so) {
         job_admit(engines[i], &job);
         ck_assert(engine_run(engines[i], &job));
         const char *isa = engine_name(engines[i]);
-        bool rounds = strstr(isa, "bf16") || strstr(isa, "amx");
+        bool rounds = strstr(isa, "bf16") || strstr(isa, "amx") || testing_gpu();
         ck_assert_ptr_nonnull(strstr(job.kernel, rounds ? " bf16 x " : " fp32 x "));
         double term = rounds ? 1 + 0x1p-7 : (1 + 0x1p-9) * (1 + 0x1p-7 - 0x1p-9);
         for (size_t at = 0; at < shape_count(&job.result->shape); at++)
@@ -269,7 +269,7 @@ static void check_stacked(Engine *engine, Tensor *weights, int threads) {
     batch_finish(batch_start(other, jobs, COUNT));
     size_t most = 0;
     for (size_t i = 0; i < COUNT; i++) {
-        ck_assert_msg(tensor_identical(jobs[i].result, alone[i]), "job %zu, %s", i, jobs[i].kernel);
+        ck_assert_msg(same_as_alone(jobs[i].result, alone[i]), "job %zu, %s", i, jobs[i].kernel);
         most = size_max(most, jobs[i].batch_requests);
         tensor_release(alone[i]);
         job_clear(&jobs[i]);
