@@ -65,7 +65,7 @@ endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
 
 # This file is rewritten, and so every object rebuilt, when any flag changes.
-ALL_FLAGS := $(strip $(COMPILE) $(LDFLAGS) $(CUDA_LIBS) $(NVCC_FLAGS) \
+ALL_FLAGS := $(strip $(COMPILE) $(LDFLAGS) $(NVCC_FLAGS) \
 	$(foreach isa,$(ISAS),$(call isa_flags,$(isa))))
 ifneq ($(ALL_FLAGS),$(strip $(file < $(BUILD)/flags)))
 $(BUILD)/flags: FORCE
@@ -73,6 +73,11 @@ endif
 $(BUILD)/flags:
 	@mkdir -p $(@D)
 	@printf '%s\n' '$(subst ','\'',$(ALL_FLAGS))' > $@
+
+# Switching CUDA on or off rebuilds one object, which is enough to link every program again.
+$(BUILD)/obj/compute/engine.o: $(BUILD)/obj/cuda-$(CUDA)
+$(BUILD)/obj/cuda-$(CUDA):
+	@mkdir -p $(@D) && rm -f $(@D)/cuda-* && touch $@
 
 include $(sort $(wildcard deploy/*.mk tests/*.mk loadtest/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,14 +1,15 @@
 # gemmd and the libraries it loads, on an empty file system. Build from the repository's root.
 ARG BASE=debian:bookworm-slim
+ARG CUDA_TOOLKIT=docker.io/nvidia/cuda:13.0.1-devel-ubuntu22.04
 
 FROM $BASE AS build
 WORKDIR /src
 COPY deploy/install-packages.sh deploy/setup.mk deploy/
 RUN deploy/install-packages.sh make && make -f deploy/setup.mk --eval FORCE: packages-build
 COPY . .
-RUN make && deploy/image/collect.sh build/gemmd /image
+RUN make CUDA=0 && deploy/image/collect.sh build/gemmd /image
 
-FROM scratch
+FROM scratch AS cpu
 COPY --from=build /image/ /
 # make image adds the version and the revision.
 LABEL org.opencontainers.image.title=gemmd \
@@ -23,3 +24,19 @@ EXPOSE 8000
 VOLUME /data
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5s CMD ["/usr/bin/gemmd", "--health-check"]
 ENTRYPOINT ["/usr/bin/gemmd"]
+
+FROM $CUDA_TOOLKIT AS toolkit
+
+FROM build AS build-cuda
+COPY --from=toolkit /usr/local/cuda/ /usr/local/cuda/
+# The driver, which the container engine brings, loads these parts of the C library.
+RUN deploy/install-packages.sh g++ && make CUDA=1 && deploy/image/collect.sh build/gemmd /image && \
+    cp --parents --dereference /lib/*/libdl.so.2 /lib/*/librt.so.1 /lib/*/libpthread.so.0 /image
+
+FROM cpu AS cuda
+COPY --from=build-cuda /image/ /
+ENV NVIDIA_VISIBLE_DEVICES=all
+ENV NVIDIA_DRIVER_CAPABILITIES=compute
+
+# What a build without --target gives.
+FROM cpu

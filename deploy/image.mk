@@ -1,5 +1,6 @@
 # The container image. docs/deploy.md lists the variables.
 IMAGE ?= gemmd
+IMAGE_TARGET ?= cpu
 BASE ?= debian:bookworm-slim
 REVISION = $(shell git describe --always --dirty --abbrev=40 2>/dev/null)
 
@@ -10,7 +11,8 @@ image: container-engine ## Build the container image with docker or podman
 	engine=$$(deploy/image/engine.sh) && BUILDAH_FORMAT=docker $$engine build \
 		--label org.opencontainers.image.version=$(VERSION) \
 		--label org.opencontainers.image.revision=$(REVISION) \
-		--build-arg BASE=$(BASE) $(IMAGE_FLAGS) --tag $(IMAGE) --file deploy/Dockerfile .
+		--build-arg BASE=$(BASE) $(IMAGE_FLAGS) \
+		--target $(IMAGE_TARGET) --tag $(IMAGE) --file deploy/Dockerfile .
 
 container-engine:
 	@deploy/image/engine.sh >/dev/null 2>&1 || $(MAKE) packages-podman

@@ -27,7 +27,7 @@ $(BUILD)/gemmd.1: $(BUILD)/gemmd deploy/gemmd.h2m
 # It finds the unit in debian/, and knows where this release keeps units.
 deb: packages-build packages-install packages-deb ## Build a Debian package in build/deb/
 	rm -rf $(BUILD)/deb
-	@$(MAKE) install-files DESTDIR=$(DEB_TREE) PREFIX=/usr UNITDIR=/debian
+	@$(MAKE) install-files CUDA=0 DESTDIR=$(DEB_TREE) PREFIX=/usr UNITDIR=/debian
 	cp deploy/debian/* $(DEB_TREE)/debian/
 	cp LICENSE $(DEB_TREE)/debian/copyright
 	printf 'gemmd (%s) unstable; urgency=medium\n\n  * Release %s.\n\n -- %s  %s\n' \

@@ -44,7 +44,8 @@ static size_t aligned_stride(DType dtype, size_t columns) {
 
 GpuRows aligned_rows_create(DType dtype, size_t count, size_t columns) {
     size_t stride = aligned_stride(dtype, columns);
-    return (GpuRows){gpu_alloc(dtype_bytes(dtype, size_mul(count, stride))), dtype, columns, stride};
+    return (GpuRows){gpu_alloc(dtype_bytes(dtype, size_mul(count, stride))), dtype, columns,
+                     stride};
 }
 
 bool reader_has_aligned_rows(const Reader *reader, DType dtype, size_t columns) {

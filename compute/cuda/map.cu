@@ -152,7 +152,8 @@ struct Row {
 
     __device__ __noinline__ double at(size_t column) const {
         Code code = read(map.source, first + column);
-        double x = map.source.lane == DTYPE_FP32 ? __uint_as_float(code) : __longlong_as_double(code);
+        double x =
+            map.source.lane == DTYPE_FP32 ? __uint_as_float(code) : __longlong_as_double(code);
         return (exponential ? exp(x - center) : x * prescale - center) * factor;
     }
 };
@@ -253,7 +254,9 @@ struct PlacedMap : GpuMap {
         links = (const GpuLink *)placed;
     }
     PlacedMap(const PlacedMap &) = delete;
-    ~PlacedMap() { gpu_free((void *)links); }
+    ~PlacedMap() {
+        gpu_free((void *)links);
+    }
 };
 
 } // namespace

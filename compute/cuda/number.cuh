@@ -24,7 +24,8 @@ __device__ inline bool is_signed(DType dtype) {
 __device__ inline unsigned bits_of(DType dtype) {
     if (is_float(dtype))
         return dtype <= DTYPE_FP32 ? 64 >> (dtype - DTYPE_FP64) : dtype <= DTYPE_BF16 ? 16 : 8;
-    return dtype == DTYPE_BOOL ? 8 : 64 >> (dtype - (is_signed(dtype) ? DTYPE_INT64 : DTYPE_UINT64));
+    return dtype == DTYPE_BOOL ? 8
+                               : 64 >> (dtype - (is_signed(dtype) ? DTYPE_INT64 : DTYPE_UINT64));
 }
 
 __device__ inline Code low_bits(unsigned count) {

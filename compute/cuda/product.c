@@ -20,7 +20,8 @@ static double operations_per_us(const GpuStage *stage) {
 }
 
 static bool fits_exactly(const Tensor *tensor, DType half) {
-    return !tensor_is_quantised(tensor) && (tensor->dtype == half || dtype_bits(tensor->dtype) <= 8);
+    return !tensor_is_quantised(tensor) &&
+           (tensor->dtype == half || dtype_bits(tensor->dtype) <= 8);
 }
 
 static bool is_plain_float(const Tensor *tensor) {
@@ -67,8 +68,8 @@ static Shape matrices_of(Shape shape, int rank, size_t rows, size_t columns) {
 }
 
 static void add_term(Epilogue *epilogue, Op op, const View *left, const View *right, size_t times) {
-    Link *link = left->tensor && right->tensor ? epilogue_add_view(epilogue, op, DTYPE_INT64, left)
-                                               : NULL;
+    Link *link =
+        left->tensor && right->tensor ? epilogue_add_view(epilogue, op, DTYPE_INT64, left) : NULL;
     if (link) {
         link->other.scale = *right;
         link->factor = (double)times;
@@ -167,11 +168,12 @@ static size_t rows_left(const GpuStage *stage) {
 static void *gather_rows(GpuStage *const *stages, size_t total, GpuRows *rows) {
     const GpuStage *lead = stages[0];
     size_t depth = lead->weights.spec->depth;
-    bool in_place =
-        total <= rows_left(lead) && reader_has_aligned_rows(&lead->product.a, lead->row_dtype, depth);
-    *rows = in_place ? rows_after((GpuRows){mirror_data(lead->source), lead->row_dtype, depth, depth},
-                                  lead->next_row)
-                     : aligned_rows_create(lead->row_dtype, total, depth);
+    bool in_place = total <= rows_left(lead) &&
+                    reader_has_aligned_rows(&lead->product.a, lead->row_dtype, depth);
+    *rows = in_place
+                ? rows_after((GpuRows){mirror_data(lead->source), lead->row_dtype, depth, depth},
+                             lead->next_row)
+                : aligned_rows_create(lead->row_dtype, total, depth);
     for (size_t at = 0, count; at < total; at += count, stages++) {
         const GpuStage *stage = *stages;
         count = size_min(rows_left(stage), total - at);

@@ -65,9 +65,12 @@ static bool begin_computing(GpuRun *run) {
 }
 
 static Upload upload_step(const Step *step) {
-    const Tensor *tensors[] = {step->operand.tensor,    step->addend.tensor,
-                               step->top_k.mask,        step->top_k.allow,
-                               step->top_k.deny,        step->quantisation.scale,
+    const Tensor *tensors[] = {step->operand.tensor,
+                               step->addend.tensor,
+                               step->top_k.mask,
+                               step->top_k.allow,
+                               step->top_k.deny,
+                               step->quantisation.scale,
                                step->quantisation.zero_point};
     Upload state = UPLOAD_DONE;
     for (size_t i = 0; i < COUNT_OF(tensors) && state == UPLOAD_DONE; i++)

@@ -80,8 +80,9 @@ static bool works_on_rows(const GpuStage *stage) {
 static void run_links(const GpuStage *stage, GpuMap *map) {
     for (size_t i = 0; i < stage->epilogue.link_count; i++) {
         const Link *link = &stage->epilogue.links[i];
-        stage->links[i] = (GpuLink){link->op,   link->result, link->binary,
-                                    link->swap, link->factor, describe_reader(&link->other, link->lane)};
+        stage->links[i] =
+            (GpuLink){link->op,   link->result, link->binary,
+                      link->swap, link->factor, describe_reader(&link->other, link->lane)};
     }
     map->links = stage->links;
     map->link_count = stage->epilogue.link_count;

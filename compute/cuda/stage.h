@@ -11,7 +11,7 @@ typedef struct {
     const Tensor *source;
     Tensor *output, *indices;
     Epilogue epilogue;
-    GpuLink *links; // room to describe the epilogue's
+    GpuLink *links;                 // room to describe the epilogue's
     size_t rows, columns, next_row; // of the epilogue's shape, or of the product
 
     // Where the first step is a matmul.

@@ -5,9 +5,9 @@
 
 namespace {
 
-constexpr int TILE = 2048;           // entries that one block sorts in shared memory
-constexpr int LOADS = 8;             // that a thread has in flight
-constexpr size_t NOBODY = SIZE_MAX;  // the column of a place that nothing fills
+constexpr int TILE = 2048;          // entries that one block sorts in shared memory
+constexpr int LOADS = 8;            // that a thread has in flight
+constexpr size_t NOBODY = SIZE_MAX; // the column of a place that nothing fills
 constexpr uint64_t SIGN = 1ULL << 63;
 
 struct alignas(16) Entry {
@@ -100,7 +100,8 @@ __global__ void list_candidates(const __grid_constant__ Search search, Lists lea
             size_t leader = rank < search.values.columns
                                 ? leaders.entries[row * leaders.length + rank].column
                                 : NOBODY;
-            column = leader == NOBODY ? NOBODY : leader - leader % search.group + column % search.group;
+            column =
+                leader == NOBODY ? NOBODY : leader - leader % search.group + column % search.group;
         }
         const Score *scores = (const Score *)search.scores.data + row * columns;
         out.entries[i] = column < columns && is_eligible(search, row, column)

@@ -6,11 +6,11 @@
 
 typedef struct {
     const WeightsSpec *spec;
-    DType dtype;   // that it is multiplied as, unless it is fused
-    bool scaled;   // false where the scales multiply the finished sums
-    bool fused;    // the kernel reads the shuffled codes
+    DType dtype;    // that it is multiplied as, unless it is fused
+    bool scaled;    // false where the scales multiply the finished sums
+    bool fused;     // the kernel reads the shuffled codes
     GpuCodes codes; // its dtype is DTYPE_NONE unless the codes can be shuffled
-    GpuRows rows;  // [matrix][column][k]; without data where b's own mirror is that
+    GpuRows rows;   // [matrix][column][k]; without data where b's own mirror is that
     void *owned;
 } Weights;
 

@@ -1,0 +1,80 @@
+"""The choice of device over HTTP: on a GPU where there is one, and the refusal where there is none."""
+
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.interop.client import to_array
+
+
+def devices(gemmd):
+    return gemmd.call("GET", "/v1/info")["devices"]
+
+
+@pytest.fixture
+def gpu(gemmd):
+    if "cuda" not in devices(gemmd):
+        pytest.skip("there is no GPU")
+    return gemmd
+
+
+def metric(gemmd, name):
+    text = gemmd.send("GET", "/metrics").body.decode()
+    return float(re.search(rf"^{name} (.*)$", text, re.MULTILINE)[1])
+
+
+def halves(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float16)
+
+
+def test_without_a_gpu_cuda_is_refused_with_the_reason(start, monkeypatch, pytestconfig):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    gemmd = start()
+    assert devices(gemmd) == ["cpu"]
+    job = {"a": [[1]], "b": [[2]]}
+    assert gemmd.call("POST", "/v1/matmul", job)["device"] == "cpu"
+    error = gemmd.call("POST", "/v1/matmul", job | {"device": "cuda"}, expect=400)["error"]
+    assert (error["code"], error["field"]) == ("device_unavailable", "device")
+    assert re.search("CUDA|driver", error["message"])
+
+    command = [pytestconfig.getoption("binary"), "--listen", "127.0.0.1:0", "--device", "cuda"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert ended.returncode != 0
+    assert "no cuda device" in ended.stderr
+
+
+def test_auto_sends_only_large_work_to_the_gpu(gpu):
+    small = gpu.call("POST", "/v1/matmul", {"a": [[1]], "b": [[2]]})
+    a, b = halves(512, 4096), halves(4096, 4096)
+    large = gpu.call("POST", "/v1/matmul", {"a": a, "b": gpu.store("w", b), "encoding": "base64"})
+    assert (small["device"], large["device"]) == ("cpu", "cuda")
+    expected = a.astype(np.float32) @ b.astype(np.float32)
+    np.testing.assert_allclose(to_array(large["result"]), expected, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.usefixtures("gpu")
+def test_the_flag_makes_cuda_the_default(start):
+    gemmd = start("--device", "cuda")
+    for fields, device in ({}, "cuda"), ({"device": "cpu"}, "cpu"):
+        answer = gemmd.call("POST", "/v1/matmul", {"a": [[3]], "b": [[2]]} | fields)
+        assert (answer["device"], to_array(answer["result"])) == (device, 6)
+
+
+def test_a_stored_index_is_searched_on_the_gpu_until_it_is_deleted(gpu):
+    rows = halves(50_000, 384)
+    steps = [
+        {"op": "matmul", "b": gpu.store("index", rows), "trans_b": True},
+        {"op": "top_k", "k": 10},
+    ]
+    job = {"x": rows[[5, 40_000]], "steps": steps, "device": "cuda"}
+    answer = gpu.call("POST", "/v1/run", job)
+    scores = job["x"].astype(np.float64) @ rows.T.astype(np.float64)
+    np.testing.assert_array_equal(to_array(answer["indices"]), np.argsort(-scores)[:, :10])
+    assert metric(gpu, "gemmd_gpu_memory_bytes") >= rows.nbytes
+    assert metric(gpu, "gemmd_gpu_busy_seconds_total") > 0
+
+    gpu.send("DELETE", "/v1/tensors/index")
+    gpu.compute("cast", x=[1], to="fp16", device="cuda")
+    assert metric(gpu, "gemmd_gpu_memory_bytes") < rows.nbytes
