@@ -11,6 +11,7 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
+      target: cpu
     read_only: true
     # A drain finishes the open jobs, whose default timeout is a minute.
     stop_grace_period: 70s

@@ -78,6 +78,9 @@ static void start_loading(Service *service) {
 }
 
 bool service_check_ready(Service *service, Error *error) {
+    const char *failure = engine_gpu_state(service->engine).failure;
+    if (failure)
+        return fail(error, ERROR_INTERNAL, NULL, "the GPU has failed (%s); restart gemmd", failure);
     service->warming = service->warming && warmer_continue(&service->warmer);
     return !service->warming ||
            fail(error, ERROR_LOADING, NULL, "the server is packing its models' weights; try again");

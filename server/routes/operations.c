@@ -13,11 +13,7 @@ void get_health(Exchange *exchange) {
 
 // While loading and during a drain this route is refused like any work.
 void get_readiness(Exchange *exchange) {
-    Service *service = exchange->context;
-    const char *failure = engine_gpu_state(service->engine).failure;
-    if (service_check_ready(service, &exchange->error) && failure)
-        error_set(&exchange->error, ERROR_INTERNAL, NULL, "the GPU has failed (%s); restart gemmd",
-                  failure);
+    service_check_ready(exchange->context, &exchange->error);
     buffer_append_text(&exchange->reply, "{\"status\":\"ready\"}");
     exchange_answer(exchange);
 }
