@@ -205,6 +205,7 @@ Backend *cpu_backend_create(const EngineOptions *options, EngineInfo *info, Erro
         error_set_out_of_memory(error);
         return NULL;
     }
-    *backend = (CpuBackend){{create_batch, run_until, drop, destroy_batch, destroy}, cpu, team};
+    *backend =
+        (CpuBackend){{create_batch, run_until, drop, destroy_batch, .destroy = destroy}, cpu, team};
     return &backend->base;
 }

@@ -82,7 +82,11 @@ void matmul_check(Matmul matmul) {
     static unsigned turn;
     GuardSide side = turn++ % GUARD_SIDE_COUNT;
 
-    Expected expected = reference_matmul(&matmul);
+    // The GPU does not use the permission to round rows, so it is held to the full precision.
+    Matmul computed = matmul;
+    if (testing_gpu() && matmul.precision == PRECISION_INT8)
+        computed.precision = PRECISION_FULL;
+    Expected expected = reference_matmul(&computed);
     for (size_t i = 0; i < engine_count; i++) {
         Tensor *inlined = matmul_run(engines[i], &matmul, false, side);
         Tensor *stored = matmul_run(engines[i], &matmul, true, !side);
