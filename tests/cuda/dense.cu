@@ -96,16 +96,8 @@ static bool passes(const Types &types, const Case &test, bool portable) {
 
 static bool refuses(DType b, DType out, int64_t row_stride) {
     DeviceBuffer buffer(64);
-    DenseProduct product = {{buffer.data, DTYPE_FP16, row_stride, 0},
-                            {buffer.data, b, 8, 0},
-                            buffer.data,
-                            out,
-                            1,
-                            2,
-                            2,
-                            2,
-                            false,
-                            false};
+    DenseOperand left = {buffer.data, DTYPE_FP16, row_stride, 0}, right = {buffer.data, b, 8, 0};
+    DenseProduct product = {left, right, buffer.data, out, 1, 2, 2, 2, false, false};
     const char *kernel;
     if (dense_multiply(product, 0, &kernel) == cudaErrorInvalidValue)
         return true;

@@ -1,0 +1,16 @@
+# The GPU kernels beside cuBLAS. Each loadtest/gpu/*.cu is a program that prints one table.
+GPU_BENCHMARKS := $(patsubst %.cu,$(BUILD)/%,$(sort $(wildcard loadtest/gpu/*.cu)))
+
+.PHONY: bench-gpu
+
+ifeq ($(CUDA),0)
+bench-gpu:
+	$(error bench-gpu needs nvcc, and CUDA must not be 0)
+else
+bench-gpu: $(GPU_BENCHMARKS) ## Time the GPU kernels beside cuBLAS (needs an NVIDIA GPU)
+	@for benchmark in $^; do $$benchmark || exit; done
+endif
+
+$(GPU_BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.cu.o $(COMPUTE)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(COMPUTE_LIBS) -lcublasLt -o $@
