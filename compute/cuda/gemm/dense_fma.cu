@@ -16,7 +16,7 @@ __device__ uint64_t multiply_add(uint64_t a, uint64_t b, uint64_t sum) {
 template <typename Value, int DOWN, int ACROSS> struct FmaCore {
     using Sum = Value;
     static constexpr int SIDE = 16, ROWS = DOWN * SIDE, COLUMNS = ACROSS * SIDE;
-    static constexpr int VALUE_BYTES = sizeof(Value), BLOCKS = 1;
+    static constexpr int VALUE_BYTES = sizeof(Value), THREADS = SIDE * SIDE;
     struct alignas(CHUNK_BYTES) Chunk {
         Value values[CHUNK_BYTES / VALUE_BYTES];
     };

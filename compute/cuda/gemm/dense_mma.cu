@@ -73,19 +73,19 @@ __device__ void multiply(double (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
 #endif
 }
 
-// Eight warps, two down and four across, each with 64 x 32 sums.
+// Two rows of warps, each with 128 registers of sums: 64 x 64 of them, or 64 x 32 in fp64.
 template <Operands OPERANDS, typename SumType> struct MmaCore {
     using Sum = SumType;
     static constexpr int ROWS = 128, COLUMNS = 128, VALUE_BYTES = operand_bytes(OPERANDS);
-    static constexpr int BLOCKS = sizeof(Sum) == 4 ? 2 : 1;
-    static constexpr int DOWN = 4, ACROSS = 4; // a warp's groups of 16 x 8
+    static constexpr int DOWN = 4, ACROSS = 32 / sizeof(Sum); // a warp's groups of 16 x 8
+    static constexpr int WARPS_ACROSS = COLUMNS / 8 / ACROSS, THREADS = 2 * WARPS_ACROSS * 32;
     Sum sums[DOWN][ACROSS][4];
 
     static __device__ int top() {
-        return threadIdx.x / 128 * DOWN * 16;
+        return threadIdx.x / 32 / WARPS_ACROSS * DOWN * 16;
     }
     static __device__ int left() {
-        return threadIdx.x / 32 % 4 * ACROSS * 8;
+        return threadIdx.x / 32 % WARPS_ACROSS * ACROSS * 8;
     }
 
     __device__ void add(const char *a, const char *b) {

@@ -1,7 +1,7 @@
 // The dense kernel for every GPU since sm_80. A block streams slices of its tile's operands through
 // shared memory with cp.async, and a Core multiplies them. A Core has:
 //   ROWS, COLUMNS, VALUE_BYTES   the size of a tile and of an operand's values
-//   BLOCKS                       how many blocks should fit a multiprocessor's registers
+//   THREADS                      the size of a block
 //   add(a, b)                    adds the product of two slices to the thread's sums
 //   for_each(visit)              calls visit(row, column, sum) for each of them
 #pragma once
@@ -13,11 +13,19 @@
 #include "compute/cuda/gemm/dense_tiles.cuh"
 
 // Three stages of the largest tile fit the 99 KB of the smallest GPUs.
-constexpr int PIPELINE_THREADS = 256, PIPELINE_STAGES = 3;
+constexpr int PIPELINE_STAGES = 3;
+
+// Reads only `bytes`, and fills the rest of the chunk with zeros.
+__device__ inline void copy_chunk(uint32_t target, const char *source, int bytes) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(target),
+                 "l"(source), "r"(bytes)
+                 : "memory");
+}
 
 // One thread's part in copying an operand's slices: the same chunk of every PASS-th row.
-template <int ROWS, int VALUE_BYTES> struct SliceCopier {
-    static constexpr int CHUNKS = SLICE_BYTES / CHUNK_BYTES, PASS = PIPELINE_THREADS / CHUNKS;
+template <typename Core, int ROWS> struct SliceCopier {
+    static constexpr int VALUE_BYTES = Core::VALUE_BYTES;
+    static constexpr int CHUNKS = SLICE_BYTES / CHUNK_BYTES, PASS = Core::THREADS / CHUNKS;
     const char *origin, *source;
     int64_t pass_stride, bytes_left;
     int rows_left;
@@ -33,19 +41,22 @@ template <int ROWS, int VALUE_BYTES> struct SliceCopier {
         rows_left = min(rows - row, (int64_t)ROWS);
     }
 
-    // cp.async reads only the bytes that exist, and fills the rest of a chunk with zeros.
     __device__ void copy_next(char *slice) {
         int row = threadIdx.x / CHUNKS;
         uint32_t target = shared_address(slice) + swizzled(row, threadIdx.x % CHUNKS);
-        int in_row = max(min(bytes_left, (int64_t)CHUNK_BYTES), (int64_t)0);
+        if (rows_left > ROWS - PASS && bytes_left >= CHUNK_BYTES && ROWS >= PASS) {
 #pragma unroll
-        for (int pass = 0; pass * PASS < ROWS; pass++) {
-            int bytes = pass * PASS < rows_left ? in_row : 0;
-            if (ROWS % PASS == 0 || pass * PASS + row < ROWS)
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
-                                 target + pass * PASS * SLICE_BYTES),
-                             "l"(bytes ? source + pass * pass_stride : origin), "r"(bytes)
-                             : "memory");
+            for (int pass = 0; pass < ROWS / PASS; pass++)
+                copy_chunk(target + pass * PASS * SLICE_BYTES, source + pass * pass_stride,
+                           CHUNK_BYTES);
+        } else { // at an edge
+#pragma unroll 1
+            for (int pass = 0; pass * PASS + row < ROWS; pass++) {
+                bool inside = pass * PASS < rows_left && bytes_left > 0;
+                copy_chunk(target + pass * PASS * SLICE_BYTES,
+                           inside ? source + pass * pass_stride : origin,
+                           inside ? min(bytes_left, (int64_t)CHUNK_BYTES) : 0);
+            }
         }
         source += SLICE_BYTES;
         bytes_left -= SLICE_BYTES;
@@ -65,16 +76,16 @@ __device__ void store_tile(const Core &core, const DenseProduct &product, TilePl
 }
 
 template <typename Core>
-__global__ void __launch_bounds__(PIPELINE_THREADS, Core::BLOCKS)
+__global__ void __launch_bounds__(Core::THREADS, 1)
     pipeline_kernel(DenseProduct product, TileGrid grid) {
     constexpr int A_BYTES = Core::ROWS * SLICE_BYTES;
     constexpr int STAGE_BYTES = A_BYTES + Core::COLUMNS * SLICE_BYTES;
     extern __shared__ __align__(128) char stages[];
     TilePlace place = grid.place(blockIdx.x);
-    SliceCopier<Core::ROWS, Core::VALUE_BYTES> a(
-        product.a, place.batch, (int64_t)place.row * Core::ROWS, product.m, product.k);
-    SliceCopier<Core::COLUMNS, Core::VALUE_BYTES> b(
-        product.b, place.batch, (int64_t)place.column * Core::COLUMNS, product.n, product.k);
+    SliceCopier<Core, Core::ROWS> a(product.a, place.batch, (int64_t)place.row * Core::ROWS,
+                                    product.m, product.k);
+    SliceCopier<Core, Core::COLUMNS> b(product.b, place.batch,
+                                       (int64_t)place.column * Core::COLUMNS, product.n, product.k);
     int slices = divide_up(product.k * Core::VALUE_BYTES, SLICE_BYTES);
     auto stage = [&](int slice) { return stages + slice % PIPELINE_STAGES * STAGE_BYTES; };
     auto request = [&](int slice) {
@@ -115,6 +126,6 @@ cudaError_t launch_pipeline(const DenseProduct &product, cudaStream_t stream) {
                                               cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES);
     if (status != cudaSuccess)
         return status;
-    cudaLaunchConfig_t launch = {grid.count, PIPELINE_THREADS, BYTES, stream, nullptr, 0};
+    cudaLaunchConfig_t launch = {grid.count, Core::THREADS, BYTES, stream, nullptr, 0};
     return cudaLaunchKernelEx(&launch, pipeline_kernel<Core>, product, grid);
 }
