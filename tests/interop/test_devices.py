@@ -35,9 +35,9 @@ def test_without_a_gpu_cuda_is_refused_with_the_reason(start, monkeypatch, pytes
     assert devices(gemmd) == ["cpu"]
     job = {"a": [[1]], "b": [[2]]}
     assert gemmd.call("POST", "/v1/matmul", job)["device"] == "cpu"
-    error = gemmd.call("POST", "/v1/matmul", job | {"device": "cuda"}, expect=400)["error"]
+    error = gemmd.call("POST", "/v1/matmul", job | {"device": "cuda"}, expect=400)
     assert (error["code"], error["field"]) == ("device_unavailable", "device")
-    assert re.search("CUDA|driver", error["message"])
+    assert re.search("CUDA|driver", error["error"])
 
     command = [pytestconfig.getoption("binary"), "--listen", "127.0.0.1:0", "--device", "cuda"]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
