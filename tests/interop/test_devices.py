@@ -1,4 +1,4 @@
-"""The choice of device over HTTP: on a GPU where there is one, and the refusal where there is none."""
+"""The choice of device over HTTP: on a GPU where there is one, and the refusal elsewhere."""
 
 import re
 import subprocess
