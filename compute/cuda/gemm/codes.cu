@@ -7,7 +7,6 @@ namespace skinny {
 namespace {
 
 constexpr int THREADS = 512, WARPS = THREADS / 32;
-constexpr int AHEAD = 1;
 constexpr uint32_t BOTH_HALVES = 0x00010001;
 
 struct Weights {
@@ -63,13 +62,6 @@ template <typename T> __device__ uint4 load_tail(const T *values, int64_t presen
     const uint4 all = __ldg(reinterpret_cast<const uint4 *>(values));
     const auto keep = [&](int at) { return present > at + 1 ? ~0u : present > at ? 0xffffu : 0; };
     return {all.x & keep(0), all.y & keep(2), all.z & keep(4), all.w & keep(6)};
-}
-
-__device__ void prefetch(const void *address, int bytes) {
-#if __CUDA_ARCH__ >= 900
-    if (threadIdx.x % 32 == 0)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
-#endif
 }
 
 // One warp's work. A span is the `Span` chunks that are summed before a scale is applied.
@@ -154,7 +146,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     multiply_kernel(SkinnyProduct product, Weights weights) {
     using Worker = Warp<T, Bits, RowTiles, Span>;
     constexpr int ROWS = RowTiles * TILE_ROWS;
-    extern __shared__ float shared[];
+    extern __shared__ uint4 shared[];
 
     const int slices = 1 << weights.slice_shift, block_groups = WARPS >> weights.slice_shift;
     // The shuffle tells the compiler that all lanes agree, which frees their registers.
@@ -173,22 +165,10 @@ __global__ void __launch_bounds__(THREADS, 1)
         const int block = (step * Worker::SPANS + span) / weights.block_spans;
         return weights.scales + group * weights.blocks + min(block, weights.blocks - 1);
     };
-    const auto prefetch_step = [&](int step) {
-        if (step >= end)
-            return;
-        prefetch(codes_at(step), Worker::STEP_VECTORS * sizeof(uint4));
-#pragma unroll
-        for (int span = 0; span < Worker::SPANS; span++)
-            prefetch(scales_at(step, span), sizeof(GroupScales));
-    };
 
     Worker worker;
-    for (int i = 0; i < AHEAD; i++)
-        prefetch_step(first_step + i * slices);
     admit_next_kernel();
     for (int step = first_step; step < end; step += slices) {
-        if (AHEAD)
-            prefetch_step(step + AHEAD * slices);
         const GroupScales *blocks[Worker::SPANS];
 #pragma unroll
         for (int span = 0; span < Worker::SPANS; span++)
@@ -197,12 +177,9 @@ __global__ void __launch_bounds__(THREADS, 1)
         worker.multiply_step(codes_at(step), blocks);
     }
 
-    const BlockSums block = {shared,
-                             slices,
-                             min(int(product.m) - first_row, ROWS),
-                             block_groups * GROUP_COLUMNS,
-                             first_row,
-                             first_group * GROUP_COLUMNS};
+    const BlockSums block = {
+        reinterpret_cast<float *>(shared), slices,    min(int(product.m) - first_row, ROWS),
+        block_groups * GROUP_COLUMNS,      first_row, first_group * GROUP_COLUMNS};
     block.put(slice, (warp >> weights.slice_shift) * GROUP_COLUMNS, worker.sums);
     block.store(product);
 }

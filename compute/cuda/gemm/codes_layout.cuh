@@ -4,7 +4,8 @@
 // [group][step][tile][vector][lane], in vectors of 16 bytes. A lane's vectors for a tile hold 32
 // pairs of neighbours along K, in the order of mma's registers. A pair has the same bits in the two
 // halves of a word, so that one mask takes it out. Signed codes and their zero points are raised
-// alike to be unsigned.
+// alike to be unsigned. A lane gives two mma 8 neighbours along K: not the order that mma
+// documents, but the input is read the same way, and then needs no shuffle.
 #pragma once
 
 #include "compute/cuda/gemm/codes.cuh"

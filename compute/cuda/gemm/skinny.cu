@@ -7,9 +7,16 @@ namespace skinny {
 namespace {
 
 constexpr int THREADS = 256, WARPS = THREADS / 32;
-constexpr int STAGES = 4;
+constexpr int SHALLOW = 4, DEEP = 6; // stages
 constexpr int STAGE_WEIGHTS = 8192;
 constexpr int WARP_TILES = 2, WARP_COLUMNS = WARP_TILES * TILE_COLUMNS;
+
+__device__ void load_matrices(uint32_t (&words)[4], uint32_t address) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(address)
+                 : "memory");
+}
 
 // A stage holds `Columns` lines of weights and then `Rows` lines of the input, in 16-byte vectors.
 template <int Columns, int Rows> struct Stage {
@@ -19,54 +26,72 @@ template <int Columns, int Rows> struct Stage {
 
     uint4 vectors[(Columns + Rows) * LINE];
 
-    // Lanes that are served together read 64 bytes of two lines, which must differ in their banks.
-    __device__ uint4 &at(int line, int vector) {
-        return vectors[line * LINE + (vector ^ (line % 2 * 4))];
-    }
-
-    // Starts to copy the first `present` of `Lines` lines, with zeros from `k` on.
-    template <int Lines, typename T>
-    __device__ void fetch(int first_line, const T *source, int64_t stride, int present,
-                          int64_t start, int64_t k) {
-        const int vector = threadIdx.x % LINE;
-        const int64_t offset = start + vector * LANE_DEPTH;
-        const int bytes = sizeof(T) * max(int64_t{0}, min(k - offset, int64_t{LANE_DEPTH}));
-        source += bytes == 0 ? 0 : offset;
-#pragma unroll
-        for (int pass = 0; pass < Lines; pass += THREADS / LINE) {
-            const int line = pass + threadIdx.x / LINE;
-            const uint32_t target = __cvta_generic_to_shared(&at(first_line + line, vector));
-            if (line < present)
-                asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(target),
-                             "l"(source + line * stride), "r"(bytes)
-                             : "memory");
-        }
+    // Eight lines are read together, so each keeps the same vector in other banks.
+    __device__ uint32_t address(int line, int vector) const {
+        return __cvta_generic_to_shared(vectors) +
+               (line * LINE + (vector ^ line % 8)) * sizeof(uint4);
     }
 
     // Lines that were never fetched only reach sums that are never stored.
     template <typename T>
     __device__ void multiply(float (&sums)[WARP_TILES][Rows / TILE_ROWS][4], int column,
                              int slice) {
+        constexpr int LINE_BYTES = LINE * sizeof(uint4);
         const int lane = threadIdx.x % 32;
 #pragma unroll
         for (int chunk = 0; chunk < DEPTH / CHUNK_DEPTH; chunk += SLICES) {
-            const int vector = (chunk + slice) * 4 + lane % 4;
+            const int vector = (chunk + slice) * 4;
+            uint32_t x[Rows / TILE_ROWS][4], weights[2][WARP_TILES][4];
 #pragma unroll
-            for (int tile = 0; tile < WARP_TILES; tile++) {
-                const uint4 near = at(column + tile * TILE_COLUMNS + lane / 4, vector);
-                const uint4 far = at(column + tile * TILE_COLUMNS + lane / 4 + 8, vector);
+            for (int i = 0; i < 2 * WARP_TILES; i++)
+                load_matrices(weights[i % 2][i / 2],
+                              address(column + lane % 16, vector + i % 2 * 2 + lane / 16) +
+                                  i / 2 * TILE_COLUMNS * LINE_BYTES);
 #pragma unroll
-                for (int row = 0; row < Rows / TILE_ROWS; row++) {
-                    const uint4 x = at(Columns + row * TILE_ROWS + lane / 4, vector);
-                    multiply_tile<T>(sums[tile][row], {near.x, far.x, near.y, far.y}, x.x, x.y);
-                    multiply_tile<T>(sums[tile][row], {near.z, far.z, near.w, far.w}, x.z, x.w);
-                }
+            for (int row = 0; row < Rows / TILE_ROWS; row++)
+                load_matrices(x[row], address(Columns + lane % 8, vector + lane / 8) +
+                                          row * TILE_ROWS * LINE_BYTES);
+#pragma unroll
+            for (int i = 0; i < 2 * WARP_TILES; i++) {
+                const int tile = i % WARP_TILES, side = i / WARP_TILES;
+#pragma unroll
+                for (int row = 0; row < Rows / TILE_ROWS; row++)
+                    multiply_tile<T>(sums[tile][row], weights[side][tile], x[row][2 * side],
+                                     x[row][2 * side + 1]);
             }
         }
     }
 };
 
-template <typename T, int Columns, int Rows>
+// A thread's share of copying `Lines` lines, each `Line` vectors long, to one stage after another.
+template <typename T, int Lines, int Line> struct Copier {
+    static constexpr int PASS_LINES = THREADS / Line, PASSES = divide_up(Lines, PASS_LINES);
+
+    const T *sources[PASSES];
+    int lines_left;
+
+    __device__ Copier(const T *first, int64_t stride, int lines)
+        : lines_left(lines - threadIdx.x / Line) {
+#pragma unroll
+        for (int pass = 0; pass < PASSES; pass++)
+            sources[pass] = first + (pass * PASS_LINES + threadIdx.x / Line) * stride;
+    }
+
+    // Zeros follow the first `bytes` of each vector, and nothing past them is read.
+    __device__ void start(uint32_t target, int bytes) {
+#pragma unroll
+        for (int pass = 0; pass < PASSES; pass++) {
+            asm volatile("{ .reg .pred p; setp.gt.s32 p, %3, %4;"
+                         "@p cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2; }" ::"r"(
+                             target + pass * THREADS * 16),
+                         "l"(sources[pass]), "r"(bytes), "r"(lines_left), "r"(pass * PASS_LINES)
+                         : "memory");
+            sources[pass] += Line * LANE_DEPTH;
+        }
+    }
+};
+
+template <typename T, int Columns, int Rows, int Stages>
 __global__ void __launch_bounds__(THREADS)
     multiply_kernel(SkinnyProduct product, const T *b, int64_t b_stride, int part_steps) {
     using Buffer = Stage<Columns, Rows>;
@@ -77,63 +102,75 @@ __global__ void __launch_bounds__(THREADS)
     const int columns = min(product.n - first_column, int64_t{Columns}), rows = product.m;
     const int64_t first_step = int64_t{blockIdx.y} * part_steps;
     const int steps = min(divide_up(product.k, Buffer::DEPTH) - first_step, int64_t{part_steps});
+    const int line = threadIdx.x / Buffer::LINE, vector = threadIdx.x % Buffer::LINE;
+    const int64_t depth = first_step * Buffer::DEPTH + vector * LANE_DEPTH;
+    // Only the last step can be short.
+    const int64_t last_values = product.k - depth - int64_t{steps - 1} * Buffer::DEPTH;
+    const int last_bytes = sizeof(T) * max(int64_t{0}, min(last_values, int64_t{LANE_DEPTH}));
+    Copier<T, Columns, Buffer::LINE> weights(b + first_column * b_stride + depth, b_stride,
+                                             columns);
+    Copier<T, Rows, Buffer::LINE> input(static_cast<const T *>(product.a) + depth, product.a_stride,
+                                        rows);
     const auto fetch = [&](int step) {
         if (step < steps) {
-            Buffer &stage = stages[step % STAGES];
-            const int64_t start = (first_step + step) * Buffer::DEPTH;
-            stage.template fetch<Columns>(0, b + first_column * b_stride, b_stride, columns, start,
-                                          product.k);
-            stage.template fetch<Rows>(Columns, static_cast<const T *>(product.a), product.a_stride,
-                                       rows, start, product.k);
+            const uint32_t target =
+                stages->address(line, vector) + unsigned(step) % Stages * sizeof(Buffer);
+            const int bytes = step == steps - 1 ? last_bytes : sizeof(uint4);
+            weights.start(target, bytes);
+            input.start(target + STAGE_WEIGHTS * sizeof(T), bytes);
         }
         asm volatile("cp.async.commit_group;" ::: "memory");
     };
 
-    for (int step = 0; step < STAGES - 1; step++)
+    for (int step = 0; step < Stages - 1; step++)
         fetch(step);
     admit_next_kernel();
     const int warp = threadIdx.x / 32;
     const int column = warp % Buffer::GROUPS * WARP_COLUMNS, slice = warp / Buffer::GROUPS;
     float sums[WARP_TILES][Rows / TILE_ROWS][4] = {};
+#pragma unroll Stages
     for (int step = 0; step < steps; step++) {
-        asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
+        asm volatile("cp.async.wait_group %0;" ::"n"(Stages - 2) : "memory");
         __syncthreads();
-        fetch(step + STAGES - 1);
-        stages[step % STAGES].template multiply<T>(sums, column, slice);
+        fetch(step + Stages - 1);
+        stages[step % Stages].template multiply<T>(sums, column, slice);
     }
     __syncthreads();
 
     static_assert(Buffer::SLICES * Rows * (Columns + SUMS_PADDING) * sizeof(float) <=
-                  STAGES * sizeof(Buffer));
+                  Stages * sizeof(Buffer));
     const BlockSums block = {
         reinterpret_cast<float *>(shared), Buffer::SLICES, rows, Columns, 0, first_column};
     block.put(slice, column, sums);
     block.store(product);
 }
 
-template <typename T, int Columns, int Rows>
+template <typename T, int Columns, int Rows, int Stages>
 cudaError_t multiply_tiled(const SkinnyProduct &product, const T *b, int64_t b_stride,
                            cudaStream_t stream) {
     using Buffer = Stage<Columns, Rows>;
     const int64_t blocks = divide_up(product.n, Columns);
     const int parts = count_parts(blocks, product.k);
     const int part_steps = divide_up(divide_up(product.k, Buffer::DEPTH), parts);
-    return launch(multiply_kernel<T, Columns, Rows>, dim3(blocks, parts), THREADS,
-                  STAGES * sizeof(Buffer), stream, product, b, b_stride, part_steps);
+    return launch(multiply_kernel<T, Columns, Rows, Stages>, dim3(blocks, parts), THREADS,
+                  Stages * sizeof(Buffer), stream, product, b, b_stride, part_steps);
 }
 
-// Every block reads all of the input, so more rows call for wider blocks.
+// A block that has a multiprocessor to itself needs more stages to keep memory busy. Where there
+// are many blocks they cover for each other, and wider ones read the input less often.
 template <typename T>
-cudaError_t multiply(const SkinnyProduct &product, const void *weights, int64_t b_stride,
+cudaError_t multiply(const SkinnyProduct &product, const void *b, int64_t b_stride,
                      cudaStream_t stream) {
-    const T *b = static_cast<const T *>(weights);
-    if (product.m <= 8)
-        return multiply_tiled<T, 64, 8>(product, b, b_stride, stream);
-    if (product.m <= 16)
-        return multiply_tiled<T, 64, 16>(product, b, b_stride, stream);
-    if (product.m <= 32)
-        return multiply_tiled<T, 64, 32>(product, b, b_stride, stream);
-    return multiply_tiled<T, 128, 64>(product, b, b_stride, stream);
+    const bool deep = divide_up(product.n, 64) <= multiprocessors() &&
+                      device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) >=
+                          int{DEEP * sizeof(Stage<64, 64>)};
+    const auto chosen =
+        product.m <= 16
+            ? (deep ? multiply_tiled<T, 64, 16, DEEP> : multiply_tiled<T, 64, 16, SHALLOW>)
+        : product.m <= 32
+            ? (deep ? multiply_tiled<T, 64, 32, DEEP> : multiply_tiled<T, 128, 32, SHALLOW>)
+            : (deep ? multiply_tiled<T, 64, 64, DEEP> : multiply_tiled<T, 128, 64, SHALLOW>);
+    return chosen(product, static_cast<const T *>(b), b_stride, stream);
 }
 
 } // namespace

@@ -14,14 +14,6 @@ constexpr int LEAST_PART_DEPTH = 1024;
 // No kernel that cuts K gives a block more columns.
 constexpr int WIDEST_BLOCK = 128;
 
-int device_attribute(cudaDeviceAttr attribute) {
-    // A failure here shows again in the launch that follows.
-    int device = 0, value = 1;
-    cudaGetDevice(&device);
-    cudaDeviceGetAttribute(&value, attribute, device);
-    return value;
-}
-
 __global__ void add_parts_kernel(SkinnyProduct product, int parts) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -44,6 +36,14 @@ bool is_valid(const SkinnyProduct &product) {
            (is_narrow(product.out_dtype) || product.out_dtype == DTYPE_FP32) &&
            product.m <= SKINNY_MAX_ROWS && product.a_stride % LANE_DEPTH == 0 &&
            reinterpret_cast<uintptr_t>(product.a) % sizeof(uint4) == 0;
+}
+
+int device_attribute(cudaDeviceAttr attribute) {
+    // A failure here shows again in the launch that follows.
+    int device = 0, value = 1;
+    cudaGetDevice(&device);
+    cudaDeviceGetAttribute(&value, attribute, device);
+    return value;
 }
 
 int multiprocessors() {

@@ -14,8 +14,7 @@ namespace skinny {
 // The weights are mma's 16-wide operand, so that only 8 rows need padding.
 constexpr int TILE_COLUMNS = 16, TILE_ROWS = 8;
 
-// A lane holds 8 neighbours along K, for two mma. That is not the order mma documents, but a sum
-// does not mind as long as both operands agree.
+// Along K: the values in a 16-byte vector, and those that two mma take.
 constexpr int LANE_DEPTH = 8, CHUNK_DEPTH = 4 * LANE_DEPTH;
 
 // Between rows of sums in shared memory; it spreads a tile over all banks.
@@ -49,6 +48,28 @@ __device__ inline void store_as(DType dtype, void *out, int64_t index, float val
         static_cast<nv_bfloat16 *>(out)[index] = __float2bfloat16_rn(value);
 }
 
+template <typename Pair> struct alignas(8) Four { Pair low, high; };
+
+// Stores no more than `room` of the values.
+__device__ inline void store_four(DType dtype, void *out, int64_t index, float4 values,
+                                  int64_t room) {
+    if (room < 4 || index % 4 != 0 || reinterpret_cast<uintptr_t>(out) % sizeof values != 0) {
+#pragma unroll 1
+        for (int i = 0; i < 4 && i < room; i++) {
+            store_as(dtype, out, index + i, values.x);
+            values = {values.y, values.z, values.w, 0};
+        }
+    } else if (dtype == DTYPE_FP32) {
+        static_cast<float4 *>(out)[index >> 2] = values;
+    } else if (dtype == DTYPE_FP16) {
+        static_cast<Four<half2> *>(out)[index >> 2] = {__floats2half2_rn(values.x, values.y),
+                                                       __floats2half2_rn(values.z, values.w)};
+    } else {
+        static_cast<Four<nv_bfloat162> *>(out)[index >> 2] = {
+            __floats2bfloat162_rn(values.x, values.y), __floats2bfloat162_rn(values.z, values.w)};
+    }
+}
+
 // A block's corner of the result, and its sums in shared memory as [slice][row][column].
 struct BlockSums {
     float *values;
@@ -78,20 +99,22 @@ struct BlockSums {
     // The whole block calls this after put(). The grid's y counts the parts.
     __device__ void store(const SkinnyProduct &product) const {
         __syncthreads();
+        const bool whole = gridDim.y == 1;
+        const DType dtype = whole ? product.out_dtype : DTYPE_FP32;
+        void *out = whole ? product.out : product.workspace;
+        const int64_t stride = whole ? product.out_stride : product.n;
+        const int64_t corner = (blockIdx.y * product.m + first_row) * stride + first_column;
         const int shift = __ffs(columns) - 1;
-        for (int i = threadIdx.x; i < rows * columns; i += blockDim.x) {
-            const int64_t row = first_row + (i >> shift);
-            const int64_t column = first_column + (i & (columns - 1));
-            if (column >= product.n)
-                continue;
-            float sum = 0;
-            for (int slice = 0; slice < slices; slice++)
-                sum += at(slice, i >> shift, i & (columns - 1));
-            if (gridDim.y == 1)
-                store_as(product.out_dtype, product.out, row * product.out_stride + column, sum);
-            else
-                store_as(DTYPE_FP32, product.workspace,
-                         (blockIdx.y * product.m + row) * product.n + column, sum);
+        for (int i = threadIdx.x * 4; i < rows * columns; i += blockDim.x * 4) {
+            const int row = i >> shift, column = i & (columns - 1);
+            float4 sum = {};
+#pragma unroll 4
+            for (int slice = 0; slice < slices; slice++) {
+                const float4 term = reinterpret_cast<const float4 &>(at(slice, row, column));
+                sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
+            }
+            store_four(dtype, out, corner + row * stride + column, sum,
+                       product.n - first_column - column);
         }
     }
 };
@@ -106,6 +129,7 @@ __device__ inline void admit_next_kernel() {
 
 bool is_valid(const SkinnyProduct &product);
 
+int device_attribute(cudaDeviceAttr attribute);
 int multiprocessors();
 
 // How many parts of K give every multiprocessor a block, if `blocks` cover the result.
