@@ -44,6 +44,9 @@ static const Case CASES[] = {
     {70, 100, 301, 20},  // wide tiles, unpaired and unaligned
 };
 
+// Enough slices to reuse every stage, unpaired and paired.
+static const Case LAPPING[] = {{1, 20, 24, 1200}, {1, 130, 24, 1200}};
+
 // Sums of uint8 products pass 2^31.
 static const Case WRAPPING = {1, 2, 3, 150000};
 
@@ -106,7 +109,8 @@ static bool refuses(DType b, DType out, int64_t row_stride) {
     return false;
 }
 
-int main() {
+// With an argument, runs the few checks that compute-sanitizer's slow racecheck has time for.
+int main(int argc, char **) {
     int devices = 0, checks = 0, failures = 0;
     if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
         puts("dense kernels: skipped, since there is no GPU");
@@ -117,6 +121,11 @@ int main() {
         failures += !passed;
     };
     for (bool portable : {true, false}) {
+        for (const Types &types : {TYPES[1], TYPES[6], TYPES[8]})
+            for (const Case &test : LAPPING)
+                count(passes(types, test, portable));
+        if (argc > 1)
+            continue;
         for (const Types &types : TYPES)
             for (const Case &test : CASES)
                 count(passes(types, test, portable));

@@ -28,10 +28,10 @@ __device__ void load_fragment(uint32_t (&fragment)[4], const char *slice, int to
 }
 
 #define MMA(form, kind)                                                                            \
-    asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "                 \
-        "{%0, %1, %2, %3};"                                                                        \
-        : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3])                               \
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+    asm volatile("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "        \
+                 "{%0, %1, %2, %3};"                                                               \
+                 : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3])                      \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
 // Each of these adds one step to 16 x 8 sums.
 template <Operands OPERANDS>
@@ -61,13 +61,15 @@ __device__ void multiply(double (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
     double rows[2] = {__hiloint2double(a[2], a[0]), __hiloint2double(a[3], a[1])};
     double column = __hiloint2double(b1, b0);
 #if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+    asm volatile(
+        "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
         "{%0, %1, %2, %3};"
         : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
         : "d"(rows[0]), "d"(rows[1]), "d"(column));
 #else
     for (int half = 0; half < 2; half++)
-        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        asm volatile(
+            "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
             : "+d"(sums[half * 2]), "+d"(sums[half * 2 + 1])
             : "d"(rows[half]), "d"(column));
 #endif
@@ -88,21 +90,30 @@ template <Operands OPERANDS, typename SumType> struct MmaCore {
         return threadIdx.x / 32 % WARPS_ACROSS * ACROSS * 8;
     }
 
+    // Each step's fragments load while the step before is multiplied.
     __device__ void add(const char *a, const char *b) {
-#pragma unroll
-        for (int step = 0; step < SLICE_BYTES / STEP_BYTES; step++) {
-            uint32_t rows[4], columns[ACROSS / 2][4];
+        constexpr int STEPS = SLICE_BYTES / STEP_BYTES;
+        uint32_t rows[2][DOWN][4], columns[2][ACROSS / 2][4];
+        auto load = [&](int step) {
 #pragma unroll
             for (int j = 0; j < ACROSS / 2; j++)
-                load_fragment<OPERANDS>(columns[j], b, left() + j * 16, step);
+                load_fragment<OPERANDS>(columns[step % 2][j], b, left() + j * 16, step);
 #pragma unroll
-            for (int i = 0; i < DOWN; i++) {
-                load_fragment<OPERANDS>(rows, a, top() + i * 16, step);
+            for (int i = 0; i < DOWN; i++)
+                load_fragment<OPERANDS>(rows[step % 2][i], a, top() + i * 16, step);
+        };
+        load(0);
+#pragma unroll
+        for (int step = 0; step < STEPS; step++) {
+            if (step + 1 < STEPS)
+                load(step + 1);
+#pragma unroll
+            for (int i = 0; i < DOWN; i++)
 #pragma unroll
                 for (int j = 0; j < ACROSS; j++)
-                    multiply<OPERANDS>(sums[i][j], rows, columns[j / 2][j % 2],
-                                       columns[j / 2][j % 2 + 2]);
-            }
+                    multiply<OPERANDS>(sums[i][j], rows[step % 2][i],
+                                       columns[step % 2][j / 2][j % 2],
+                                       columns[step % 2][j / 2][j % 2 + 2]);
         }
     }
 

@@ -15,27 +15,41 @@
 // Three stages of the largest tile fit the 99 KB of the smallest GPUs.
 constexpr int PIPELINE_STAGES = 3;
 
-// Reads only `bytes`, and fills the rest of the chunk with zeros.
-__device__ inline void copy_chunk(uint32_t target, const char *source, int bytes) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(target),
-                 "l"(source), "r"(bytes)
+__device__ inline void copy_chunk(char *target, const char *source) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(target)),
+                 "l"(source)
                  : "memory");
+}
+
+// Fills a chunk with `bytes` and then zeros. cp.async can do that itself, but compute-sanitizer
+// counts it as reading the whole chunk, which may run past the operand.
+__device__ inline void copy_part(char *target, const char *source, int bytes) {
+#pragma unroll 1
+    for (int at = 0; at < CHUNK_BYTES; at += 4) {
+        auto byte = [&](int i) -> uint8_t { return at + i < bytes ? source[at + i] : 0; };
+        if (at + 4 <= bytes)
+            asm volatile(
+                "cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(target + at)),
+                "l"(source + at)
+                : "memory");
+        else
+            *(uchar4 *)(target + at) = {byte(0), byte(1), byte(2), 0};
+    }
 }
 
 // One thread's part in copying an operand's slices: the same chunk of every PASS-th row.
 template <typename Core, int ROWS> struct SliceCopier {
     static constexpr int VALUE_BYTES = Core::VALUE_BYTES;
     static constexpr int CHUNKS = SLICE_BYTES / CHUNK_BYTES, PASS = Core::THREADS / CHUNKS;
-    const char *origin, *source;
+    const char *source;
     int64_t pass_stride, bytes_left;
     int rows_left;
 
     __device__ SliceCopier(const DenseOperand &operand, int64_t batch, int64_t first, int64_t rows,
                            int64_t k) {
         int64_t row = first + threadIdx.x / CHUNKS, offset = threadIdx.x % CHUNKS * CHUNK_BYTES;
-        origin = (const char *)operand.data;
-        source = origin + (batch * operand.batch_stride + row * operand.row_stride) * VALUE_BYTES +
-                 offset;
+        source = (const char *)operand.data +
+                 (batch * operand.batch_stride + row * operand.row_stride) * VALUE_BYTES + offset;
         pass_stride = PASS * operand.row_stride * VALUE_BYTES;
         bytes_left = k * VALUE_BYTES - offset;
         rows_left = min(rows - row, (int64_t)ROWS);
@@ -43,19 +57,20 @@ template <typename Core, int ROWS> struct SliceCopier {
 
     __device__ void copy_next(char *slice) {
         int row = threadIdx.x / CHUNKS;
-        uint32_t target = shared_address(slice) + swizzled(row, threadIdx.x % CHUNKS);
-        if (rows_left > ROWS - PASS && bytes_left >= CHUNK_BYTES && ROWS >= PASS) {
+        char *target = slice + swizzled(row, threadIdx.x % CHUNKS);
+        if (ROWS >= PASS && rows_left > ROWS - PASS && bytes_left >= CHUNK_BYTES) {
 #pragma unroll
             for (int pass = 0; pass < ROWS / PASS; pass++)
-                copy_chunk(target + pass * PASS * SLICE_BYTES, source + pass * pass_stride,
-                           CHUNK_BYTES);
+                copy_chunk(target + pass * PASS * SLICE_BYTES, source + pass * pass_stride);
         } else { // at an edge
 #pragma unroll 1
-            for (int pass = 0; pass * PASS + row < ROWS; pass++) {
-                bool inside = pass * PASS < rows_left && bytes_left > 0;
-                copy_chunk(target + pass * PASS * SLICE_BYTES,
-                           inside ? source + pass * pass_stride : origin,
-                           inside ? min(bytes_left, (int64_t)CHUNK_BYTES) : 0);
+            for (int pass = 0; pass * PASS + row < ROWS; pass++, target += PASS * SLICE_BYTES) {
+                if (pass * PASS >= rows_left || bytes_left <= 0)
+                    *(uint4 *)target = {};
+                else if (bytes_left < CHUNK_BYTES)
+                    copy_part(target, source + pass * pass_stride, bytes_left);
+                else
+                    copy_chunk(target, source + pass * pass_stride);
             }
         }
         source += SLICE_BYTES;

@@ -85,7 +85,7 @@ __device__ inline uint32_t narrow_pair(uint32_t first, uint32_t second, bool to_
 template <typename Bits>
 __device__ void store_box_by_hand(const char *box, const DenseProduct &product, int3 at) {
     constexpr int WIDTH = SLICE_BYTES / sizeof(Bits);
-#pragma unroll 1
+#pragma unroll 4
     for (int i = threadIdx.x % 32; i < WARP_ROWS * WIDTH; i += 32) {
         int row = at.y + i / WIDTH, column = at.x + i % WIDTH, byte = i % WIDTH * sizeof(Bits);
         const char *source = box + swizzled(i / WIDTH, byte / CHUNK_BYTES) + byte % CHUNK_BYTES;
@@ -134,7 +134,9 @@ __device__ void consume(const HopperPlan &plan, HopperShared<COLUMNS> &shared, i
     int lane = threadIdx.x % 32, turn = 0;
     uint32_t sums[COLUMNS / 2] = {};
     auto release = [&](int stage) {
-        if (lane < plan.cluster)
+        if (plan.cluster == 1 && lane == 0)
+            shared.empty[stage].arrive();
+        if (plan.cluster == 2 && lane < 2)
             shared.empty[stage].arrive_in(lane);
     };
     for_each_tile<COLUMNS>(plan, [&](int3 tile) {
