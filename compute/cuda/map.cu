@@ -222,9 +222,11 @@ __global__ void map_rows(const __grid_constant__ GpuMap map, Op op, double epsil
 __global__ void measure_reach(const __grid_constant__ GpuScaling scaling, unsigned *reach) {
     FOR_EACH(i, scaling.count) {
         unsigned bits = convert(DTYPE_FP32, scaling.source.lane, read(scaling.source, i));
-        unsigned *side = reach + 2 * locate(scaling.scales, i) + !(bits >> 31);
-        if ((bits & INT32_MAX) > *(volatile unsigned *)side)
-            atomicMax(side, bits & INT32_MAX);
+        size_t side = 2 * locate(scaling.scales, i) + !(bits >> 31);
+        unsigned peers = __match_any_sync(__activemask(), side);
+        unsigned furthest = __reduce_max_sync(peers, bits & INT32_MAX);
+        if (threadIdx.x % WARP + 1 == __ffs(peers))
+            atomicMax(reach + side, furthest);
     }
 }
 

@@ -135,7 +135,13 @@ __device__ __noinline__ inline Code convert_apart(DType to, DType from, Code cod
 }
 
 __device__ inline Code convert(DType to, DType from, Code code) {
-    return to == from && to != DTYPE_BOOL ? code : convert_apart(to, from, code);
+    if (to == from && to != DTYPE_BOOL)
+        return code;
+    if (to == DTYPE_FP32 && (from == DTYPE_FP16 || from == DTYPE_BF16))
+        return from == DTYPE_BF16 ? code << 16 : code_of(to_float(DTYPE_FP16, code));
+    if (from == DTYPE_FP32 && to == DTYPE_FP16)
+        return __half_as_ushort(__float2half_rn(__uint_as_float(code)));
+    return convert_apart(to, from, code);
 }
 
 // The index of the stored entry that a position sees.

@@ -1,5 +1,5 @@
 // The best k of a row lie in the k groups of columns that have the best leaders. So one pass finds
-// each group's leader, and only the leaders and the members of those k groups are sorted. Entries
+// each group's leader, and only the leaders and the members of those k groups are ranked. Entries
 // are totally ordered, so the outcome does not depend on timing.
 #include "compute/cuda/number.cuh"
 
@@ -9,6 +9,8 @@ constexpr int TILE = 2048;          // entries that one block sorts in shared me
 constexpr int LOADS = 8;            // that a thread has in flight
 constexpr size_t NOBODY = SIZE_MAX; // the column of a place that nothing fills
 constexpr uint64_t SIGN = 1ULL << 63;
+
+constexpr size_t FEW = 64; // up to this k, picking the best beats sorting
 
 struct alignas(16) Entry {
     uint64_t key; // larger is better; 0 for NaN
@@ -30,7 +32,7 @@ __device__ bool beats(Entry a, Entry b) {
     return a.key > b.key || (a.key == b.key && a.column < b.column);
 }
 
-__device__ uint64_t key_of(float value, bool smallest) {
+__device__ uint32_t key_of(float value, bool smallest) {
     int bits = __float_as_int((smallest ? -value : value) + 0.0F); // which turns -0 into 0
     return isnan(value) ? 0 : (unsigned)(bits ^ (bits >> 31 | INT32_MIN));
 }
@@ -58,35 +60,71 @@ __device__ bool is_eligible(const Search &search, size_t row, size_t column) {
     return (!search.excluded && !search.mask.dtype) || passes_filters(search, row, column);
 }
 
-// A warp for each group.
-template <typename Score>
+__device__ Entry best_of_warp(Entry best) {
+    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+        Entry other = {__shfl_xor_sync(ALL_LANES, best.key, distance),
+                       __shfl_xor_sync(ALL_LANES, best.column, distance)};
+        best = beats(other, best) ? other : best;
+    }
+    return best;
+}
+
+// A warp for each group. This is the one pass over all scores, so it keeps to 32 bits where it can.
+template <typename Score, bool FILTERED>
 __global__ void find_leaders(const __grid_constant__ Search search, Lists leaders) {
     FOR_EACH(thread, search.rows * leaders.length * WARP) {
-        size_t row = thread / WARP / leaders.length, columns = search.scores.columns;
+        size_t row = thread / WARP >> (__ffsll(leaders.length) - 1),
+               columns = search.scores.columns;
         size_t first = min((thread / WARP & (leaders.length - 1)) * search.group, columns);
         const Score *scores = (const Score *)search.scores.data + row * columns + first;
-        unsigned count = min(search.group, columns - first);
-        Entry best = {0, NOBODY};
-        for (unsigned at = thread % WARP; at < count; at += LOADS * WARP) {
+        int count = min(search.group, columns - first), best = -1;
+        decltype(key_of(Score(), false)) best_key = 0;
+        // Backwards, so that the last of equal keys to be seen has the lowest column.
+        for (int at = count - 1 - thread % WARP; at >= 0; at -= LOADS * WARP) {
             Score loaded[LOADS];
 #pragma unroll
-            for (unsigned i = 0; i < LOADS; i++)
-                loaded[i] = at + i * WARP < count ? scores[at + i * WARP] : 0;
+            for (int i = 0; i < LOADS; i++)
+                loaded[i] = at >= i * WARP ? scores[at - i * WARP] : 0;
 #pragma unroll
-            for (unsigned i = 0; i < LOADS; i++) {
-                Entry entry = {key_of(loaded[i], search.smallest), first + at + i * WARP};
-                if (at + i * WARP < count && (entry.key > best.key || best.column == NOBODY) &&
-                    is_eligible(search, row, entry.column))
-                    best = entry;
+            for (int i = 0; i < LOADS; i++) {
+                auto key = key_of(loaded[i], search.smallest);
+                if (at >= i * WARP && key >= best_key &&
+                    (!FILTERED || passes_filters(search, row, first + at - i * WARP))) {
+                    best_key = key;
+                    best = at - i * WARP;
+                }
             }
         }
-        for (int distance = WARP / 2; distance > 0; distance /= 2) {
-            Entry other = {__shfl_xor_sync(ALL_LANES, best.key, distance),
-                           __shfl_xor_sync(ALL_LANES, best.column, distance)};
-            best = beats(other, best) ? other : best;
-        }
+        Entry leader = best_of_warp({best_key, best < 0 ? NOBODY : first + best});
         if (thread % WARP == 0)
-            leaders.entries[thread / WARP] = best;
+            leaders.entries[thread / WARP] = leader;
+    }
+}
+
+// Each warp picks the best k, in order, from `span` entries, and fills `places` with them.
+__global__ void pick_best(const Entry *entries, size_t warps, int span, int k, int places,
+                          Entry *out) {
+    FOR_EACH(thread, warps * WARP) {
+        int lane = thread % WARP;
+        Entry held[LOADS];
+#pragma unroll
+        for (int i = 0; i < LOADS; i++)
+            held[i] = lane + i * WARP < span ? entries[thread / WARP * span + lane + i * WARP]
+                                             : Entry{0, NOBODY};
+        for (int place = 0; place < places; place++) {
+            Entry best = {0, NOBODY};
+            if (place < k) {
+#pragma unroll
+                for (Entry entry : held)
+                    best = beats(entry, best) ? entry : best;
+                best = best_of_warp(best);
+#pragma unroll
+                for (Entry &entry : held)
+                    entry = entry.column == best.column ? Entry{0, NOBODY} : entry;
+            }
+            if (lane == 0)
+                out[thread / WARP * places + place] = best;
+        }
     }
 }
 
@@ -188,19 +226,36 @@ void sort(Lists lists, size_t rows) {
     }
 }
 
+// Returns lists that start with the best k in order. They replace those given.
+Lists rank(Lists lists, size_t rows, size_t k) {
+    if (k > FEW) {
+        sort(lists, rows);
+        return lists;
+    }
+    size_t span = size_min(lists.length, LOADS * WARP), parts = lists.length / span;
+    size_t places = power_of_two_from(k);
+    Lists best = create_lists(rows, parts * places);
+    launch_each(pick_best, rows * parts * WARP, lists.entries, rows * parts, span, k, places,
+                best.entries);
+    gpu_free(lists.entries);
+    return parts == 1 ? best : rank(best, rows, k);
+}
+
 template <typename Score> void select_best(Search search) {
     size_t rows = search.rows, columns = search.scores.columns, k = search.values.columns;
-    // This makes the two sorts about equally long.
+    // This makes the two lists about equally long.
     search.group = power_of_two_from(sqrt((double)columns / k));
     Lists leaders = {};
     if (columns > TILE && search.group >= WARP / 2) {
         leaders = create_lists(rows, ceil_div(columns, search.group) + k);
-        launch_each(find_leaders<Score>, rows * leaders.length * WARP, search, leaders);
-        sort(leaders, rows);
+        bool filtered = search.excluded || search.mask.dtype;
+        launch_each(filtered ? find_leaders<Score, true> : find_leaders<Score, false>,
+                    rows * leaders.length * WARP, search, leaders);
+        leaders = rank(leaders, rows, k);
     }
     Lists candidates = create_lists(rows, leaders.entries ? k * search.group : columns);
     launch_each(list_candidates<Score>, rows * candidates.length, search, leaders, candidates);
-    sort(candidates, rows);
+    candidates = rank(candidates, rows, k);
     launch_each(write_places, rows * k, search, candidates);
     gpu_free(leaders.entries);
     gpu_free(candidates.entries);
