@@ -94,6 +94,24 @@ START_TEST(multiplies_by_weights_in_blocks) {
 }
 END_TEST
 
+// A GPU has kernels of its own for these.
+START_TEST(multiplies_half_rows_by_weights_in_blocks) {
+    const size_t blocks[] = {32, 96, 128, 2000}, rows[] = {1, 9, 70};
+    Random random = {_i};
+    for (size_t i = 0; i < COUNT_OF(blocks) * ZERO_FLOAT; i++) {
+        Pairing pairing = {i % 2 ? DTYPE_FP16 : DTYPE_BF16, CODES[_i]};
+        Matmul matmul = matmul_random(&random, pairing, rows[random_below(&random, COUNT_OF(rows))],
+                                      1 + random_below(&random, 70), 1 + random_below(&random, 600),
+                                      random_below(&random, LAYOUT_COUNT));
+        Shape block = SHAPE(blocks[i / ZERO_FLOAT], 1);
+        in_blocks(&random, matmul.b, matmul.trans_b ? shape_transposed(block) : block,
+                  i % ZERO_FLOAT);
+        matmul.to = i % 4 ? DTYPE_FP32 : DTYPE_NONE;
+        matmul_check(matmul);
+    }
+}
+END_TEST
+
 START_TEST(multiplies_by_large_quantised_weights) {
     // M, N, K and the block along K.
     const size_t sizes[][4] = {{300, 40, 131, 32},
@@ -297,6 +315,7 @@ SUITE(products) {
     tcase_add_loop_test(tests, multiplies_fp64, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_int64_exactly_and_wraps, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_by_weights_in_blocks, 0, 2 * CODE_COUNT);
+    tcase_add_loop_test(tests, multiplies_half_rows_by_weights_in_blocks, 0, CODE_COUNT);
     tcase_add_loop_test(tests, multiplies_by_large_quantised_weights, 0, 2 * CODE_COUNT);
     tcase_add_loop_test(tests, bf16_precision_rounds_operands_only_where_the_kernel_says_so, 0, 2);
     tcase_add_loop_test(tests, multiplies_quantised_batches_and_vectors, 0, CODE_COUNT);
