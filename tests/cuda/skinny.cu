@@ -24,9 +24,10 @@ struct Format {
 };
 
 constexpr Size SIZES[] = {
-    {0, 5, 8},    {3, 0, 8},      {3, 5, 0},      {1, 1, 1},      {2, 17, 31},    {8, 64, 128},
-    {9, 65, 129}, {16, 130, 384}, {17, 63, 1001}, {32, 129, 250}, {33, 200, 523}, {64, 70, 2050},
-    {1, 9, 9001}, {5, 20011, 40}, {30, 9001, 9},  {50, 8999, 20}, {13, 100, 4133}};
+    {0, 5, 8},      {3, 0, 8},      {3, 5, 0},      {1, 1, 1},      {2, 17, 31},     {8, 64, 128},
+    {9, 65, 129},   {16, 130, 384}, {17, 63, 1001}, {32, 129, 250}, {33, 200, 523},  {64, 70, 2050},
+    {1, 9, 9001},   {5, 20011, 40}, {30, 9001, 9},  {50, 8999, 20}, {13, 100, 4133}, {1, 70, 1024},
+    {12, 64, 2112}, {32, 3, 4992},  {47, 130, 1088}};
 constexpr Format FORMATS[] = {{DTYPE_INT8, 8, true}, {DTYPE_UINT8, 8, false},
                               {DTYPE_INT4, 4, true}, {DTYPE_UINT4, 4, false},
                               {DTYPE_INT2, 2, true}, {DTYPE_UINT2, 2, false}};
@@ -180,6 +181,9 @@ int main() {
             for (const int64_t block : BLOCKS)
                 check_codes(size, format, block);
     }
+    // Columns enough that K stays whole, and every stage is used several times.
+    check_floats({9, 4300, 1100}, DTYPE_FP16);
+    check_codes({9, 4300, 4160}, FORMATS[3], 128);
     // So many columns that the warps of a block take different ones.
     check_codes({2, 600001, 130}, FORMATS[3], 128);
     printf("%d checks, %d failures\n", checks, failures);

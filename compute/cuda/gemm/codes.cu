@@ -1,13 +1,12 @@
-// A few fp16 or bf16 rows times shuffled low-bit weights. Code minus zero point is a small whole
-// number, which both dtypes hold exactly; the scale then multiplies the block's sum in fp32.
+// A few fp16 or bf16 rows times shuffled low-bit weights, on any GPU and for any shape.
 // Warps load straight into registers and never wait for each other until the end.
 #include "compute/cuda/gemm/codes_layout.cuh"
+#include "compute/cuda/gemm/codes_widen.cuh"
 
 namespace skinny {
 namespace {
 
 constexpr int THREADS = 512, WARPS = THREADS / 32;
-constexpr uint32_t BOTH_HALVES = 0x00010001;
 
 struct Weights {
     const uint4 *codes;
@@ -18,42 +17,6 @@ struct Weights {
     int slice_shift; // log2 of the warps that share a group
     int row_blocks;
 };
-
-template <typename T> __device__ uint32_t subtract(uint32_t left, uint32_t right) {
-    using Pair = std::conditional_t<std::is_same_v<T, half>, half2, nv_bfloat162>;
-    const Pair difference =
-        __hsub2(reinterpret_cast<const Pair &>(left), reinterpret_cast<const Pair &>(right));
-    return reinterpret_cast<const uint32_t &>(difference);
-}
-
-// (word & mask) | bits in one instruction; the compiler makes two when both are constants.
-__device__ uint32_t mask_into(uint32_t word, uint32_t mask, uint32_t bits) {
-    uint32_t result;
-    asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(word), "r"(mask), "r"(bits));
-    return result;
-}
-
-// The pair of codes at `bit` of both halves of `word`, less the zero point. A code that is masked
-// into the fraction of the right power of two adds itself to that power, and so does a zero point.
-template <typename T, int Bits>
-__device__ uint32_t widen(uint32_t word, int bit, uint32_t zero_point) {
-    constexpr bool FP16 = std::is_same_v<T, half>;
-    constexpr int FRACTION = FP16 ? 10 : 7, BIAS = FP16 ? 15 : 127;
-    if constexpr (Bits > FRACTION) {
-        // 128 + the low seven bits, less 256 or (with the top bit) 128, is the code less 128.
-        constexpr uint32_t POWER = ((BIAS + FRACTION) << FRACTION) * BOTH_HALVES;
-        const uint32_t low = mask_into(word >> bit, 0x7f * BOTH_HALVES, POWER);
-        const uint32_t top = mask_into(~word >> bit, 0x80 * BOTH_HALVES, POWER);
-        const uint32_t zero = __float_as_uint(static_cast<int>(zero_point) - 128) >> 16;
-        return subtract<T>(subtract<T>(low, top), zero * BOTH_HALVES);
-    } else {
-        const int place = bit % (FP16 ? 8 : 4);
-        const uint32_t power = ((BIAS + FRACTION - place) << FRACTION) * BOTH_HALVES;
-        const uint32_t unit = BOTH_HALVES << place;
-        return subtract<T>(mask_into(word >> (bit - place), ((1 << Bits) - 1) * unit, power),
-                           zero_point * unit + power);
-    }
-}
 
 // The 8 values at `values`, of which those from `present` on read as 0.
 template <typename T> __device__ uint4 load_tail(const T *values, int64_t present) {
@@ -248,6 +211,8 @@ cudaError_t codes_multiply(const SkinnyProduct &product, const CodesShape &shape
         return cudaErrorInvalidValue;
     if (product.m == 0 || product.n == 0)
         return cudaSuccess;
+    if (layout.for_wgmma)
+        return multiply_by_wgmma(product, layout, static_cast<const uint32_t *>(shuffled), stream);
     const auto multiply = layout.bits == 8   ? choose<8>(product, layout)
                           : layout.bits == 4 ? choose<4>(product, layout)
                                              : choose<2>(product, layout);

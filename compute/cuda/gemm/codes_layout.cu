@@ -33,13 +33,15 @@ __global__ void shuffle_codes(CodesLayout layout, CodesSource source, uint32_t *
     const int lane = within / 4 % 32, word = within / 128 * 4 + within % 4;
     const int64_t first_column =
         step / layout.steps * GROUP_COLUMNS + tile % GROUP_TILES * TILE_COLUMNS + lane / 4;
-    const int64_t first_depth = step % layout.steps * STEP_DEPTH + lane % 4 * LANE_DEPTH;
+    const int run = layout.lane_depth();
+    const int64_t first_depth = step % layout.steps * STEP_DEPTH + lane % 4 * run;
     const int word_pairs = 16 / layout.bits;
     uint32_t packed = 0;
     for (int field = 0; field < word_pairs; field++) {
         const int pair = word * word_pairs + field;
         const int64_t column = first_column + pair % 2 * 8;
-        const int64_t depth = first_depth + pair / 8 * CHUNK_DEPTH + pair % 8 / 2 * 2;
+        const int own = pair / 2 * 2; // of the lane's codes in this column
+        const int64_t depth = first_depth + own / run * 4 * run + own % run;
         const uint32_t both = source_code(layout, source, column, depth) |
                               source_code(layout, source, column, depth + 1) << 16;
         packed |= both << field * layout.bits;
@@ -73,8 +75,9 @@ __device__ float weight_at(const CodesLayout &layout, const uint32_t *words, int
     const int within = column % GROUP_COLUMNS, along = depth % STEP_DEPTH;
     const int64_t tile =
         (group * layout.steps + depth / STEP_DEPTH) * GROUP_TILES + within / TILE_COLUMNS;
-    const int lane = within % 8 * 4 + along / LANE_DEPTH % 4;
-    const int pair = along / CHUNK_DEPTH * 8 + along % LANE_DEPTH / 2 * 2 + within / 8 % 2;
+    const int run = layout.lane_depth(), runs = along / run;
+    const int lane = within % 8 * 4 + runs % 4;
+    const int pair = runs / 4 * run + along % run / 2 * 2 + within / 8 % 2;
     const int word = pair * layout.bits / 16, shift = pair * layout.bits % 16 + along % 2 * 16;
     const uint32_t packed =
         words[tile * layout.tile_words() + (word / 4 * 32 + lane) * 4 + word % 4];

@@ -4,8 +4,10 @@
 // [group][step][tile][vector][lane], in vectors of 16 bytes. A lane's vectors for a tile hold 32
 // pairs of neighbours along K, in the order of mma's registers. A pair has the same bits in the two
 // halves of a word, so that one mask takes it out. Signed codes and their zero points are raised
-// alike to be unsigned. A lane gives two mma 8 neighbours along K: not the order that mma
-// documents, but the input is read the same way, and then needs no shuffle.
+// alike to be unsigned.
+//
+// For mma, a lane has 8 neighbours along K. That is not the order that mma documents, but the input
+// is read the same way, and then needs no shuffle. wgmma reads the input itself, in its own order.
 #pragma once
 
 #include "compute/cuda/gemm/codes.cuh"
@@ -24,7 +26,7 @@ struct alignas(16) GroupScales {
 
 struct CodesLayout {
     int bits;
-    bool is_signed;
+    bool is_signed, for_wgmma;
     int64_t n, k, block;
     int64_t groups, steps, blocks;
 
@@ -38,6 +40,14 @@ struct CodesLayout {
         steps = divide_up(k, STEP_DEPTH);
         block = shape.block < k ? shape.block : (steps + 1) * STEP_DEPTH;
         blocks = divide_up(k, block);
+        for_wgmma = suits_wgmma();
+    }
+
+    bool suits_wgmma() const;
+
+    // How many neighbours along K a lane has before the next lane's begin.
+    __device__ int lane_depth() const {
+        return for_wgmma ? 2 : LANE_DEPTH;
     }
 
     __host__ __device__ int tile_words() const {
@@ -48,5 +58,8 @@ struct CodesLayout {
         return groups * steps * GROUP_TILES * tile_words();
     }
 };
+
+cudaError_t multiply_by_wgmma(const SkinnyProduct &product, const CodesLayout &layout,
+                              const uint32_t *words, cudaStream_t stream);
 
 } // namespace skinny
