@@ -50,8 +50,8 @@ Tensor *mirror_create(DType dtype, const Shape *shape) {
     if (mirror) {
         mirror->bits = tensor_bits(tensor);
         mirror->capacity = tensor_bytes(tensor);
-        mirror->data = dtype_bits(dtype) < 8 ? gpu_alloc_filled(mirror->capacity, 0)
-                                             : gpu_alloc(mirror->capacity);
+        bool zeroed = dtype_bits(dtype) < 8 || shape->rank == 0;
+        mirror->data = zeroed ? gpu_alloc_filled(mirror->capacity, 0) : gpu_alloc(mirror->capacity);
         if (mirror->data)
             return tensor;
     }

@@ -5,7 +5,7 @@
 
 #include "compute/tensor.h"
 
-// NULL when memory is short, on either side.
+// Sub-byte tensors and single numbers start at 0. NULL when memory is short, on either side.
 Tensor *mirror_create(DType dtype, const Shape *shape);
 
 typedef enum { UPLOAD_DONE, UPLOAD_UNDER_WAY, UPLOAD_FAILED } Upload;

@@ -43,11 +43,9 @@ void gpu_run_fail(GpuRun *run, GpuFault fault) {
 }
 
 static bool begin_stage(GpuRun *run, const Step *first) {
-    if (first->to.quantisation.automatic && !run->verdict) {
-        // A sub-byte tensor starts zeroed, and these make one int32.
-        if (!(run->verdict = mirror_create(DTYPE_UINT4, &(Shape){1, {8}})))
-            return false;
-    }
+    if (first->to.quantisation.automatic && !run->verdict &&
+        !(run->verdict = mirror_create(DTYPE_INT32, &(Shape){0})))
+        return false;
     return gpu_stage_begin(&run->stage, &run->job->program, first, run->values, run->verdict);
 }
 

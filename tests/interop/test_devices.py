@@ -2,11 +2,13 @@
 
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
 
-from tests.interop.client import to_array
+from tests.interop.client import Gemmd, to_array
 
 
 def devices(gemmd):
@@ -78,3 +80,18 @@ def test_a_stored_index_is_searched_on_the_gpu_until_it_is_deleted(gpu):
     gpu.send("DELETE", "/v1/tensors/index")
     gpu.compute("cast", x=[1], to="fp16", device="cuda")
     assert metric(gpu, "gemmd_gpu_memory_bytes") < rows.nbytes
+
+
+def test_clients_of_both_devices_share_stored_weights(gpu):
+    b = halves(1024, 2048)
+    weights = gpu.store("w", b)
+
+    def multiply(rows):
+        a, device = halves(rows, 1024), "cuda" if rows % 4 else "cpu"
+        with closing(Gemmd(gpu.port)) as client:
+            return a, client.compute("matmul", a=a, b=weights, device=device, encoding="base64")
+
+    with ThreadPoolExecutor(16) as clients:
+        for a, result in clients.map(multiply, range(1, 100)):
+            expected = a.astype(np.float32) @ b.astype(np.float32)
+            np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-2)
