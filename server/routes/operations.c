@@ -46,6 +46,7 @@ void get_metrics(Exchange *exchange) {
         .memory_bytes = memory_used(),
         .stored = store_usage(service->store),
         .busy_seconds = as_seconds(scheduler_busy_ns(service->scheduler)),
+        .gpu = engine_gpu_state(service->engine),
     };
     metrics_write(&service->metrics, &readings, &exchange->reply);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";

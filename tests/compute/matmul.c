@@ -61,7 +61,8 @@ Tensor *matmul_run(Engine *engine, const Matmul *matmul, bool stored, GuardSide 
     job_admit(engine, &job);
     if (!engine_run(engine, &job))
         ck_abort_msg("failed on %s: %s", engine_name(engine), job.error.message);
-    if (matmul->kernel && !strstr(job.kernel, matmul->kernel))
+    // The names are those of the CPU's kernels. tests/cuda/ checks the GPU's.
+    if (matmul->kernel && !testing_gpu() && !strstr(job.kernel, matmul->kernel))
         ck_abort_msg("\"%s\" ran, not \"%s\"", job.kernel, matmul->kernel);
     Tensor *result = tensor_retain(job.result);
     job_clear(&job);
@@ -81,7 +82,11 @@ void matmul_check(Matmul matmul) {
     static unsigned turn;
     GuardSide side = turn++ % GUARD_SIDE_COUNT;
 
-    Expected expected = reference_matmul(&matmul);
+    // The GPU does not use the permission to round rows, so it is held to the full precision.
+    Matmul computed = matmul;
+    if (testing_gpu() && matmul.precision == PRECISION_INT8)
+        computed.precision = PRECISION_FULL;
+    Expected expected = reference_matmul(&computed);
     for (size_t i = 0; i < engine_count; i++) {
         Tensor *inlined = matmul_run(engines[i], &matmul, false, side);
         Tensor *stored = matmul_run(engines[i], &matmul, true, !side);

@@ -94,6 +94,24 @@ START_TEST(multiplies_by_weights_in_blocks) {
 }
 END_TEST
 
+// A GPU has kernels of its own for these.
+START_TEST(multiplies_half_rows_by_weights_in_blocks) {
+    const size_t blocks[] = {32, 96, 128, 2000}, rows[] = {1, 9, 70};
+    Random random = {_i};
+    for (size_t i = 0; i < COUNT_OF(blocks) * ZERO_FLOAT; i++) {
+        Pairing pairing = {i % 2 ? DTYPE_FP16 : DTYPE_BF16, CODES[_i]};
+        Matmul matmul = matmul_random(&random, pairing, rows[random_below(&random, COUNT_OF(rows))],
+                                      1 + random_below(&random, 70), 1 + random_below(&random, 600),
+                                      random_below(&random, LAYOUT_COUNT));
+        Shape block = SHAPE(blocks[i / ZERO_FLOAT], 1);
+        in_blocks(&random, matmul.b, matmul.trans_b ? shape_transposed(block) : block,
+                  i % ZERO_FLOAT);
+        matmul.to = i % 4 ? DTYPE_FP32 : DTYPE_NONE;
+        matmul_check(matmul);
+    }
+}
+END_TEST
+
 START_TEST(multiplies_by_large_quantised_weights) {
     // M, N, K and the block along K.
     const size_t sizes[][4] = {{300, 40, 131, 32},
@@ -123,7 +141,7 @@ START_TEST(bf16_precision_rounds_operands_only_where_the_kernel_says_so) {
         job_admit(engines[i], &job);
         ck_assert(engine_run(engines[i], &job));
         const char *isa = engine_name(engines[i]);
-        bool rounds = strstr(isa, "bf16") || strstr(isa, "amx");
+        bool rounds = strstr(isa, "bf16") || strstr(isa, "amx") || testing_gpu();
         ck_assert_ptr_nonnull(strstr(job.kernel, rounds ? " bf16 x " : " fp32 x "));
         double term = rounds ? 1 + 0x1p-7 : (1 + 0x1p-9) * (1 + 0x1p-7 - 0x1p-9);
         for (size_t at = 0; at < shape_count(&job.result->shape); at++)
@@ -269,7 +287,7 @@ static void check_stacked(Engine *engine, Tensor *weights, int threads) {
     batch_finish(batch_start(other, jobs, COUNT));
     size_t most = 0;
     for (size_t i = 0; i < COUNT; i++) {
-        ck_assert_msg(tensor_identical(jobs[i].result, alone[i]), "job %zu, %s", i, jobs[i].kernel);
+        ck_assert_msg(same_as_alone(jobs[i].result, alone[i]), "job %zu, %s", i, jobs[i].kernel);
         most = size_max(most, jobs[i].batch_requests);
         tensor_release(alone[i]);
         job_clear(&jobs[i]);
@@ -297,6 +315,7 @@ SUITE(products) {
     tcase_add_loop_test(tests, multiplies_fp64, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_int64_exactly_and_wraps, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_by_weights_in_blocks, 0, 2 * CODE_COUNT);
+    tcase_add_loop_test(tests, multiplies_half_rows_by_weights_in_blocks, 0, CODE_COUNT);
     tcase_add_loop_test(tests, multiplies_by_large_quantised_weights, 0, 2 * CODE_COUNT);
     tcase_add_loop_test(tests, bf16_precision_rounds_operands_only_where_the_kernel_says_so, 0, 2);
     tcase_add_loop_test(tests, multiplies_quantised_batches_and_vectors, 0, CODE_COUNT);
