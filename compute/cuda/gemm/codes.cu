@@ -18,15 +18,6 @@ struct Weights {
     int row_blocks;
 };
 
-// The 8 values at `values`, of which those from `present` on read as 0.
-template <typename T> __device__ uint4 load_tail(const T *values, int64_t present) {
-    if (present <= 0)
-        return {};
-    const uint4 all = __ldg(reinterpret_cast<const uint4 *>(values));
-    const auto keep = [&](int at) { return present > at + 1 ? ~0u : present > at ? 0xffffu : 0; };
-    return {all.x & keep(0), all.y & keep(2), all.z & keep(4), all.w & keep(6)};
-}
-
 // One warp's work. A span is the `Span` chunks that are summed before a scale is applied.
 template <typename T, int Bits, int RowTiles, int Span> struct Warp {
     static constexpr int TILE_VECTORS = Bits / 2, STEP_VECTORS = GROUP_TILES * TILE_VECTORS * 32;

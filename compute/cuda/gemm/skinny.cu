@@ -77,17 +77,25 @@ template <typename T, int Lines, int Line> struct Copier {
             sources[pass] = first + (pass * PASS_LINES + threadIdx.x / Line) * stride;
     }
 
-    // Zeros follow the first `bytes` of each vector, and nothing past them is read.
-    __device__ void start(uint32_t target, int bytes) {
+    __device__ void start(uint32_t target) {
 #pragma unroll
         for (int pass = 0; pass < PASSES; pass++) {
-            asm volatile("{ .reg .pred p; setp.gt.s32 p, %3, %4;"
-                         "@p cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2; }" ::"r"(
+            asm volatile("{ .reg .pred p; setp.gt.s32 p, %2, %3;"
+                         "@p cp.async.cg.shared.global.L2::128B [%0], [%1], 16; }" ::"r"(
                              target + pass * THREADS * 16),
-                         "l"(sources[pass]), "r"(bytes), "r"(lines_left), "r"(pass * PASS_LINES)
+                         "l"(sources[pass]), "r"(lines_left), "r"(pass * PASS_LINES)
                          : "memory");
             sources[pass] += Line * LANE_DEPTH;
         }
+    }
+
+    // In place of the last start(), where rows end after `present` values of the vector.
+    __device__ void copy_tail(uint32_t target, int present) const {
+        uint4 *vectors = static_cast<uint4 *>(__cvta_shared_to_generic(target));
+#pragma unroll
+        for (int pass = 0; pass < PASSES; pass++)
+            if (pass * PASS_LINES < lines_left)
+                vectors[pass * THREADS] = load_tail(sources[pass], present);
     }
 };
 
@@ -105,35 +113,41 @@ __global__ void __launch_bounds__(THREADS)
     const int line = threadIdx.x / Buffer::LINE, vector = threadIdx.x % Buffer::LINE;
     const int64_t depth = first_step * Buffer::DEPTH + vector * LANE_DEPTH;
     // Only the last step can be short.
-    const int64_t last_values = product.k - depth - int64_t{steps - 1} * Buffer::DEPTH;
-    const int last_bytes = sizeof(T) * max(int64_t{0}, min(last_values, int64_t{LANE_DEPTH}));
+    const int last_values =
+        min(product.k - depth - int64_t{steps - 1} * Buffer::DEPTH, int64_t{LANE_DEPTH});
+    const int whole_steps = last_values == LANE_DEPTH ? steps : steps - 1;
     Copier<T, Columns, Buffer::LINE> weights(b + first_column * b_stride + depth, b_stride,
                                              columns);
     Copier<T, Rows, Buffer::LINE> input(static_cast<const T *>(product.a) + depth, product.a_stride,
                                         rows);
-    const auto fetch = [&](int step) {
-        if (step < steps) {
-            const uint32_t target =
-                stages->address(line, vector) + unsigned(step) % Stages * sizeof(Buffer);
-            const int bytes = step == steps - 1 ? last_bytes : sizeof(uint4);
-            weights.start(target, bytes);
-            input.start(target + STAGE_WEIGHTS * sizeof(T), bytes);
+    const auto fetch = [&](int step, int place) {
+        const uint32_t target = stages->address(line, vector) + place * sizeof(Buffer);
+        const uint32_t input_target = target + STAGE_WEIGHTS * sizeof(T);
+        if (step < whole_steps) {
+            weights.start(target);
+            input.start(input_target);
+        } else if (step < steps) {
+            weights.copy_tail(target, last_values);
+            input.copy_tail(input_target, last_values);
         }
         asm volatile("cp.async.commit_group;" ::: "memory");
     };
 
+#pragma unroll 1
     for (int step = 0; step < Stages - 1; step++)
-        fetch(step);
+        fetch(step, step);
     admit_next_kernel();
     const int warp = threadIdx.x / 32;
     const int column = warp % Buffer::GROUPS * WARP_COLUMNS, slice = warp / Buffer::GROUPS;
     float sums[WARP_TILES][Rows / TILE_ROWS][4] = {};
-#pragma unroll Stages
-    for (int step = 0; step < steps; step++) {
+#pragma unroll 1
+    for (int step = 0, place = 0, spent = Stages - 1; step < steps; step++) {
         asm volatile("cp.async.wait_group %0;" ::"n"(Stages - 2) : "memory");
         __syncthreads();
-        fetch(step + Stages - 1);
-        stages[step % Stages].template multiply<T>(sums, column, slice);
+        fetch(step + Stages - 1, spent);
+        stages[place].template multiply<T>(sums, column, slice);
+        spent = place;
+        place = place == Stages - 1 ? 0 : place + 1;
     }
     __syncthreads();
 

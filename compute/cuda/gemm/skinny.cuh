@@ -11,7 +11,7 @@ extern "C" {
 constexpr int SKINNY_MAX_ROWS = 64;
 
 // The rows and the result of out[m][n] = a[m][k] * weights[n][k]^T. Sums are in fp32. Strides
-// count elements, and what lies between k and the stride is ignored.
+// count elements, and what lies between k and the stride is ignored, but must be there to read.
 struct SkinnyProduct {
     DType dtype;   // of `a`: fp16 or bf16
     const void *a; // aligned to 16 bytes, as is each row

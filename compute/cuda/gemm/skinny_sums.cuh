@@ -39,6 +39,15 @@ __device__ inline void multiply_tile(float (&sums)[4], const uint32_t (&weights)
 #undef MMA
 }
 
+// The 8 values at `values`, of which those from `present` on read as 0.
+template <typename T> __device__ uint4 load_tail(const T *values, int64_t present) {
+    if (present <= 0)
+        return {};
+    const uint4 all = __ldg(reinterpret_cast<const uint4 *>(values));
+    const auto keep = [&](int at) { return present > at + 1 ? ~0u : present > at ? 0xffffu : 0; };
+    return {all.x & keep(0), all.y & keep(2), all.z & keep(4), all.w & keep(6)};
+}
+
 __device__ inline void store_as(DType dtype, void *out, int64_t index, float value) {
     if (dtype == DTYPE_FP32)
         static_cast<float *>(out)[index] = value;
