@@ -13,7 +13,7 @@ namespace {
 
 constexpr int SLICES = 4, CONSUMERS = SLICES * GROUP_TILES, THREADS = (CONSUMERS + 1) * 32;
 constexpr int LINE_DEPTH = SLICE_BYTES / 2, STEP_LINES = STEP_DEPTH / LINE_DEPTH;
-constexpr int RING_BYTES = 200 * 1024;
+constexpr int RING_BYTES = 208 * 1024;
 
 // With less, the ring never fills, and blocks that take many groups are faster.
 constexpr int LEAST_DEPTH = 1024;
@@ -78,24 +78,11 @@ __device__ void start_tiles(uint32_t (&sums)[Count], const uint32_t *pairs, uint
     }
 }
 
-// Calls visit with the first step, place in the ring and parity of each stage of the block's part.
-template <int Stages, typename Visit>
-__device__ void for_each_stage(int first, int end, Visit visit) {
-    int place = 0, parity = 0;
-#pragma unroll 1
-    for (int step = first; step < end; step += SLICES) {
-        visit(step, place, parity);
-        if (++place == Stages) {
-            place = 0;
-            parity ^= 1;
-        }
-    }
-}
-
 template <int Bits, int Rows>
 __device__ void produce(const Plan &plan, Ring<Bits, Rows> &ring, int64_t group, int first_row,
                         int first, int end) {
-    for_each_stage<Ring<Bits, Rows>::STAGES>(first, end, [&](int step, int place, int parity) {
+#pragma unroll 1
+    for (int step = first, place = 0, parity = 0; step < end; step += SLICES) {
         auto &stage = ring.stages[place];
         constexpr int CODE_BYTES = sizeof stage.codes[0];
         const int steps = min(SLICES, end - step), block = step >> plan.block_shift;
@@ -108,52 +95,77 @@ __device__ void produce(const Plan &plan, Ring<Bits, Rows> &ring, int64_t group,
                    steps * CODE_BYTES, full);
         load_bytes(stage.blocks, plan.scales + group * plan.blocks + block, scale_bytes, full);
         load_box(stage.input, plan.input, {0, first_row, step * STEP_LINES}, full);
-    });
+        if (++place == ring.STAGES) {
+            place = 0;
+            parity ^= 1;
+        }
+    }
+}
+
+// Hides where a value came from. Otherwise the compiler works it out again in every step, and
+// instructions are what this kernel is short of.
+__device__ uint32_t remember(uint32_t value) {
+    return __shfl_xor_sync(~0u, __shfl_xor_sync(~0u, value, 1), 1);
+}
+
+template <typename Value> __device__ const Value &shared_at(uint32_t address) {
+    return *static_cast<const Value *>(__cvta_shared_to_generic(address));
 }
 
 template <typename T, int Bits, int Rows>
-__device__ void consume(const Plan &plan, Ring<Bits, Rows> &ring, int slice, int tile, int first,
-                        int end, float (&sums)[Rows / TILE_ROWS][4]) {
+__device__ void start_step(uint32_t (&sums)[Rows / 2], const uint32_t *words, uint32_t zero_points,
+                           uint64_t input) {
+    uint32_t pairs[32];
+#pragma unroll
+    for (int i = 0; i < 32; i++)
+        pairs[i] = widen<T, Bits>(words[i * Bits / 16], i * Bits % 16,
+                                  i % 2 ? zero_points >> 8 : zero_points & 0xff);
+    pin(pairs);
+    begin_products();
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        start_tiles<T>(sums, pairs + i * 4,
+                       input + (i / 4 * Rows * SLICE_BYTES + i % 4 * STEP_BYTES) / CHUNK_BYTES,
+                       i > 0);
+    commit_products();
+}
+
+// Takes `count` stages. A slice that has no step in the last one need not release it.
+template <typename T, int Bits, int Rows>
+__device__ void consume(Ring<Bits, Rows> &ring, int slice, int tile, int block_shift, int count,
+                        float (&sums)[Rows / TILE_ROWS][4]) {
     const int lane = threadIdx.x % 32;
+    const auto &first = ring.stages[0];
+    const GroupScales &block = first.blocks[slice >> block_shift];
+    const uint32_t codes = remember(shared_address(&first.codes[slice][tile][0][lane]));
+    const uint32_t scales = remember(shared_address(&block.scales[lane / 4][tile * 2]));
+    const uint32_t zero_points = remember(shared_address(&block.zero_points[lane / 4][tile * 2]));
     uint32_t unscaled[Rows / 2] = {};
-    // A slice that has no step in the last stage need not release it.
-    for_each_stage<Ring<Bits, Rows>::STAGES>(
-        first + slice, end, [&](int step, int place, int parity) {
-            const auto &stage = ring.stages[place];
-            const GroupScales &block =
-                stage.blocks[(step >> plan.block_shift) - ((step - slice) >> plan.block_shift)];
-            ring.full[place].wait(parity);
+    for (int parity = 0; count > 0; count -= ring.STAGES, parity ^= 1) {
+        uint64_t input = describe_rows(first.input[slice]);
+        Barrier *full = ring.full, *empty = ring.empty;
+        const uint32_t end = min(count, ring.STAGES) * sizeof first;
+#pragma unroll 2
+        for (uint32_t offset = 0; offset < end;
+             offset += sizeof first, input += sizeof first / CHUNK_BYTES, full++, empty++) {
+            full->wait(parity);
             uint4 vectors[Bits / 2];
 #pragma unroll
             for (int i = 0; i < Bits / 2; i++)
-                vectors[i] = stage.codes[slice][tile][i][lane];
-            const uint8_t *zero_points = block.zero_points[lane / 4] + tile * 2;
-            const float2 scales = reinterpret_cast<const float2 *>(block.scales[lane / 4])[tile];
-            uint32_t pairs[32];
-#pragma unroll
-            for (int i = 0; i < 32; i++)
-                pairs[i] =
-                    widen<T, Bits>(reinterpret_cast<const uint32_t *>(vectors)[i * Bits / 16],
-                                   i * Bits % 16, zero_points[i % 2]);
-            pin(pairs);
-
-            const uint64_t input = describe_rows(stage.input[slice]);
-            begin_products();
-#pragma unroll
-            for (int i = 0; i < 8; i++)
-                start_tiles<T>(
-                    unscaled, pairs + i * 4,
-                    input + (i / 4 * Rows * SLICE_BYTES + i % 4 * STEP_BYTES) / CHUNK_BYTES, i > 0);
-            commit_products();
+                vectors[i] = shared_at<uint4>(codes + offset + i * 32 * sizeof(uint4));
+            const float2 scale = shared_at<float2>(scales + offset);
+            start_step<T, Bits, Rows>(unscaled, reinterpret_cast<const uint32_t *>(vectors),
+                                      shared_at<uint16_t>(zero_points + offset), input);
             wait_for_products<0>();
             pin(unscaled);
             if (lane == 0)
-                ring.empty[place].arrive();
+                empty->arrive();
 #pragma unroll
             for (int i = 0; i < Rows / 2; i++)
                 sums[i / 4][i % 4] +=
-                    __uint_as_float(unscaled[i]) * (i % 4 < 2 ? scales.x : scales.y);
-        });
+                    __uint_as_float(unscaled[i]) * (i % 4 < 2 ? scale.x : scale.y);
+        }
+    }
 }
 
 #endif
@@ -180,7 +192,8 @@ __global__ void __launch_bounds__(THREADS, 1)
 
     float sums[1][Rows / TILE_ROWS][4] = {};
     if (warp < CONSUMERS)
-        consume<T>(plan, ring, slice, tile, first, end, sums[0]);
+        consume<T>(ring, slice, tile, plan.block_shift, (end - first - slice + SLICES - 1) / SLICES,
+                   sums[0]);
     else if (threadIdx.x % 32 == 0)
         produce(plan, ring, group, first_row, first, end);
     __syncthreads();
@@ -232,7 +245,8 @@ cudaError_t multiply_tiled(const SkinnyProduct &product, const CodesLayout &layo
     plan.row_blocks = divide_up(product.m, Rows);
     const int64_t blocks = layout.groups * plan.row_blocks;
     const int parts = count_parts(blocks, layout.k);
-    plan.part_steps = divide_up(layout.steps, parts);
+    // In whole stages, so that a slice finds its scales at the same place in each.
+    plan.part_steps = divide_up(layout.steps, parts * SLICES) * SLICES;
     return launch(wgmma_kernel<T, Bits, Rows>, dim3(blocks, parts), THREADS,
                   sizeof(Ring<Bits, Rows>), stream, product, plan);
 }
