@@ -12,7 +12,7 @@ test-gpu: ## Run the engine's tests on a GPU: directly, over HTTP and under comp
 		echo 'SKIPPED: every GPU test, for want of nvcc or a GPU'; \
 	else \
 		$(MAKE) packages-build packages-test && $(MAKE) check-gpu check-gpu-sanitizer && \
-		$(MAKE) test-interop ARGS='-k test_devices'; \
+		$(MAKE) $(BUILD)/gemmd-broken-gpu && $(MAKE) test-interop ARGS='-k test_devices'; \
 	fi
 
 check-gpu: $(GPU_SUITES:%=gpu-suite-%)
@@ -32,3 +32,6 @@ gpu-racecheck-%: $(BUILD)/test-gpu FORCE
 
 $(BUILD)/test-gpu: $(call objects,tests/compute/*.c tests/cuda/*.c) $(SUPPORT) $(COMPUTE)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) $(COMPUTE_LIBS) -o $@
+
+$(BUILD)/gemmd-broken-gpu: $(BUILD)/obj/server/main.o $(SERVER) $(call objects,tests/cuda/faults/*.c)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=cudaEventQuery,--wrap=cudaStreamQuery $^ $(SERVER_LIBS) -o $@

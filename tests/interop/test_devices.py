@@ -8,6 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from loadtest.service import serving
 from tests.interop.client import Gemmd, to_array
 
 
@@ -95,3 +96,17 @@ def test_clients_of_both_devices_share_stored_weights(gpu):
         for a, result in clients.map(multiply, range(1, 100)):
             expected = a.astype(np.float32) @ b.astype(np.float32)
             np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_fatal_error_fails_readiness_and_spares_the_cpu(pytestconfig):
+    binary = pytestconfig.getoption("binary").resolve().with_name("gemmd-broken-gpu")
+    if not binary.exists():
+        pytest.skip("make test-gpu builds the server whose GPU fails")
+    job = {"a": [[3]], "b": [[2]]}
+    with serving(binary) as port, closing(Gemmd(port)) as gemmd:
+        for _ in range(2):
+            error = gemmd.call("POST", "/v1/matmul", job | {"device": "cuda"}, expect=500)
+            assert "launch failure" in error["error"]
+        assert "launch failure" in gemmd.call("GET", "/readyz", expect=500)["error"]
+        assert gemmd.compute("matmul", device="cpu", **job) == 6
