@@ -66,14 +66,8 @@ static bool measure(const Row &row) {
 
     const SkinnyProduct ours = {DTYPE_FP16, a.data, k, DTYPE_FP16, our_out.data,
                                 n,          m,      n, k,          workspace.data};
-    DenseProduct dense = {{a.data, DTYPE_FP16, k, 0},
-                          {b.data, DTYPE_FP16, k, 0},
-                          their_out.data,
-                          DTYPE_FP16,
-                          1,
-                          m,
-                          n,
-                          k};
+    const DenseOperand left = {a.data, DTYPE_FP16, k, 0}, right = {b.data, DTYPE_FP16, k, 0};
+    DenseProduct dense = {left, right, their_out.data, DTYPE_FP16, 1, m, n, k, false, false};
     Cublas cublas(dense);
     const char *kernel;
     const auto multiply = [&] {

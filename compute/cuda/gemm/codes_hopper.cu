@@ -207,6 +207,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     if (warp < CONSUMERS)
         block.put(slice, tile * TILE_COLUMNS, sums);
     block.store(product);
+#else
+    __trap(); // only Hopper gets this layout, and it runs the code built for it
 #endif
 }
 
