@@ -2,7 +2,7 @@
 GPU_SWEEPS := $(basename $(notdir $(wildcard tests/cuda/*.cu)))
 
 check-gpu: $(GPU_SWEEPS:%=gpu-sweep-%)
-check-gpu-sanitizer: $(GPU_SWEEPS:%=gpu-checked-sweep-%) gpu-raced-sweep-dense
+check-gpu-sanitizer: $(GPU_SWEEPS:%=gpu-checked-sweep-%) $(GPU_SWEEPS:%=gpu-raced-sweep-%)
 
 gpu-sweep-%: $(BUILD)/sweep-% FORCE
 	$<

@@ -173,7 +173,7 @@ void check_codes(Size size, Format format, int64_t block) {
 
 } // namespace
 
-int main() {
+void check_all() {
     for (const Size size : SIZES) {
         check_floats(size, DTYPE_FP16);
         check_floats(size, DTYPE_BF16);
@@ -186,6 +186,23 @@ int main() {
     check_codes({9, 4300, 4160}, FORMATS[3], 128);
     // So many columns that the warps of a block take different ones.
     check_codes({2, 600001, 130}, FORMATS[3], 128);
+}
+
+// Each kernel with several stages and a split K, as racecheck is too slow for the whole sweep.
+void check_few() {
+    for (const Size size : {Size{1, 70, 1024}, Size{33, 70, 2112}}) {
+        check_floats(size, DTYPE_FP16);
+        for (const Format format : {FORMATS[1], FORMATS[3], FORMATS[5]})
+            for (const int64_t block : {32, 128})
+                check_codes(size, format, block);
+    }
+}
+
+int main(int argc, char **) {
+    if (argc > 1)
+        check_few();
+    else
+        check_all();
     printf("%d checks, %d failures\n", checks, failures);
     return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,11 +2,11 @@
 // columns. One thread keeps a ring of stages filled by TMA, and each of four warpgroups widens one
 // step of every stage into registers, which wgmma multiplies with the input in shared memory.
 #include <algorithm>
-#include <cudaTypedefs.h>
 
 #include "compute/cuda/gemm/codes_layout.cuh"
 #include "compute/cuda/gemm/codes_widen.cuh"
 #include "compute/cuda/hopper/instructions.cuh"
+#include "compute/cuda/hopper/map_encoder.cuh"
 
 namespace skinny {
 namespace {
@@ -214,22 +214,15 @@ __global__ void __launch_bounds__(THREADS, 1)
 
 // The input as [line][row][value], so that one copy brings all lines of a stage.
 bool map_input(CUtensorMap *map, const SkinnyProduct &product, unsigned rows) {
-    static void *const encode = [] {
-        void *entry = nullptr;
-        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &entry, 12000,
-                                         cudaEnableDefault);
-        return entry;
-    }();
     const cuuint64_t sizes[] = {LINE_DEPTH, cuuint64_t(product.m),
                                 cuuint64_t(product.k / LINE_DEPTH)};
     const cuuint64_t strides[] = {product.a_stride * sizeof(half), SLICE_BYTES};
     const cuuint32_t box[] = {LINE_DEPTH, rows, SLICES * STEP_LINES}, ones[] = {1, 1, 1};
-    return encode != nullptr &&
-           reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(encode)(
-               map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void *>(product.a), sizes,
-               strides, box, ones, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-               CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+    return map_encoder() != nullptr &&
+           map_encoder()(map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void *>(product.a),
+                         sizes, strides, box, ones, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                         CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 template <typename T, int Bits, int Rows>

@@ -1,23 +1,12 @@
 // Plans a dense product for the Hopper kernel: its tiles, its clusters and its maps for TMA.
 #include <algorithm>
-#include <cudaTypedefs.h>
 
 #include "compute/cuda/hopper/kernel.cuh"
+#include "compute/cuda/hopper/map_encoder.cuh"
 
 namespace {
 
 constexpr int WIDE = 256, NARROW = 64; // a tile's columns
-
-// Found at run time, so that the binary starts where there is no driver.
-PFN_cuTensorMapEncodeTiled_v12000 map_encoder() {
-    static void *const encoder = [] {
-        void *found = nullptr;
-        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &found, 12000, cudaEnableDefault,
-                                         nullptr);
-        return found;
-    }();
-    return (PFN_cuTensorMapEncodeTiled_v12000)encoder;
-}
 
 // TMA only moves bits, except that it rounds fp32 to tf32, which wgmma would truncate.
 CUtensorMapDataType map_type(int bytes, bool to_tf32) {
