@@ -8,6 +8,9 @@ COPY deploy/install-packages.sh deploy/setup.mk deploy/
 RUN deploy/install-packages.sh make && make -f deploy/setup.mk --eval FORCE: packages-build
 COPY . .
 RUN make CUDA=0 && deploy/image/collect.sh build/gemmd /image
+# When all layers come from its cache, podman keeps their old labels. This makes each revision's new.
+ARG REVISION=unknown
+RUN mkdir -p /image/usr/share/gemmd && echo "$REVISION" > /image/usr/share/gemmd/revision
 
 FROM scratch AS cpu
 COPY --from=build /image/ /

@@ -11,7 +11,7 @@ image: container-engine ## Build the container image with docker or podman
 	engine=$$(deploy/image/engine.sh) && BUILDAH_FORMAT=docker $$engine build \
 		--label org.opencontainers.image.version=$(VERSION) \
 		--label org.opencontainers.image.revision=$(REVISION) \
-		--build-arg BASE=$(BASE) $(IMAGE_FLAGS) \
+		--build-arg BASE=$(BASE) --build-arg REVISION=$(REVISION) $(IMAGE_FLAGS) \
 		--target $(IMAGE_TARGET) --tag $(IMAGE) --file deploy/Dockerfile .
 
 container-engine:
