@@ -145,6 +145,8 @@ static const Setting SETTINGS[] = {
      .help = "most rows stacked into one product"},
     {"--max-body", "SIZE", parse_size, AT(max_body), "256M", .help = "largest request body"},
     {"--max-result", "SIZE", parse_size, AT(max_result), "1G", .help = "largest result"},
+    {"--max-memory", "SIZE", parse_size, AT(max_memory),
+     .help = "most memory for tensors, bodies and results (default: 80% of what there is)"},
     {"--max-queue", "N", parse_count, AT(max_queue), "1024", .low = 1, .high = MILLION,
      .help = "most jobs waiting or running; more get 503"},
     {"--upload-timeout-ms", "N", parse_count, AT(upload_timeout_ms), "30000", .low = 1,

@@ -19,6 +19,7 @@ typedef struct {
     const char *data_dir; // NULL: nothing is kept
     size_t batch_delay_us, max_batch_rows;
     size_t max_body, max_result, max_queue;
+    size_t max_memory; // 0: most of what the process may use
     size_t upload_timeout_ms, idle_timeout_s;
     LogFormat log_format;
     bool access_log;
