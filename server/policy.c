@@ -22,6 +22,9 @@ static const uint64_t STRIDES[PRIORITY_COUNT] = {1, 4, 16};
 // Unrelated jobs join a batch until each thread has this many microseconds of work.
 static const double SIDE_BY_SIDE_COST = 1000;
 
+// About what the trip to the compute thread costs the loop.
+static const double TRIVIAL_COST = 10;
+
 void policy_init(Policy *policy, const PolicyOptions *options) {
     *policy = (Policy){.options = *options};
     for (size_t i = 0; i < LANE_COUNT; i++) {
@@ -31,6 +34,12 @@ void policy_init(Policy *policy, const PolicyOptions *options) {
         lane->stride = STRIDES[i % PRIORITY_COUNT];
         lane->quantum = lane->stride * SIZE_CLASSES[i / PRIORITY_COUNT].slice_ns;
     }
+}
+
+// Stored weights are packed by the compute thread alone, and their jobs gain from stacking.
+bool policy_is_trivial(const Task *task) {
+    const Job *job = task->job;
+    return job->program.cost <= TRIVIAL_COST && !job->program.weights && job->device == DEVICE_CPU;
 }
 
 void policy_add(Policy *policy, Task *task) {

@@ -58,6 +58,9 @@ typedef struct {
 
 void policy_init(Policy *policy, const PolicyOptions *options);
 
+// Whether the task costs less to run where it is than to hand to the compute thread and back.
+bool policy_is_trivial(const Task *task);
+
 void policy_add(Policy *policy, Task *task);
 
 // Moves a waiting or running task to `out`.

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "compute/checked.h"
 #include "server/clock.h"
 
 struct Scheduler {
@@ -12,6 +13,7 @@ struct Scheduler {
     uv_async_t returned;
     TaskList submitted;
     pthread_t thread;
+    Engine *loop_engine; // of one thread, for trivial tasks
 
     // Shared, under the mutex.
     pthread_mutex_t mutex;
@@ -156,7 +158,19 @@ static void on_returned(uv_async_t *handle) {
     }
 }
 
+static void run_on_loop(Scheduler *scheduler, Task *task) {
+    engine_run(scheduler->loop_engine, task->job);
+    task->stacked_rows = size_max(task->job->program.rows, 1);
+    task->compute_ns = clock_now() - task->arrival;
+    atomic_fetch_add_explicit(&scheduler->busy_ns, task->compute_ns, memory_order_relaxed);
+    task->on_done(task);
+}
+
 void scheduler_submit(Scheduler *scheduler, Task *task) {
+    if (policy_is_trivial(task) && task->arrival < task->deadline) {
+        run_on_loop(scheduler, task);
+        return;
+    }
     TAILQ_INSERT_TAIL(&scheduler->submitted, task, link);
     uv_prepare_start(&scheduler->before_poll, on_before_poll);
 }
@@ -171,7 +185,9 @@ uint64_t scheduler_busy_ns(const Scheduler *scheduler) {
 }
 
 static void free_scheduler(uv_handle_t *handle) {
-    free(handle->data);
+    Scheduler *scheduler = handle->data;
+    engine_destroy(scheduler->loop_engine);
+    free(scheduler);
 }
 
 static void close_returned(uv_handle_t *handle) {
@@ -188,6 +204,12 @@ Scheduler *scheduler_create(uv_loop_t *loop, Engine *engine, const PolicyOptions
     }
     *scheduler = (Scheduler){
         .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .engine = engine};
+    scheduler->loop_engine =
+        engine_create(&(EngineOptions){1, engine_info(engine)->isa, DEVICE_CPU}, error);
+    if (!scheduler->loop_engine) {
+        free(scheduler);
+        return NULL;
+    }
     TAILQ_INIT(&scheduler->submitted);
     TAILQ_INIT(&scheduler->inbox);
     TAILQ_INIT(&scheduler->outbox);

@@ -13,7 +13,8 @@ Scheduler *scheduler_create(uv_loop_t *loop, Engine *engine, const PolicyOptions
 // No task may be under way. The loop must run once more, to free it. Accepts NULL.
 void scheduler_destroy(Scheduler *scheduler);
 
-// The task and its job belong to the scheduler until its on_done.
+// The task and its job belong to the scheduler until its on_done. For a trivial task, that is
+// called before this returns.
 void scheduler_submit(Scheduler *scheduler, Task *task);
 
 // Makes the task come back after the current slice, finished or not.

@@ -111,6 +111,17 @@ START_TEST(the_delay_holds_only_stacks_that_can_still_grow) {
 }
 END_TEST
 
+START_TEST(only_tiny_cpu_jobs_without_stored_weights_are_trivial) {
+    set_up(1, 0);
+    Task *task = add(TINY, 2, NULL, 1);
+    ck_assert(policy_is_trivial(task));
+    task->job->device = DEVICE_CUDA;
+    ck_assert(!policy_is_trivial(task));
+    ck_assert(!policy_is_trivial(add(TINY, 2, &weights[0], 1)));
+    ck_assert(!policy_is_trivial(add(MEDIUM, 2, NULL, 1)));
+}
+END_TEST
+
 START_TEST(higher_priority_goes_first) {
     set_up(1, 0);
     for (int priority = 3; priority >= 1; priority--)
@@ -193,6 +204,7 @@ SUITE(policy) {
     tcase_add_test(tests, small_jobs_share_a_batch_but_never_with_a_long_one);
     tcase_add_test(tests, batches_are_bounded_in_cost_and_count);
     tcase_add_test(tests, the_delay_holds_only_stacks_that_can_still_grow);
+    tcase_add_test(tests, only_tiny_cpu_jobs_without_stored_weights_are_trivial);
     tcase_add_test(tests, higher_priority_goes_first);
     tcase_add_test(tests, priorities_share_time_and_one_long_job_of_each_is_open);
     tcase_add_loop_test(tests, a_short_job_gets_the_next_slice, 1, PRIORITY_COUNT + 1);

@@ -134,8 +134,11 @@ START_TEST(short_jobs_pass_a_long_one_which_stops_when_its_client_leaves) {
     int client = start_long_job(0);
     while (metric("gemmd_compute_busy_seconds_total") == 0)
         continue;
+    // One kind runs on the loop, and the other between slices.
+    ask("PUT", "/v1/tensors/three", "[3]");
     for (int i = 0; i < 5; i++)
-        expect_member(ask("POST", "/v1/matmul", FREE_JOB), "result.data", "6");
+        expect_member(ask("POST", "/v1/matmul", i % 2 ? FREE_JOB : "{'a':[2],'b':{'ref':'three'}}"),
+                      "result.data", "6");
     ck_assert_double_eq(metric(DEPTH), 1);
     close(client);
     await_metric(DEPTH, 0);
