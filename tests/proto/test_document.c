@@ -4,34 +4,8 @@
 #include <string.h>
 
 #include "compute/checked.h"
-#include "proto/json/document.h"
+#include "tests/proto/plain_json.h"
 #include "tests/support/guard.h"
-
-static json_t *load(const char *text, size_t size, json_error_t *error) {
-    return json_loadb(text, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, error);
-}
-
-// Whether `value`, with its spans put back, is `expected`.
-static bool same(const Document *document, json_t *value, json_t *expected) {
-    const Span *span = document_span(document, value);
-    if (span) {
-        size_t quotes = span->kind == SPAN_STRING;
-        json_t *lifted = load(span->start - quotes, span->end - span->start + 2 * quotes, NULL);
-        bool equal = json_equal(lifted, expected);
-        json_decref(lifted);
-        return equal;
-    }
-    if (!json_is_object(value) && !json_is_array(value))
-        return json_equal(value, expected);
-    bool equal = json_object_size(value) == json_object_size(expected) &&
-                 json_array_size(value) == json_array_size(expected);
-    for (size_t i = 0; i < json_array_size(value); i++)
-        equal = equal && same(document, json_array_get(value, i), json_array_get(expected, i));
-    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
-        equal = equal && same(document, json_object_iter_value(at),
-                              json_object_get(expected, json_object_iter_key(at)));
-    return equal;
-}
 
 START_TEST(agrees_with_plain_jansson) {
     static const char *const SEEDS[] = {
@@ -45,20 +19,12 @@ START_TEST(agrees_with_plain_jansson) {
     int accepted = 0;
     for (int round = 0; round < 30000; round++) {
         Body body = mutate(SEEDS[round % COUNT_OF(SEEDS)], &random);
-        json_error_t fault;
-        json_t *expected = load(body.bytes, body.size, &fault);
         Document document;
         Error error = {0};
-        bool parsed = document_parse(&document, body.bytes, body.size, &error);
-        // jansson refuses numbers that JSON allows, and overlooks a zero byte after some values.
-        bool comparable = expected ? !memchr(body.bytes, 0, body.size)
-                                   : json_error_code(&fault) != json_error_numeric_overflow;
-        if (comparable && (expected ? !parsed || !same(&document, document.root, expected)
-                                    : error.code != ERROR_INVALID_JSON))
+        accepted += document_parse(&document, body.bytes, body.size, &error);
+        if (!plain_json_agrees(body.bytes, body.size, &document, &error))
             ck_abort_msg("%.*s: %s", (int)body.size, body.bytes, error.message);
-        accepted += parsed;
         document_clear(&document);
-        json_decref(expected);
         guard_free((void *)body.bytes);
     }
     ck_assert_int_gt(accepted, 1000);

@@ -1,0 +1,79 @@
+// libFuzzer's entry point, and the properties that hold for every parser.
+#include "tests/fuzz/support.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "compute/memory.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    size_t used = memory_used();
+    fuzz_one(&(Source){.bytes = (const char *)bytes, .size = size});
+    require(memory_used() == used);
+    return 0;
+}
+
+void fuzz_fail(const char *file, int line, const char *property) {
+    fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, property);
+    abort();
+}
+
+bool accepted(bool done, Error *error) {
+    require(done == (error->code == ERROR_NONE));
+    require(done || *error->message);
+    // Inputs are small, so only a size that was claimed and believed can use up the memory.
+    require(error->code != ERROR_OUT_OF_MEMORY && error->code != ERROR_INTERNAL);
+    *error = (Error){0};
+    return done;
+}
+
+bool split_input(const Source *input, Source *head, Source *tail) {
+    const char *mark = memchr(input->bytes, '@', input->size);
+    *head = *input;
+    *tail = (Source){0};
+    if (!mark)
+        return false;
+    head->size = mark - input->bytes;
+    *tail = (Source){.bytes = mark + 1, .size = input->size - head->size - 1};
+    return true;
+}
+
+Source take_source(Buffer *buffer) {
+    char *bytes = malloc(buffer->size);
+    require(bytes && !buffer->failed);
+    Source source = {.bytes = bytes, .size = buffer->size};
+    if (source.size > 0)
+        memcpy(bytes, buffer->bytes, source.size);
+    buffer_clear(buffer);
+    return source;
+}
+
+void free_source(Source source) {
+    free((void *)source.bytes);
+}
+
+bool same_tensor(const Tensor *a, const Tensor *b) {
+    if (!a || !b)
+        return a == b;
+    const Quantisation *left = &a->quantisation, *right = &b->quantisation;
+    return a->dtype == b->dtype && shape_equal(&a->shape, &b->shape) &&
+           memcmp(a->data, b->data, tensor_bytes(a)) == 0 &&
+           same_tensor(left->scale, right->scale) &&
+           same_tensor(left->zero_point, right->zero_point) &&
+           memcmp(left->block, right->block, a->shape.rank * sizeof *left->block) == 0;
+}
+
+void check_admission(Program *program) {
+    Error error = {0};
+    if (!accepted(program_check(program, FUZZ_MAX_RESULT, &error), &error))
+        return;
+    require(program->step_count > 0 && !program->steps[program->step_count - 1].fuses);
+    for (int i = 0; i < (int)program->step_count; i++) {
+        const Step *step = &program->steps[i];
+        const ValueType *result = &step->result;
+        require(step->source <= i && step->operand.value <= i && step->addend.value <= i);
+        require(result->dtype != DTYPE_NONE && shape_is_addressable(&result->shape));
+        require(step->fuses ||
+                dtype_bytes(result->dtype, shape_count(&result->shape)) <= FUZZ_MAX_RESULT);
+    }
+}
