@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import shlex
 import socket
 import subprocess
 import time
@@ -20,6 +21,7 @@ PATIENCE_SECONDS = 120
 
 @dataclass(frozen=True)
 class Answer:
+    status: int
     body: bytes
     headers: http.client.HTTPMessage
     seconds: float  # from the request's first byte to the answer's last
@@ -44,7 +46,7 @@ class Client:
         method: str,
         path: str,
         body: bytes | Iterable[bytes] | None = None,
-        expect: int = 200,
+        expect: int | None = 200,  # None accepts any status
         headers: Mapping[str, str] | None = None,
     ) -> Answer:
         start = time.perf_counter()
@@ -53,9 +55,9 @@ class Client:
         response = self._connection.getresponse()
         content = response.read()
         end = time.perf_counter()
-        if response.status != expect:
+        if expect not in (None, response.status):
             raise RuntimeError(f"{path} gave {response.status}, not {expect}: {content[:300]!r}")
-        return Answer(content, response.headers, end - start, end - uploaded)
+        return Answer(response.status, content, response.headers, end - start, end - uploaded)
 
 
 def json_body(document: Mapping[str, Any]) -> bytes:
@@ -81,6 +83,10 @@ def _is_ready(port: int, probe: str) -> bool:
     return True
 
 
+def _shown(command: Sequence[str | Path]) -> str:
+    return shlex.join(map(str, command))
+
+
 @contextmanager
 def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[int]:
     """Runs a server for the block, which gets its process id once GET `probe` gives 200."""
@@ -89,7 +95,7 @@ def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[in
         try:
             while not _is_ready(port, probe):
                 if process.poll() is not None or time.monotonic() > give_up:
-                    raise RuntimeError(f"{command[0]} did not start")
+                    raise RuntimeError(f"did not start: {_shown(command)}")
                 time.sleep(0.01)
             yield process.pid
         finally:
@@ -99,7 +105,7 @@ def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[in
             finally:
                 process.kill()
     if process.returncode != 0:
-        raise RuntimeError(f"{command[0]} ended with status {process.returncode}")
+        raise RuntimeError(f"ended with status {process.returncode}: {_shown(command)}")
 
 
 @contextmanager

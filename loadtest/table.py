@@ -17,3 +17,7 @@ class Table:
 
 def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.{3 if seconds < 1e-3 else 2}f} ms"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-4 else milliseconds(seconds)

@@ -3,40 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from html import escape
 
+from loadtest import svg
 from loadtest.scoreboard.score import Score
 
 WIDTH, LEFT, RIGHT, TOP, BOTTOM, LINE = 820, 210, 790, 70, 36, 26
 TICKS = [0.25, 0.5, 1, 2, 4, 8]
-COLOURS = ["#2f81f7", "#db6d28", "#2da44e", "#a371f7"]  # each shows on white and on black
-
-# It brings its own background, since a page's theme need not be the browser's.
-STYLE = """<style>
-text { font: 13px sans-serif; fill: #1f2328 }
-.page { fill: #ffffff } .band { fill: #f3f5f7 } .grid { stroke: #d1d9e0 } .even { stroke: #1f2328 }
-@media (prefers-color-scheme: dark) {
-  text { fill: #e6edf3 }
-  .page { fill: #0d1117 } .band { fill: #171c24 } .grid { stroke: #3d444d }
-  .even { stroke: #e6edf3 }
-}
-</style>"""
 
 
 def _x(ratio: float) -> float:
     share = math.log(ratio / TICKS[0]) / math.log(TICKS[-1] / TICKS[0])
     return LEFT + (RIGHT - LEFT) * min(max(share, 0), 1)
-
-
-def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(text)}</text>'
-
-
-def _dot(x: float, y: float, series: int, title: str) -> str:
-    paint = f'fill="{COLOURS[series % len(COLOURS)]}" fill-opacity="0.8"'
-    return (
-        f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4" {paint}><title>{escape(title)}</title></circle>'
-    )
 
 
 def _series(score: Score) -> str:
@@ -49,7 +26,7 @@ def _axis(bottom: int) -> Iterator[str]:
         x, style = _x(tick), "even" if tick == 1 else "grid"
         yield f'<path class="{style}" d="M{x:.0f} {TOP}V{bottom}"/>'
         sign = {TICKS[0]: "≤ ", TICKS[-1]: "≥ "}.get(tick, "")
-        yield _text(x, bottom + 20, f"{sign}{tick}x", "middle")
+        yield svg.text(x, bottom + 20, f"{sign}{tick}x", "middle")
 
 
 def chart(scores: Sequence[Score]) -> str:
@@ -59,29 +36,24 @@ def chart(scores: Sequence[Score]) -> str:
             families[score.row.family].append((score, ratio))
     series = list(dict.fromkeys(map(_series, scores)))
     bottom = TOP + LINE * len(families)
-    height = bottom + BOTTOM
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {height}"'
-        f' height="{height}">',
-        STYLE,
-        f'<rect class="page" width="{WIDTH}" height="{height}" rx="6"/>',
-        _text(
+        svg.text(
             16, 26, "gemmd's speed over the best peer. Each dot is a shape; right of 1x is ahead."
         ),
     ]
     for index, name in enumerate(series):
         x = LEFT + 145 * index
-        parts += [_dot(x, 50, index, name), _text(x + 10, 54, name)]
+        parts += [svg.dot(x, 50, index, name), svg.text(x + 10, 54, name)]
     for y in range(TOP, bottom, 2 * LINE):
         parts.append(f'<rect class="band" x="8" y="{y}" width="{WIDTH - 16}" height="{LINE}"/>')
     parts += _axis(bottom)
     for line, (family, members) in enumerate(families.items()):
         top = TOP + LINE * line
-        parts.append(_text(16, top + LINE / 2 + 4, family))
+        parts.append(svg.text(16, top + LINE / 2 + 4, family))
         for score, ratio in members:
             index = series.index(_series(score))
             height_in_line = LINE * (index + 1) / (len(series) + 1)
             title = f"{score.row.name}: {ratio:.2f}x"
-            parts.append(_dot(_x(ratio), top + height_in_line, index, title))
-    return "\n".join([*parts, "</svg>\n"])
+            parts.append(svg.dot(_x(ratio), top + height_in_line, index, title))
+    return svg.document(WIDTH, bottom + BOTTOM, parts)

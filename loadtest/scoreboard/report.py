@@ -10,7 +10,7 @@ from loadtest.scoreboard.goals import GOALS, Goal
 from loadtest.scoreboard.machine import cpu_name
 from loadtest.scoreboard.race import Route
 from loadtest.scoreboard.score import Score, Section
-from loadtest.table import Table, milliseconds
+from loadtest.table import Table, duration
 
 COLUMNS = {
     "Row (M x N x K)": 38,
@@ -22,10 +22,6 @@ COLUMNS = {
     "Share of ceiling": 22,
     "Over ORT": 25,
 }
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-4 else milliseconds(seconds)
 
 
 def start_section(section: Section) -> Table:
@@ -44,14 +40,14 @@ def cells(score: Score) -> list[str]:
     if best := score.best():
         ratios = score.ratios(best)
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        peer = [_duration(best.median), best.name, f"{score.over(best):.2f}x", spread]
+        peer = [duration(best.median), best.name, f"{score.over(best):.2f}x", spread]
     share = f"{score.over(score.ceiling):.0%} {score.ceiling.name}" if score.ceiling else ""
-    return [score.row.name, _duration(score.ours.median), *peer, share, _over_onnx_runtime(score)]
+    return [score.row.name, duration(score.ours.median), *peer, share, _over_onnx_runtime(score)]
 
 
 def print_routes(routes: Sequence[Route]) -> None:
     for route in routes:
-        best = _duration(route.least * route.scale)
+        best = duration(route.least * route.scale)
         print(f"    {route.name}: {best} at best, {len(route.times)} rounds", file=sys.stderr)
 
 

@@ -1,0 +1,1 @@
+"""The service under load, beside the servers that users would run instead."""

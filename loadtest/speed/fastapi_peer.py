@@ -1,0 +1,65 @@
+"""POST /v1/matmul as a user would write it. Arguments: PORT WORKERS async|sync."""
+
+import signal
+import sys
+from typing import Any
+
+import numpy as np
+import orjson
+import pybase64
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from numpy.typing import NDArray
+
+from loadtest.service import HOST
+from loadtest.speed.arithmetic import multiply, stored
+
+
+def _operand(tensor: dict[str, Any]) -> NDArray[Any]:
+    if "ref" in tensor:
+        return stored(tensor["ref"], "C")
+    data = pybase64.b64decode(tensor["data"], validate=True)
+    return np.frombuffer(data, tensor["dtype"]).reshape(tensor["shape"])
+
+
+def _answer(body: bytes) -> Response:
+    job = orjson.loads(body)
+    result = multiply(_operand(job["a"]), _operand(job["b"]))
+    data = pybase64.b64encode_as_string(result.data)
+    tensor = {"dtype": "fp16", "shape": result.shape, "data": data}
+    return Response(orjson.dumps({"result": tensor}), media_type="application/json")
+
+
+async def on_the_loop(request: Request) -> Response:
+    return _answer(await request.body())
+
+
+async def in_the_pool(request: Request) -> Response:
+    """Where FastAPI runs a plain `def` handler, which itself cannot await the raw body."""
+    response: Response = await run_in_threadpool(_answer, await request.body())
+    return response
+
+
+def application() -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.post("/v1/matmul")({"async": on_the_loop, "sync": in_the_pool}[sys.argv[3]])
+    app.get("/readyz")(lambda: "ready")
+    return app
+
+
+if __name__ == "__main__":
+    # uvicorn raises the signal again once it has stopped, which would look like a failure.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    uvicorn.run(
+        "loadtest.speed.fastapi_peer:application",
+        factory=True,
+        host=HOST,
+        port=int(sys.argv[1]),
+        workers=int(sys.argv[2]),
+        loop="uvloop",
+        http="httptools",
+        access_log=False,
+        proxy_headers=False,
+        log_level="critical",  # wrk hangs up mid-request at the end of each run
+    )
