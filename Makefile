@@ -18,12 +18,24 @@ CFLAGS ?= -O2 -g
 # Contraction would let the compiler choose where sums round.
 PROJECT_FLAGS := -std=c11 -D_GNU_SOURCE -DGEMMD_VERSION='"$(VERSION)"' -DGEMMD_ISAS='"$(ISAS)"' \
 	-I. -Wall -Wextra -ffp-contract=off -fopenmp
-COMPILE = $(CC) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
+
+# Hardening comes before CFLAGS, which may so override it. _FORTIFY_SOURCE needs the optimiser,
+# hides calls from the sanitizers, and may be set already.
+MACROS := $(shell $(CC) $(CFLAGS) -dM -E - </dev/null 2>/dev/null)
+FORTIFY := $(if $(filter _FORTIFY_SOURCE -fsanitize=%,$(MACROS) $(CFLAGS)),,\
+	$(if $(filter __OPTIMIZE__,$(MACROS)),-D_FORTIFY_SOURCE=2))
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection $(FORTIFY) \
+	$(if $(filter x86_64-%,$(MACHINE)),-fcf-protection) \
+	$(if $(filter aarch64-%,$(MACHINE)),-mbranch-protection=standard)
+LINK_HARDENING := $(if $(filter -static,$(LDFLAGS)),,-pie) -Wl,-z,relro,-z,now,-z,noexecstack
+NVCC_FLAGS += -Xcompiler -fPIE,-fstack-protector-strong,-fstack-clash-protection
+
+COMPILE = $(CC) $(HARDENING) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 
 # libgomp is linked statically so that compute/cpu/team.c can configure it before it starts.
 COMPUTE_LIBS := $(CUDA_LIBS) -l:libgomp.a -pthread -lm
 PROTO_LIBS := -ljansson -lz $(COMPUTE_LIBS)
-SERVER_LIBS := -lmicrohttpd -luv $(PROTO_LIBS)
+SERVER_LIBS := -lmicrohttpd -lgnutls -luv $(PROTO_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))
@@ -47,7 +59,7 @@ help: ## List these targets
 		$(filter-out %.d,$(MAKEFILE_LIST))
 
 $(BUILD)/gemmd: $(BUILD)/obj/server/main.o $(SERVER)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(SERVER_LIBS) -o $@
+	$(CC) $(LINK_HARDENING) $(CFLAGS) $(LDFLAGS) $^ $(SERVER_LIBS) -o $@
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
@@ -65,7 +77,7 @@ endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
 
 # This file is rewritten, and so every object rebuilt, when any flag changes.
-ALL_FLAGS := $(strip $(COMPILE) $(LDFLAGS) $(NVCC_FLAGS) \
+ALL_FLAGS := $(strip $(COMPILE) $(LINK_HARDENING) $(LDFLAGS) $(NVCC_FLAGS) \
 	$(foreach isa,$(ISAS),$(call isa_flags,$(isa))))
 ifneq ($(ALL_FLAGS),$(strip $(file < $(BUILD)/flags)))
 $(BUILD)/flags: FORCE

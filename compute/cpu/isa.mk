@@ -26,6 +26,8 @@ ISA_SOURCES_amx := compute/cpu/extensions/amx.c
 isa_sources = $(or $(ISA_SOURCES_$1),$(wildcard compute/cpu/kernels/*.c))
 
 # Tracking variables through the unrolled kernels would double their time to compile.
-KERNEL_FLAGS := -O3 -g1 -fno-math-errno -fno-trapping-math
+# They parse nothing, so they do without the checks that hardening adds to calls and copies.
+KERNEL_FLAGS := -O3 -g1 -fno-math-errno -fno-trapping-math \
+	-fno-stack-protector -fno-stack-clash-protection -U_FORTIFY_SOURCE
 isa_flags = $(KERNEL_FLAGS) $(ISA_FLAGS_$1) -DISA=$1 \
 	-DISA_HEADER='"$(or $(ISA_HEADER_$1),compute/cpu/isa/$1.h)"'
