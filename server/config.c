@@ -2,6 +2,7 @@
 #include "server/config.h"
 
 #include <ctype.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -126,6 +127,16 @@ static bool parse_path(const Assignment *given, void *target, Error *error) {
     return *given->text || refuse(given, "a path", error);
 }
 
+static bool parse_origins(const Assignment *given, void *target, Error *error) {
+    *(const char **)target = given->text;
+    regex_t list;
+    if (regcomp(&list, "^(https?://[][a-z0-9._:-]+/?(, *|$))+$", REG_EXTENDED | REG_ICASE) != 0)
+        return fail_out_of_memory(error);
+    bool valid = regexec(&list, given->text, 0, NULL, 0) == 0;
+    regfree(&list);
+    return valid || refuse(given, "origins such as https://a.example,http://b.example:8080", error);
+}
+
 enum { MILLION = 1000 * 1000, DAY_S = 24 * 60 * 60 };
 
 #define AT(member) offsetof(Config, member)
@@ -149,10 +160,23 @@ static const Setting SETTINGS[] = {
      .help = "most memory for tensors, bodies and results (default: 80% of what there is)"},
     {"--max-queue", "N", parse_count, AT(max_queue), "1024", .low = 1, .high = MILLION,
      .help = "most jobs waiting or running; more get 503"},
+    {"--max-connections", "N", parse_count, AT(max_connections), "65536", .low = 1, .high = MILLION,
+     .help = "most open connections; idle ones give way to new ones"},
     {"--upload-timeout-ms", "N", parse_count, AT(upload_timeout_ms), "30000", .low = 1,
      .high = 1000UL * DAY_S, .help = "time to send a body; each MiB that arrives adds a second"},
+    {"--download-timeout-ms", "N", parse_count, AT(download_timeout_ms), "30000", .low = 1,
+     .high = 1000UL * DAY_S, .help = "time to read an answer; each MiB of it adds a second"},
     {"--idle-timeout-s", "N", parse_count, AT(idle_timeout_s), "75", .low = 1, .high = DAY_S,
-     .help = "silence after which a connection is closed"},
+     .help = "longest silence, and time to send a request's headers"},
+    {"--api-key-file", "FILE", parse_path, AT(api_key_file),
+     .help = "keys, one a line; all but probes then need Authorization: Bearer KEY"},
+    {"--read-only", NULL, parse_switch, AT(read_only),
+     .help = "refuse every change to tensors and models"},
+    {"--tls-cert", "FILE", parse_path, AT(tls_cert),
+     .help = "serve HTTPS with this PEM certificate chain"},
+    {"--tls-key", "FILE", parse_path, AT(tls_key), .help = "the certificate's PEM private key"},
+    {"--allow-origin", "LIST", parse_origins, AT(allow_origin),
+     .help = "origins, with commas between, whose pages count as the server's own"},
     {"--log-format", "text|json", parse_log_format, AT(log_format), "text",
      .help = "form of the log on standard error"},
     {"--access-log", NULL, parse_switch, AT(access_log), .help = "log every request"},
@@ -232,7 +256,9 @@ bool config_read(Config *config, char *const *arguments, char *const *environmen
             !read_variable(config, setting, environment, error))
             return false;
     }
-    return true;
+    return !config->tls_cert == !config->tls_key ||
+           fail(error, ERROR_MISSING_FIELD, config->tls_cert ? "--tls-key" : "--tls-cert",
+                "--tls-cert and --tls-key go together; give both, even if they are one file");
 }
 
 void config_print_help(FILE *out) {

@@ -20,7 +20,12 @@ typedef struct {
     size_t batch_delay_us, max_batch_rows;
     size_t max_body, max_result, max_queue;
     size_t max_memory; // 0: most of what the process may use
-    size_t upload_timeout_ms, idle_timeout_s;
+    size_t max_connections;
+    size_t upload_timeout_ms, download_timeout_ms, idle_timeout_s;
+    const char *api_key_file;       // NULL: no key is needed
+    const char *tls_cert, *tls_key; // both or neither
+    const char *allow_origin;       // a list with commas, or NULL
+    bool read_only;
     LogFormat log_format;
     bool access_log;
     bool health_check, help, version;

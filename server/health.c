@@ -2,6 +2,7 @@
 #include "server/health.h"
 
 #include <errno.h>
+#include <gnutls/gnutls.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -35,19 +36,49 @@ static int connect_to(struct addrinfo *place, int timeout_ms) {
     return -cause;
 }
 
-// This and the next return why the server is not ready, or NULL.
-static const char *ask_readiness(int descriptor) {
-    static const char REQUEST[] = "GET /readyz HTTP/1.0\r\n\r\n";
-    char start[sizeof "HTTP/1.1 200"] = "";
-    if (send(descriptor, REQUEST, sizeof REQUEST - 1, MSG_NOSIGNAL) < 0 ||
-        recv(descriptor, start, sizeof start - 1, MSG_WAITALL) < 0)
-        return errno == EAGAIN ? "it did not answer in time" : strerror(errno);
+static const char REQUEST[] = "GET /readyz HTTP/1.0\r\n\r\n";
+static const char NOT_HTTP[] = "it did not answer in HTTP";
+
+enum { STATUS_LENGTH = sizeof "HTTP/1.1 200" - 1 };
+
+// From here on, functions return why the server is not ready, or NULL.
+static const char *judge(const char *start) {
     if (strncmp(start, "HTTP/1.", strlen("HTTP/1.")) != 0)
-        return "it did not answer in HTTP";
+        return NOT_HTTP;
     return strcmp(start + strlen("HTTP/1.1 "), "200") == 0 ? NULL : "/readyz did not answer 200";
 }
 
-static const char *find_and_ask(const Address *address, int timeout_ms) {
+static const char *ask_plainly(int descriptor) {
+    char start[STATUS_LENGTH + 1] = "";
+    if ((send(descriptor, REQUEST, sizeof REQUEST - 1, MSG_NOSIGNAL) < 0 ||
+         recv(descriptor, start, STATUS_LENGTH, MSG_WAITALL) < 0) &&
+        errno != ECONNRESET)
+        return errno == EAGAIN ? "it did not answer in time" : strerror(errno);
+    return judge(start);
+}
+
+// The certificate is not verified: it names the service, not this address, and nothing secret is
+// sent.
+static const char *ask_over_tls(int descriptor) {
+    char start[STATUS_LENGTH + 1] = "";
+    gnutls_certificate_credentials_t credentials;
+    gnutls_session_t session;
+    if (gnutls_certificate_allocate_credentials(&credentials) < 0)
+        return strerror(ENOMEM);
+    if (gnutls_init(&session, GNUTLS_CLIENT | GNUTLS_NO_SIGNAL) == 0) {
+        gnutls_transport_set_int(session, descriptor);
+        if (gnutls_set_default_priority(session) == 0 &&
+            gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, credentials) == 0 &&
+            gnutls_handshake(session) == 0 &&
+            gnutls_record_send(session, REQUEST, sizeof REQUEST - 1) > 0)
+            gnutls_record_recv(session, start, STATUS_LENGTH);
+        gnutls_deinit(session);
+    }
+    gnutls_certificate_free_credentials(credentials);
+    return judge(start);
+}
+
+static const char *find_and_ask(const Address *address, int timeout_ms, const char *(*ask)(int)) {
     if (address->port == 0)
         return "name the port that it picked with --listen or GEMMD_LISTEN";
     char port[8];
@@ -63,13 +94,16 @@ static const char *find_and_ask(const Address *address, int timeout_ms) {
     freeaddrinfo(places);
     if (descriptor < 0)
         return strerror(-descriptor);
-    const char *trouble = ask_readiness(descriptor);
+    const char *trouble = ask(descriptor);
     close(descriptor);
     return trouble;
 }
 
 bool health_check(const Address *address, int timeout_ms, Error *error) {
-    const char *trouble = find_and_ask(address, timeout_ms);
+    const char *trouble = find_and_ask(address, timeout_ms, ask_plainly);
+    // Found out by trying, as a container's health check does not see the server's flags.
+    if (trouble == NOT_HTTP)
+        trouble = find_and_ask(address, timeout_ms, ask_over_tls);
     return !trouble || fail(error, ERROR_INTERNAL, NULL, "no gemmd is ready at %s, port %u: %s",
                             address->host, address->port, trouble);
 }

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "proto/buffer.h"
+#include "proto/text/utf8.h"
 #include "server/clock.h"
 
 static const char *const LEVEL_NAMES[] = {"info", "warning", "error"};
@@ -24,12 +25,34 @@ static bool needs_quotes(const char *text) {
     return !*text;
 }
 
+// JSON lets these stand, but terminals obey them, or readers break or reorder the line at them.
+static bool is_control(uint32_t character) {
+    return (character >= 0x7F && character <= 0x9F) ||
+           (character >= 0x2028 && character <= 0x202E) ||
+           (character >= 0x2066 && character <= 0x2069);
+}
+
+static void append_quoted(Buffer *line, const char *text) {
+    Buffer quoted = {0};
+    buffer_append_json_string(&quoted, text);
+    line->failed |= quoted.failed;
+    for (size_t at = 0, length; !line->failed && at < quoted.size; at += length) {
+        uint32_t character;
+        length = utf8_read(quoted.bytes + at, quoted.size - at, &character);
+        if (is_control(character))
+            buffer_printf(line, "\\u%04x", character);
+        else
+            buffer_append(line, quoted.bytes + at, length);
+    }
+    buffer_clear(&quoted);
+}
+
 static void append_field(Buffer *line, const LogField *field, bool json) {
     buffer_printf(line, json ? ",\"%s\":" : " %s=", field->key);
     if (!field->text)
         buffer_printf(line, "%.15g", field->number);
     else if (json || needs_quotes(field->text))
-        buffer_append_json_string(line, field->text);
+        append_quoted(line, field->text);
     else
         buffer_append_text(line, field->text);
 }

@@ -5,16 +5,11 @@
 #include "server/http/internal.h"
 
 const char *exchange_header(const Exchange *exchange, const char *name) {
-    return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+    return MHD_lookup_connection_value(exchange->connection->handle, MHD_HEADER_KIND, name);
 }
 
 const char *exchange_parameter(const Exchange *exchange, const char *name) {
-    return MHD_lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND, name);
-}
-
-int exchange_socket(const Exchange *exchange) {
-    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
-        ->connect_fd;
+    return MHD_lookup_connection_value(exchange->connection->handle, MHD_GET_ARGUMENT_KIND, name);
 }
 
 typedef struct {
@@ -37,7 +32,8 @@ static enum MHD_Result check_parameter(void *context, enum MHD_ValueKind kind, c
 
 bool exchange_check_query_among(const Exchange *exchange, const char *const *known, Error *error) {
     QueryCheck check = {known, NULL};
-    MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, check_parameter, &check);
+    MHD_get_connection_values(exchange->connection->handle, MHD_GET_ARGUMENT_KIND, check_parameter,
+                              &check);
     if (!check.unknown)
         return true;
     error_set(error, ERROR_UNKNOWN_FIELD, check.unknown,
@@ -72,7 +68,7 @@ static void offload(Exchange *exchange, void (*work)(Exchange *), void (*then)(E
 }
 
 static void resume(Exchange *exchange) {
-    MHD_resume_connection(exchange->connection);
+    MHD_resume_connection(exchange->connection->handle);
     http_wake(exchange->http); // resuming alone does not wake an external loop
 }
 
@@ -82,7 +78,7 @@ static void on_pause_over(uv_work_t *offload, int status) {
 }
 
 void exchange_pause(Exchange *exchange, void (*work)(Exchange *), void (*then)(Exchange *)) {
-    MHD_suspend_connection(exchange->connection);
+    MHD_suspend_connection(exchange->connection->handle);
     offload(exchange, work, then, on_pause_over);
 }
 

@@ -7,42 +7,49 @@
 #include <sys/queue.h>
 
 #include "proto/compression.h"
+#include "server/http/headers.h"
 #include "server/http/http.h"
 
 enum { NAME_SIZE = 512, REQUEST_ID_SIZE = 129, MAX_EXTRA_HEADERS = 4 };
 
 typedef enum { STAGE_RECEIVING, STAGE_HANDLING, STAGE_ANSWERED, STAGE_SENDING } Stage;
 
+typedef struct Connection Connection;
+
 struct Exchange {
     void *context; // of HttpOptions
     const Route *route;
-    char name[NAME_SIZE]; // what matched "{name}"
     Buffer body, reply;
     Coding coding;            // of the body
     const char *content_type; // of the reply; NULL is JSON
     uint64_t received_at;     // the body's last byte
-    Error error;
 
     // The route's own. Each may stay NULL.
     void *state;
     void (*release)(void *state);       // when the exchange ends, in whatever way
     void (*on_client_left)(Exchange *); // a hint to answer soon
 
-    // The rest is private to http/.
+    // Private to http/, but for the two marked below.
     Http *http;
-    struct MHD_Connection *connection;
+    Connection *connection;
     const char *method, *path;
-    char request_id[REQUEST_ID_SIZE];
+    RequestHeaders given;
     Stage stage;
     bool suspended, client_left, holds_drain;
-    uint64_t started_at;
+    uint64_t started_at, answered_at;
     size_t received, discarded;
     struct {
         const char *name, *value;
     } headers[MAX_EXTRA_HEADERS];
-    uv_work_t offload;
     void (*work)(Exchange *), (*then)(Exchange *);
     LIST_ENTRY(Exchange) link;
+
+    // Only what stands above starts zeroed: these are large, and a quick request uses little of
+    // them.
+    Error error;          // public
+    char name[NAME_SIZE]; // public: what matched "{name}"
+    char request_id[REQUEST_ID_SIZE];
+    uv_work_t offload;
 };
 
 // NULL if the request has none.

@@ -11,7 +11,6 @@
 enum {
     // The library zeroes this after each request, so more would slow small ones down.
     CONNECTION_POOL_BYTES = 32 * 1024,
-    MAX_CONNECTIONS = 65536,
     SPARE_DESCRIPTORS = 32
 };
 
@@ -19,13 +18,23 @@ static void on_daemon_timer(uv_timer_t *timer) {
     http_wake(timer->data);
 }
 
+// Returns the milliseconds until the library must run again.
+static uint64_t run_once(Http *http) {
+    MHD_run(http->daemon);
+    handshakes_park(http);
+    MHD_UNSIGNED_LONG_LONG timeout_ms;
+    return MHD_get_timeout(http->daemon, &timeout_ms) == MHD_YES ? timeout_ms : NEVER;
+}
+
 static void run_daemon(uv_idle_t *runner) {
     Http *http = runner->data;
     uv_idle_stop(runner);
-    MHD_run(http->daemon);
+    // A reply takes the library one run to prepare and one to send.
+    uint64_t timeout_ms = run_once(http);
+    if (timeout_ms == 0)
+        timeout_ms = run_once(http);
 
-    MHD_UNSIGNED_LONG_LONG timeout_ms;
-    if (MHD_get_timeout(http->daemon, &timeout_ms) != MHD_YES)
+    if (timeout_ms == NEVER)
         uv_timer_stop(&http->timers[TIMER_DAEMON]);
     else if (timeout_ms > 0)
         uv_timer_start(&http->timers[TIMER_DAEMON], on_daemon_timer, timeout_ms, 0);
@@ -45,48 +54,57 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     http_wake(poll->data);
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **slot,
-                          enum MHD_ConnectionNotificationCode event) {
-    (void)connection, (void)slot;
-    Http *http = context;
-    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        http->connections++;
-        return;
-    }
-    http->connections--;
-    // At its connection limit the library stops accepting, and only another run restarts that.
-    http_wake(http);
-}
-
 // A decoded %00 would cut the text short, and so name something else.
 static size_t unescape(void *context, struct MHD_Connection *connection, char *text) {
     (void)context, (void)connection;
     return strstr(text, "%00") ? strlen(text) : MHD_http_unescape(text);
 }
 
-static struct MHD_Daemon *start_daemon(Http *http, int listener) {
-    size_t descriptors = size_max(process_raise_file_limit(), SPARE_DESCRIPTORS + 1);
-    unsigned connections = (unsigned)size_min(descriptors - SPARE_DESCRIPTORS, MAX_CONNECTIONS);
+static struct MHD_Daemon *start_daemon(Http *http) {
+    struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, http->tls.certificate},
+                                   {MHD_OPTION_HTTPS_MEM_KEY, 0, http->tls.key},
+                                   {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+                                   {MHD_OPTION_END, 0, NULL}};
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (http->tls.key ? MHD_USE_TLS : 0);
     // clang-format off
     return MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, intake_on_request, http,
-        MHD_OPTION_LISTEN_SOCKET, listener,
+        flags, 0, NULL, NULL, intake_on_request, http,
+        MHD_OPTION_LISTEN_SOCKET, http->listener,
         MHD_OPTION_NOTIFY_COMPLETED, intake_on_completed, http,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
+        MHD_OPTION_NOTIFY_CONNECTION, connection_on_event, http,
         MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL,
-        MHD_OPTION_CONNECTION_LIMIT, connections,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)http->connection_limit,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_POOL_BYTES,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)http->options.config->idle_timeout_s,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_ARRAY, http->tls.key ? tls : &tls[COUNT_OF(tls) - 1],
         MHD_OPTION_END);
     // clang-format on
 }
 
+// The library would spin if it had no descriptor for its first connection.
+static bool limit_connections(Http *http, Error *error) {
+    size_t descriptors = process_raise_file_limit();
+    if (descriptors <= SPARE_DESCRIPTORS)
+        return fail(error, ERROR_INVALID_VALUE, NULL,
+                    "the limit of %zu open files leaves none for connections; raise ulimit -n "
+                    "above %d",
+                    descriptors, SPARE_DESCRIPTORS);
+    http->connection_limit =
+        size_min(descriptors - SPARE_DESCRIPTORS, http->options.config->max_connections);
+    return true;
+}
+
 static bool start(Http *http, uv_loop_t *loop, Error *error) {
-    int listener = listener_open(&http->options.config->listen, &http->address, error);
-    if (listener < 0)
+    const Config *config = http->options.config;
+    if (!guard_init(&http->guard, config, error) ||
+        !tls_read(&http->tls, config, http->options.log, error) || !limit_connections(http, error))
         return false;
-    http->daemon = start_daemon(http, listener);
+    http->listener = listener_open(&config->listen, &http->address, error);
+    if (http->listener < 0)
+        return false;
+    guard_set_address(&http->guard, http->address.text, http->options.log);
+    http->daemon = start_daemon(http);
     const union MHD_DaemonInfo *info =
         http->daemon ? MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD) : NULL;
     if (!info || uv_poll_init(loop, &http->poll, info->epoll_fd) != 0)
@@ -105,6 +123,7 @@ Http *http_create(uv_loop_t *loop, const HttpOptions *options, Error *error) {
         return NULL;
     }
     http->options = *options;
+    TAILQ_INIT(&http->waiting);
     // A random start keeps the request ids of replicas apart.
     if (getrandom(&http->next_request_id, sizeof http->next_request_id, GRND_NONBLOCK) < 0)
         http->next_request_id = clock_now();
@@ -153,9 +172,11 @@ void http_destroy(Http *http) {
         return;
     if (http->poll.data)
         close_handle(http, &http->poll);
-    // This would abort if a connection were suspended. None is, as later ones are answered at once.
+    // Stopping aborts if a connection is suspended. No request is: late ones are answered at once.
+    handshakes_resume(http);
     if (http->daemon)
         MHD_stop_daemon(http->daemon);
+    tls_clear(&http->tls);
     close_handle(http, &http->runner);
     for (size_t i = 0; i < TIMER_COUNT; i++)
         close_handle(http, &http->timers[i]);

@@ -31,6 +31,8 @@ typedef struct {
     void (*handle)(Exchange *exchange);
     const Intake *intake; // NULL: a body is discarded
     bool while_stopping;  // served during a drain and while loading; it must then answer at once
+    bool keyless;         // served without the API key
+    bool changes;         // it stores, removes, loads or unloads, so --read-only refuses it
 } Route;
 
 typedef struct {

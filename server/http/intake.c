@@ -3,7 +3,6 @@
 // A refusal normally waits for the end of the body: an earlier one ends keep-alive, and reaches
 // clients that are still sending as a broken pipe.
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,13 +27,13 @@ static bool make_room(Exchange *exchange, size_t announced, Error *error) {
 }
 
 static bool begin_compressible(Exchange *exchange, size_t announced, Error *error) {
-    const char *encoding = exchange_header(exchange, "Content-Encoding");
+    const char *encoding = exchange->given.values[HEADER_CONTENT_ENCODING];
     return compression_read_coding(encoding, &exchange->coding, error) &&
            make_room(exchange, announced, error);
 }
 
 static bool begin_buffering(Exchange *exchange, size_t announced, Error *error) {
-    const char *encoding = exchange_header(exchange, "Content-Encoding");
+    const char *encoding = exchange->given.values[HEADER_CONTENT_ENCODING];
     if (encoding && strcasecmp(encoding, "identity") != 0)
         return fail(error, ERROR_BAD_REQUEST, "Content-Encoding",
                     "this route does not take \"%.40s\" bodies; send it uncompressed", encoding);
@@ -51,35 +50,16 @@ static bool take_buffered(Exchange *exchange, const char *bytes, size_t size, Er
 const Intake BUFFERED = {begin_buffering, take_buffered};
 const Intake COMPRESSIBLE = {begin_compressible, take_buffered};
 
-typedef struct {
-    const char *length, *encoding; // Content-Length and Transfer-Encoding
-    bool ambiguous;
-} Framing;
-
-static enum MHD_Result note_framing(void *context, enum MHD_ValueKind kind, const char *name,
-                                    const char *value) {
-    (void)kind;
-    Framing *framing = context;
-    if (strcasecmp(name, "Content-Length") == 0) {
-        framing->ambiguous |=
-            framing->encoding || (framing->length && strcmp(framing->length, value) != 0);
-        framing->length = value;
-    } else if (strcasecmp(name, "Transfer-Encoding") == 0) {
-        framing->ambiguous |= framing->encoding || framing->length;
-        framing->encoding = value;
-    }
-    return MHD_YES;
-}
-
 // A proxy might see another end to such a body than we do.
-static bool check_framing(const Framing *framing, Error *error) {
-    if (framing->ambiguous)
+static bool check_framing(const RequestHeaders *headers, Error *error) {
+    const char *encoding = headers->values[HEADER_TRANSFER_ENCODING];
+    if (headers->two_lengths)
         return fail(error, ERROR_BAD_REQUEST, "Content-Length",
                     "the body's length is given twice; send one Content-Length or one "
                     "Transfer-Encoding header");
-    if (framing->encoding && strcasecmp(framing->encoding, "chunked") != 0)
+    if (encoding && strcasecmp(encoding, "chunked") != 0)
         return fail(error, ERROR_BAD_REQUEST, "Transfer-Encoding",
-                    "Transfer-Encoding is \"%.40s\", but can only be chunked", framing->encoding);
+                    "Transfer-Encoding is \"%.40s\", but can only be chunked", encoding);
     return true;
 }
 
@@ -91,10 +71,13 @@ static bool check_serving(const Http *http, Error *error) {
 }
 
 static bool find_route(Exchange *exchange, Error *error) {
-    const Route *routes = exchange->http->options.routes;
+    const Http *http = exchange->http;
+    const Route *routes = http->options.routes;
     exchange->route = router_find(routes, exchange->method, exchange->path, exchange->name);
+    if (!guard_admit(&http->guard, exchange->route, &exchange->given, error))
+        return false;
     if (exchange->route)
-        return exchange->route->while_stopping || check_serving(exchange->http, error);
+        return exchange->route->while_stopping || check_serving(http, error);
     MethodList methods = router_methods(routes, exchange->path);
     if (*methods.text)
         return fail(error, ERROR_METHOD_NOT_ALLOWED, NULL, "%.200s takes %s, not %.20s",
@@ -105,14 +88,17 @@ static bool find_route(Exchange *exchange, Error *error) {
 }
 
 static void choose_request_id(Exchange *exchange) {
-    const char *given = exchange_header(exchange, "X-Request-Id");
+    const char *given = exchange->given.values[HEADER_REQUEST_ID];
     char *id = exchange->request_id;
-    if (!given || !*given) {
-        snprintf(id, REQUEST_ID_SIZE, "%016" PRIx64, exchange->http->next_request_id++);
-        return;
+    if (given && *given) {
+        for (size_t i = 0; given[i] && i < REQUEST_ID_SIZE - 1; i++)
+            *id++ = (char)(isprint((unsigned char)given[i]) ? given[i] : '_');
+    } else {
+        uint64_t number = exchange->http->next_request_id++;
+        for (int shift = 60; shift >= 0; shift -= 4)
+            *id++ = "0123456789abcdef"[number >> shift & 15];
     }
-    for (size_t i = 0; given[i] && i < REQUEST_ID_SIZE - 1; i++)
-        id[i] = (char)(isprint((unsigned char)given[i]) ? given[i] : '_');
+    *id = '\0';
 }
 
 static bool worth_discarding(const Exchange *exchange, size_t bytes) {
@@ -121,20 +107,19 @@ static bool worth_discarding(const Exchange *exchange, size_t bytes) {
 
 static enum MHD_Result on_headers(Exchange *exchange) {
     Error *error = &exchange->error;
-    Framing framing = {0};
-    MHD_get_connection_values(exchange->connection, MHD_HEADER_KIND, note_framing, &framing);
-    if (!check_framing(&framing, error))
+    const char *const *given = exchange->given.values;
+    if (!check_framing(&exchange->given, error))
         return response_send(exchange);
 
-    size_t announced = framing.length ? strtoull(framing.length, NULL, 10) : 0;
+    const char *length = given[HEADER_CONTENT_LENGTH];
+    size_t announced = length ? strtoull(length, NULL, 10) : 0;
     if (find_route(exchange, error) && exchange->route->intake)
         exchange->route->intake->begin(exchange, announced, error);
     // A client that expects "100 Continue" has not started to send.
-    if (error->code &&
-        (exchange_header(exchange, "Expect") || !worth_discarding(exchange, announced)))
+    if (error->code && (given[HEADER_EXPECT] || !worth_discarding(exchange, announced)))
         return response_send(exchange);
-    if (announced > 0 || framing.encoding)
-        watch_uploads(exchange->http);
+    if (announced > 0 || given[HEADER_TRANSFER_ENCODING])
+        watch_transfers(exchange->http);
     return MHD_YES;
 }
 
@@ -161,23 +146,31 @@ static enum MHD_Result on_body_end(Exchange *exchange) {
     if (exchange->stage == STAGE_ANSWERED)
         return response_send(exchange);
     exchange->suspended = true;
-    MHD_suspend_connection(exchange->connection);
+    MHD_suspend_connection(exchange->connection->handle);
     watch_clients(exchange->http);
     return MHD_YES;
 }
 
-static Exchange *open_exchange(Http *http, struct MHD_Connection *connection, const char *method,
+static Exchange *open_exchange(Http *http, struct MHD_Connection *handle, const char *method,
                                const char *path) {
-    Exchange *exchange = malloc(sizeof *exchange);
+    Connection *connection =
+        MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    // One that no longer waits has been hung up on, and could not be answered.
+    Exchange *exchange = connection && connection->waiting ? malloc(sizeof *exchange) : NULL;
     if (!exchange)
         return NULL;
-    *exchange = (Exchange){.context = http->options.context,
-                           .http = http,
-                           .connection = connection,
-                           .method = method,
-                           .path = path,
-                           .holds_drain = !http->draining,
-                           .started_at = clock_now()};
+    connection_stop_waiting(connection);
+    memset(exchange, 0, offsetof(Exchange, error));
+    exchange->error.code = ERROR_NONE;
+    *exchange->error.field = *exchange->error.message = *exchange->name = '\0';
+    exchange->context = http->options.context;
+    exchange->http = http;
+    exchange->connection = connection;
+    exchange->method = method;
+    exchange->path = path;
+    exchange->holds_drain = !http->draining;
+    exchange->started_at = clock_now();
+    headers_gather(&exchange->given, handle);
     choose_request_id(exchange);
     http->drain_holds += exchange->holds_drain;
     LIST_INSERT_HEAD(&http->exchanges, exchange, link);
@@ -220,6 +213,7 @@ void intake_on_completed(void *context, struct MHD_Connection *connection, void 
     buffer_clear(&exchange->reply);
     http->drain_holds -= exchange->holds_drain;
     LIST_REMOVE(exchange, link);
+    connection_await_request(exchange->connection);
     free(exchange);
     if (LIST_EMPTY(&http->exchanges))
         watch_for_quiet(http);

@@ -1,17 +1,41 @@
 // What the files of http/ share.
 #pragma once
 
+#include <gnutls/gnutls.h>
 #include <microhttpd.h>
 
 #include "server/http/exchange.h"
+#include "server/http/guard.h"
 #include "server/http/listener.h"
+#include "server/http/tls.h"
 
-typedef enum { TIMER_DAEMON, TIMER_UPLOADS, TIMER_CLIENTS, TIMER_QUIET, TIMER_COUNT } TimerName;
+typedef enum {
+    TIMER_DAEMON,
+    TIMER_WAITING,
+    TIMER_TRANSFERS,
+    TIMER_CLIENTS,
+    TIMER_QUIET,
+    TIMER_COUNT
+} TimerName;
+
+typedef struct Handshake Handshake;
+
+struct Connection {
+    Http *http;
+    struct MHD_Connection *handle;
+    int socket;
+    bool waiting;           // for a request's headers, in Http.waiting
+    uint64_t waiting_since; // in the loop's milliseconds
+    Handshake *handshake;   // while one is under way
+    TAILQ_ENTRY(Connection) link;
+};
 
 struct Http {
     HttpOptions options;
     struct MHD_Daemon *daemon;
+    int listener;
     AddressText address;
+    TlsFiles tls;
 
     uv_poll_t poll;
     uv_idle_t runner;
@@ -19,10 +43,13 @@ struct Http {
     int open_handles;
 
     LIST_HEAD(, Exchange) exchanges;
-    size_t connections;
+    TAILQ_HEAD(, Connection) waiting;
+    LIST_HEAD(, Handshake) running_handshakes, parked_handshakes;
+    size_t connections, connection_limit;
     size_t drain_holds; // exchanges that began before any drain
     bool loading, draining;
     uint64_t next_request_id;
+    Guard guard;
 };
 
 // http.c
@@ -38,9 +65,33 @@ enum MHD_Result intake_on_request(void *context, struct MHD_Connection *connecti
 void intake_on_completed(void *context, struct MHD_Connection *connection, void **slot,
                          enum MHD_RequestTerminationCode reason);
 
-// exchange.c
+// connection.c
 
-int exchange_socket(const Exchange *exchange);
+// libmicrohttpd's callback. It leaves a Connection in the slot, or NULL in a doomed one's.
+void connection_on_event(void *context, struct MHD_Connection *handle, void **slot,
+                         enum MHD_ConnectionNotificationCode event);
+
+// Between these two, the connection is on the clock for its next request's headers.
+void connection_await_request(Connection *connection);
+void connection_stop_waiting(Connection *connection);
+
+// Only under TLS.
+gnutls_session_t connection_session(const Connection *connection);
+
+// Writes a short message past the library, if the socket takes it at once, and hangs up.
+void connection_send_last(Connection *connection, const Buffer *message);
+
+// Hangs up, and has the kernel drop what it has not sent.
+void connection_abort(Connection *connection);
+
+// handshake.c
+
+bool handshake_begin(Connection *connection);
+void handshake_end(Connection *connection); // accepts one that has none
+
+// After each run of the library, and before it stops.
+void handshakes_park(Http *http);
+void handshakes_resume(Http *http);
 
 // response.c
 
@@ -55,6 +106,9 @@ void response_record_unsent(const Exchange *exchange);
 
 // watch.c: each of these has a timer run for as long as there is something to watch.
 
-void watch_uploads(Http *http);
+void watch_transfers(Http *http);
 void watch_clients(Http *http);
 void watch_for_quiet(Http *http);
+
+// Starts the timer unless it runs.
+void watch_after(uv_timer_t *timer, uv_timer_cb sweep, uint64_t milliseconds);

@@ -1,6 +1,4 @@
 // Turns an answered exchange into an HTTP response, a count in the metrics and a line in the log.
-#include <sys/socket.h>
-
 #include "proto/reply.h"
 #include "server/clock.h"
 #include "server/http/internal.h"
@@ -37,11 +35,11 @@ static const unsigned STATUSES[ERROR_CODE_COUNT] = {
 // Never sent. It is the number that nginx made customary.
 enum { STATUS_CLIENT_LEFT = 499 };
 
-static const char JSON_TYPE[] = "application/json";
+static const char JSON_TYPE[] = "application/json", CHALLENGE[] = "Bearer realm=\"gemmd\"";
 
-static void record(const Exchange *exchange, unsigned status, ErrorCode code) {
+static void record(const Exchange *exchange, unsigned status, ErrorCode code, uint64_t now) {
     const HttpOptions *options = &exchange->http->options;
-    uint64_t duration = clock_now() - exchange->started_at;
+    uint64_t duration = now - exchange->started_at;
     const char *route = exchange->route ? exchange->route->pattern : "unmatched";
     metrics_count_request(options->metrics, route, status, code, as_seconds(duration));
     if (code == ERROR_INTERNAL)
@@ -63,7 +61,7 @@ static void record(const Exchange *exchange, unsigned status, ErrorCode code) {
 }
 
 void response_record_unsent(const Exchange *exchange) {
-    record(exchange, STATUS_CLIENT_LEFT, ERROR_NONE);
+    record(exchange, STATUS_CLIENT_LEFT, ERROR_NONE, clock_now());
 }
 
 // Settles the reply's bytes, and returns its status.
@@ -76,7 +74,8 @@ static unsigned conclude(Exchange *exchange) {
     }
     buffer_clear(&exchange->body);
     exchange->stage = STAGE_SENDING;
-    record(exchange, STATUSES[code], code);
+    exchange->answered_at = clock_now();
+    record(exchange, STATUSES[code], code, exchange->answered_at);
     return STATUSES[code];
 }
 
@@ -86,6 +85,11 @@ static void add_headers(struct MHD_Response *response, const Exchange *exchange,
     MHD_add_response_header(response, "X-Request-Id", exchange->request_id);
     for (size_t i = 0; i < MAX_EXTRA_HEADERS && exchange->headers[i].name; i++)
         MHD_add_response_header(response, exchange->headers[i].name, exchange->headers[i].value);
+    // Errors quote the client, and a GET can be embedded in a page. Jobs are spared the cost.
+    if (status != MHD_HTTP_OK || *exchange->route->method == 'G')
+        MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", CHALLENGE);
     if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
         MHD_add_response_header(response, "Retry-After", "1");
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
@@ -104,24 +108,25 @@ enum MHD_Result response_send(Exchange *exchange) {
     if (!response)
         return MHD_NO;
     add_headers(response, exchange, status);
-    enum MHD_Result result = MHD_queue_response(exchange->connection, status, response);
+    enum MHD_Result result = MHD_queue_response(exchange->connection->handle, status, response);
     MHD_destroy_response(response);
+    watch_transfers(exchange->http);
     return result;
 }
 
-// The library cannot answer in the middle of a body, so this writes to the socket itself.
+// The library cannot answer in the middle of a body, so this writes the response itself.
 void response_interrupt(Exchange *exchange) {
     unsigned status = conclude(exchange);
     Buffer message = {0};
     buffer_printf(&message,
                   "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: %s\r\n"
-                  "X-Request-Id: %s\r\nContent-Length: %zu\r\n\r\n",
+                  "X-Request-Id: %s\r\nX-Content-Type-Options: nosniff\r\nContent-Length: %zu\r\n",
                   status, MHD_get_reason_phrase_for(status), JSON_TYPE, exchange->request_id,
                   exchange->reply.size);
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        buffer_printf(&message, "WWW-Authenticate: %s\r\n", CHALLENGE);
+    buffer_append_text(&message, "\r\n");
     buffer_append(&message, exchange->reply.bytes, exchange->reply.size);
-    int descriptor = exchange_socket(exchange);
-    if (!message.failed)
-        send(descriptor, message.bytes, message.size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    shutdown(descriptor, SHUT_RDWR);
+    connection_send_last(exchange->connection, &message);
     buffer_clear(&message);
 }

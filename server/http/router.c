@@ -3,19 +3,23 @@
 
 #include <string.h>
 
+#include "compute/checked.h"
+
 static const char WILDCARD[] = "{name}";
 
 // A name that is cut short here is still longer than any valid one.
 static bool match(const char *pattern, const char *path, char name[NAME_SIZE]) {
-    size_t prefix = strcspn(pattern, "{"), length = strlen(path);
-    if (!pattern[prefix])
-        return strcmp(pattern, path) == 0;
-    const char *tail = pattern + prefix + strlen(WILDCARD);
-    size_t suffix = strlen(tail);
-    if (length <= prefix + suffix || strncmp(pattern, path, prefix) != 0 ||
-        strcmp(tail, path + length - suffix) != 0)
+    while (*pattern && *pattern != '{' && *pattern == *path)
+        pattern++, path++;
+    if (*pattern != '{')
+        return *pattern == *path;
+    const char *tail = pattern + strlen(WILDCARD);
+    size_t length = strlen(path), suffix = strlen(tail);
+    if (length <= suffix || strcmp(tail, path + length - suffix) != 0)
         return false;
-    snprintf(name, NAME_SIZE, "%.*s", (int)(length - prefix - suffix), path + prefix);
+    length = size_min(length - suffix, NAME_SIZE - 1);
+    memcpy(name, path, length);
+    name[length] = '\0';
     return true;
 }
 
@@ -24,7 +28,8 @@ const Route *router_find(const Route *routes, const char *method, const char *pa
     if (strcmp(method, "HEAD") == 0)
         method = "GET";
     for (const Route *route = routes; route->method; route++)
-        if (strcmp(route->method, method) == 0 && match(route->pattern, path, name))
+        if (*route->method == *method && strcmp(route->method, method) == 0 &&
+            match(route->pattern, path, name))
             return route;
     return NULL;
 }

@@ -1,4 +1,4 @@
-// Watches for what libmicrohttpd does not: slow uploads, and clients that leave while suspended.
+// Watches for what libmicrohttpd does not: slow transfers, and clients that leave while suspended.
 //
 // Sweeps on a timer cost a quick request no system call, and they stop when the server is idle.
 #include <poll.h>
@@ -7,12 +7,12 @@
 #include "server/clock.h"
 #include "server/http/internal.h"
 
-enum { UPLOAD_SWEEP_MS = 50, CLIENT_SWEEP_MS = 5, QUIET_MS = 1000, POLL_GROUP = 256 };
+enum { TRANSFER_SWEEP_MS = 50, CLIENT_SWEEP_MS = 5, QUIET_MS = 1000, POLL_GROUP = 256 };
 
-// An upload that keeps up this many bytes a second never runs out of time.
-enum { SLOWEST_UPLOAD = 1 << 20 };
+// A transfer that keeps up this many bytes a second never runs out of time.
+enum { SLOWEST_TRANSFER = 1 << 20 };
 
-static void arm(uv_timer_t *timer, uv_timer_cb sweep, uint64_t milliseconds) {
+void watch_after(uv_timer_t *timer, uv_timer_cb sweep, uint64_t milliseconds) {
     if (!uv_is_active((uv_handle_t *)timer))
         uv_timer_start(timer, sweep, milliseconds, 0);
 }
@@ -25,31 +25,54 @@ static void repeat_missed_close(int descriptor) {
         shutdown(descriptor, SHUT_RD);
 }
 
-static void sweep_uploads(uv_timer_t *timer) {
+static uint64_t time_allowed(size_t timeout_ms, size_t bytes) {
+    return timeout_ms * NS_PER_MS + bytes / SLOWEST_TRANSFER * NS_PER_S;
+}
+
+static void check_upload(Exchange *exchange, uint64_t now) {
+    const Config *config = exchange->http->options.config;
+    uint64_t allowed = time_allowed(config->upload_timeout_ms, exchange->received);
+    if (now - exchange->started_at < allowed) {
+        repeat_missed_close(exchange->connection->socket);
+        return;
+    }
+    if (!exchange->error.code)
+        error_set(&exchange->error, ERROR_UPLOAD_TIMEOUT, NULL,
+                  "only %zu bytes of the body came in %.1f s; send it faster, or raise "
+                  "--upload-timeout-ms",
+                  exchange->received, as_seconds(allowed));
+    response_interrupt(exchange);
+}
+
+static void check_download(Exchange *exchange, uint64_t now) {
+    const HttpOptions *options = &exchange->http->options;
+    size_t size = exchange->reply.size;
+    if (exchange->client_left ||
+        now - exchange->answered_at < time_allowed(options->config->download_timeout_ms, size))
+        return;
+    LOG(options->log, LOG_WARNING, "slow_reader", {"id", .text = exchange->request_id},
+        {"bytes_out", .number = (double)size});
+    exchange->client_left = true;
+    connection_abort(exchange->connection);
+}
+
+static void sweep_transfers(uv_timer_t *timer) {
     Http *http = timer->data;
-    size_t timeout_ms = http->options.config->upload_timeout_ms;
     uint64_t now = clock_now();
     for (Exchange *exchange = LIST_FIRST(&http->exchanges); exchange;
          exchange = LIST_NEXT(exchange, link)) {
-        if (exchange->stage != STAGE_RECEIVING)
+        if (exchange->stage == STAGE_RECEIVING)
+            check_upload(exchange, now);
+        else if (exchange->stage == STAGE_SENDING)
+            check_download(exchange, now);
+        else
             continue;
-        uint64_t allowed = timeout_ms * NS_PER_MS + exchange->received / SLOWEST_UPLOAD * NS_PER_S;
-        if (now - exchange->started_at < allowed) {
-            repeat_missed_close(exchange_socket(exchange));
-            watch_uploads(http);
-            continue;
-        }
-        if (!exchange->error.code)
-            error_set(&exchange->error, ERROR_UPLOAD_TIMEOUT, NULL,
-                      "only %zu bytes of the body came in %.1f s; send it faster, or raise "
-                      "--upload-timeout-ms",
-                      exchange->received, as_seconds(allowed));
-        response_interrupt(exchange);
+        watch_transfers(http);
     }
 }
 
-void watch_uploads(Http *http) {
-    arm(&http->timers[TIMER_UPLOADS], sweep_uploads, UPLOAD_SWEEP_MS);
+void watch_transfers(Http *http) {
+    watch_after(&http->timers[TIMER_TRANSFERS], sweep_transfers, TRANSFER_SWEEP_MS);
 }
 
 // Polls a group of the exchanges from `next` on, and returns where it stopped.
@@ -60,7 +83,7 @@ static Exchange *poll_clients(Exchange *next) {
     for (; next && count < POLL_GROUP; next = LIST_NEXT(next, link))
         if (next->suspended && !next->client_left) {
             exchanges[count] = next;
-            sockets[count++] = (struct pollfd){.fd = exchange_socket(next), .events = POLLRDHUP};
+            sockets[count++] = (struct pollfd){.fd = next->connection->socket, .events = POLLRDHUP};
         }
     if (count == 0)
         return next;
@@ -81,7 +104,7 @@ static void sweep_clients(uv_timer_t *timer) {
 }
 
 void watch_clients(Http *http) {
-    arm(&http->timers[TIMER_CLIENTS], sweep_clients, CLIENT_SWEEP_MS);
+    watch_after(&http->timers[TIMER_CLIENTS], sweep_clients, CLIENT_SWEEP_MS);
 }
 
 static void on_quiet(uv_timer_t *timer) {

@@ -68,6 +68,10 @@ void server_start(const char *const *arguments) {
     ck_assert_int_eq(sscanf(address, format, server.host, server.port), 2);
 }
 
+pid_t server_pid(void) {
+    return server.pid;
+}
+
 void server_signal(int number) {
     ck_assert_int_eq(kill(server.pid, number), 0);
 }

@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "compute/checked.h"
 
@@ -15,6 +16,7 @@
 void server_spawn(const char *const *arguments);
 void server_start(const char *const *arguments);
 
+pid_t server_pid(void);
 void server_signal(int number);
 
 // Its exit status.

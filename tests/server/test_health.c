@@ -80,6 +80,10 @@ START_TEST(the_exit_status_follows_the_answer) {
     ck_assert_int_ge(client, 0);
     client_write(client, ANSWERS[_i].answer);
     shutdown(client, SHUT_WR);
+    if (strstr(ANSWERS[_i].output, "in HTTP")) { // it tries TLS too
+        ck_assert_int_eq(poll(&(struct pollfd){listener, POLLIN, 0}, 1, PATIENT_MS), 1);
+        close(accept(listener, NULL, NULL));
+    }
     ck_assert_int_eq(server_wait(), ANSWERS[_i].status);
     await_output(ANSWERS[_i].output);
     close(client);

@@ -1,0 +1,11 @@
+// The text of a file that holds keys or certificates.
+#pragma once
+
+#include "compute/error.h"
+
+// Without a byte order mark, and narrowed if it is ASCII in UTF-16. NULL on failure, and for an
+// empty file. `flag` is the setting that named the file.
+char *secret_read(const char *path, const char *flag, Error *error);
+
+// Wipes and frees. Accepts NULL.
+void secret_free(char *text);

@@ -1,0 +1,203 @@
+"""HTTPS with curl, Python and gemmd's own health check, and each way the files can be wrong."""
+
+import http.client
+import io
+import json
+import os
+import socket
+import ssl
+import subprocess
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from loadtest.service import HOST, PATIENCE_SECONDS
+from tests.interop.programs import run
+
+JOB = '{"a":[2],"b":[3]}'
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A directory with a certificate for loopback, its key, and wrong versions of both."""
+    place = tmp_path_factory.mktemp("tls")
+    cert, key = place / "cert", place / "key"
+    curve = ["-pkeyopt", "ec_paramgen_curve:P-256"]
+    names = ["-subj", "/CN=gemmd", "-addext", f"subjectAltName=IP:{HOST}"]
+    outputs = ["-keyout", key, "-out", cert]
+    run("openssl", "req", "-x509", "-newkey", "ec", "-nodes", *curve, *names, *outputs)
+    run("openssl", "genpkey", "-algorithm", "ec", *curve, "-out", place / "other")
+    run("openssl", "pkey", "-in", key, "-aes128", "-passout", "pass:word", "-out", place / "locked")
+    run("openssl", "x509", "-in", cert, "-outform", "der", "-out", place / "der")
+    for file in (cert, key):
+        lines = file.read_text().splitlines(keepends=True)
+        (place / f"cut-{file.name}").write_text("".join(lines[:1] + lines[2:]))
+    both = key.read_text() + cert.read_text()
+    (place / "windows").write_text(both, encoding="utf-8-sig", newline="\r\n")
+    (place / "empty").touch()
+    return place
+
+
+@pytest.fixture
+def command(pytestconfig, files):
+    def command(cert="cert", key="key"):
+        pair = ["--tls-cert", files / cert, "--tls-key", files / key]
+        return [pytestconfig.getoption("binary"), "--listen", f"{HOST}:0", *pair]
+
+    return command
+
+
+@contextmanager
+def serving_tls(command, files):
+    with subprocess.Popen([*command, "--log-format", "json"], stderr=subprocess.PIPE) as process:
+        try:
+            address = json.loads(process.stderr.readline())["address"]
+            port = int(address.rpartition(":")[2])
+            context = ssl.create_default_context(cafile=files / "cert")
+            yield SimpleNamespace(pid=process.pid, address=address, port=port, context=context)
+        finally:
+            process.terminate()
+        assert process.wait(PATIENCE_SECONDS) == 0, process.stderr.read()
+
+
+@pytest.fixture
+def server(command, files, request):
+    with serving_tls([*command(), *getattr(request, "param", [])], files) as server:
+        yield server
+
+
+def connect(server):
+    return closing(
+        http.client.HTTPSConnection(
+            HOST, server.port, context=server.context, timeout=PATIENCE_SECONDS
+        )
+    )
+
+
+def exchange(connection, *request, **options):
+    connection.request(*request, **options)
+    response = connection.getresponse()
+    assert response.status == 200
+    return response.read()
+
+
+def curl(server, files, path, *flags):
+    url = f"https://{server.address}{path}"
+    return run("curl", "-sS", "--fail", "--noproxy", "*", "--cacert", files / "cert", *flags, url)
+
+
+def await_metric(server, line):
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    with connect(server) as connection:
+        while line not in exchange(connection, "GET", "/metrics").decode().splitlines():
+            assert time.monotonic() < give_up
+            time.sleep(0.005)
+
+
+@pytest.mark.parametrize("version", ["1.2", "1.3"])
+def test_curl_runs_a_job(server, files, version):
+    answer = curl(server, files, "/v1/matmul", f"--tlsv{version}", "--tls-max", version, "-d", JOB)
+    assert json.loads(answer)["result"]["data"] == 6
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_old_versions_and_plain_http_are_refused(server):
+    server.context.set_ciphers("DEFAULT:@SECLEVEL=0")
+    server.context.minimum_version = ssl.TLSVersion.TLSv1
+    server.context.maximum_version = ssl.TLSVersion.TLSv1_1
+    with connect(server) as connection, pytest.raises(OSError, match=r"EOF|alert|reset"):
+        connection.connect()
+    with closing(http.client.HTTPConnection(HOST, server.port)) as plain:
+        plain.request("GET", "/healthz")
+        with pytest.raises((ConnectionError, http.client.HTTPException)):
+            plain.getresponse()
+
+
+def test_large_bodies_pass_both_ways(server, files, tmp_path):
+    array = np.random.default_rng(1).random((3000, 1000), np.float32)
+    np.save(tmp_path / "w.npy", array)
+    curl(server, files, "/v1/tensors/w", "-T", tmp_path / "w.npy")
+    with connect(server) as connection:
+        file = exchange(connection, "GET", "/v1/tensors/w", headers={"Accept": "application/x-npy"})
+        exchange(connection, "PUT", "/v1/tensors/v", file)
+    curl(server, files, "/v1/tensors/v", "-H", "Accept: application/x-npy", "-o", tmp_path / "v")
+    np.testing.assert_array_equal(np.load(io.BytesIO(file)), array)
+    np.testing.assert_array_equal(np.load(tmp_path / "v"), array)
+
+
+@pytest.mark.parametrize("server", [["--upload-timeout-ms", "50"]], indirect=True)
+def test_a_stalled_upload_gets_its_408_encrypted(server):
+    with connect(server) as connection:
+        connection.request("POST", "/v1/matmul", "{", {"Content-Length": "17"})
+        response = connection.getresponse()
+        assert (response.status, json.load(response)["code"]) == (408, "upload_timeout")
+
+
+@pytest.mark.parametrize("server", [["--batch-delay-us", "60000000"]], indirect=True)
+@pytest.mark.parametrize("missing", [0, 5])
+def test_a_client_that_leaves_is_noticed(server, missing):
+    job = '{"a":[[1,10]],"b":{"ref":"w"}}'
+    with connect(server) as connection:
+        exchange(connection, "PUT", "/v1/tensors/w", "[[1],[2]]")
+        connection.request("POST", "/v1/matmul", job, {"Content-Length": str(len(job) + missing)})
+    await_metric(server, 'gemmd_requests_total{route="/v1/matmul",status="499"} 1')
+    await_metric(server, "gemmd_queue_depth 0")
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def begin_handshake(server):
+    client = socket.create_connection((HOST, server.port), PATIENCE_SECONDS)
+    client.sendall(b"\x16\x03")
+    return client
+
+
+@pytest.mark.parametrize("server", [["--idle-timeout-s", "1"]], indirect=True)
+def test_a_stalled_handshake_costs_no_work_and_is_cut_off(server):
+    before = cpu_seconds(server.pid)
+    with begin_handshake(server) as client:
+        assert client.recv(100) == b""
+    assert cpu_seconds(server.pid) - before < 0.2
+
+
+def test_it_stops_during_a_handshake_and_reads_one_windows_file(command, files):
+    with serving_tls(command("windows", "windows"), files) as server:
+        client = begin_handshake(server)
+        await_metric(server, "gemmd_connections 2")
+    client.close()
+
+
+def test_the_health_check_needs_no_flags(server, command):
+    assert run(command()[0], "--health-check", "--listen", server.address) == "ready\n"
+
+
+@pytest.mark.parametrize(
+    ("cert", "key", "message"),
+    [
+        ("absent", "key", "--tls-cert: No such file"),
+        ("cert", "absent", "--tls-key: No such file"),
+        (".", "key", "--tls-cert: Is a directory"),
+        ("empty", "key", "--tls-cert: it is empty"),
+        ("cert", "empty", "--tls-key: it is empty"),
+        ("der", "key", "--tls-cert: it is binary"),
+        ("key", "cert", "--tls-cert: it holds no PEM certificate"),
+        ("cert", "cert", "--tls-key: it holds no PEM private key"),
+        ("cut-cert", "key", "--tls-cert: a certificate in it is damaged"),
+        ("cert", "cut-key", "--tls-key: the key in it is damaged"),
+        ("cert", "locked", "--tls-key: it has a passphrase"),
+        ("cert", "other", "--tls-key: it is not the key of"),
+    ],
+)
+def test_wrong_files_stop_the_start(command, cert, key, message):
+    done = subprocess.run(
+        command(cert, key), capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
+    assert done.returncode == 1
+    assert message in done.stderr
