@@ -68,11 +68,12 @@ def of_overload(overload: Overload) -> Iterator[Verdict]:
         return
     shares = [flood.goodput() / flood.peak for flood in floods]
     factor = median(flood.offered() / flood.peak for flood in floods)
+    filled = all(flood.refused() for flood in floods)
     yield Verdict(
         title,
         f"over {LEAST_GOODPUT:.0%} of peak at {FACTOR}x",
-        f"{spread(shares, '{:.0%}')} at {factor:.1f}x",
-        median(shares) > LEAST_GOODPUT and factor >= LEAST_FACTOR,
+        f"{spread(shares, '{:.0%}')} at {factor:.1f}x" + ("" if filled else ", queue not full"),
+        median(shares) > LEAST_GOODPUT and factor >= LEAST_FACTOR and filled,
     )
     lowest = [flood.goodput(PRIORITIES[-1]) for flood in floods]
     yield Verdict(title, "priority 3 is served", spread(lowest, "{:,.0f}/s"), min(lowest) > 0)

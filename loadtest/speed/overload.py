@@ -18,7 +18,7 @@ from loadtest.speed.wrk import drive
 
 FACTOR = 3
 PRIORITIES = (1, 2, 3)
-LEAD_IN_SECONDS = 1  # for the queue to fill
+LEAD_IN_SECONDS = (1, 10)  # the least and the most
 RECORD = np.dtype([("kind", int), ("status", int), ("sent", float), ("answered", float)])
 
 
@@ -27,6 +27,7 @@ class Flood:
     """One round. Rates and times count only what happened after the lead-in and under load."""
 
     peak: float
+    lead_in: float
     seconds: int
     requests: int
     answers: NDArray[np.void]  # of RECORD
@@ -34,14 +35,17 @@ class Flood:
     peak_fault: str
 
     def _during(self, event: str, priority: int | None) -> NDArray[np.void]:
-        since = self.answers[event] - LEAD_IN_SECONDS
+        since = self.answers[event] - self.lead_in
         chosen = (since >= 0) & (since < self.seconds)
         if priority:
             chosen &= self.answers["kind"] == PRIORITIES.index(priority)
         return self.answers.compress(chosen)
 
-    def offered(self, priority: int | None = None) -> float:
-        return len(self._during("sent", priority)) / self.seconds
+    def offered(self) -> float:
+        return len(self._during("sent", None)) / self.seconds
+
+    def refused(self, priority: int | None = None) -> float:
+        return len(self.latencies(503, priority)) / self.seconds
 
     def latencies(self, status: int, priority: int | None = None) -> NDArray[np.float64]:
         answers = self._during("answered", priority)
@@ -75,10 +79,12 @@ def _children_cpu_seconds() -> float:
 
 
 def _flood(
-    generator: Path, server: Server, product: Product, connections: int, seconds: int
+    generator: Path, server: Server, product: Product, connections: int, queue: int, seconds: int
 ) -> Flood:
     peak = drive(server, product, connections, seconds)
-    duration = LEAD_IN_SECONDS + seconds
+    # Long enough to serve a whole queue, by when the excess has filled it twice over.
+    lead_in = float(np.clip(queue / max(peak.rate, 1), *LEAD_IN_SECONDS))
+    duration = lead_in + seconds
     with TemporaryDirectory() as folder:
         files = [Path(folder, str(priority)) for priority in PRIORITIES]
         for file, priority in zip(files, PRIORITIES, strict=True):
@@ -92,7 +98,7 @@ def _flood(
     server.settle()
     *lines, requests = output.splitlines()
     answers = np.loadtxt(lines, RECORD, ndmin=1)
-    return Flood(peak.rate, seconds, int(requests), answers, share, peak.fault)
+    return Flood(peak.rate, lead_in, seconds, int(requests), answers, share, peak.fault)
 
 
 def overload(binary: Path, generator: Path, product: Product, queue: int, plan: Plan) -> Overload:
@@ -107,6 +113,7 @@ def overload(binary: Path, generator: Path, product: Product, queue: int, plan: 
         )
         progress(f"  peak: at {best} connections")
         floods = [
-            _flood(generator, server, product, best, plan.seconds) for _ in range(plan.rounds)
+            _flood(generator, server, product, best, queue, plan.seconds)
+            for _ in range(plan.rounds)
         ]
     return Overload(product, floods)

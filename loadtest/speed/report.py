@@ -101,10 +101,11 @@ def _priority_lines(overloads: Sequence[Overload]) -> Iterable[list[str]]:
     for overload in (x for x in overloads if not x.fault):
         for priority in PRIORITIES:
             good = sum(x.goodput(priority) for x in overload.floods)
+            refused = sum(x.refused(priority) for x in overload.floods)
             yield [
                 overload.product.title * (priority == PRIORITIES[0]),
                 str(priority),
-                f"{good / sum(x.offered(priority) for x in overload.floods):.0%}",
+                f"{good / (good + refused or 1):.0%}",
                 f"{good / (sum(x.goodput() for x in overload.floods) or 1):.0%}",
                 *_percentiles(x.latencies(200, priority) for x in overload.floods),
             ]
@@ -124,7 +125,7 @@ def show(results: Results) -> None:
     )
     _section(
         "Good answers by priority:",
-        ["Job", "Priority", "Of its requests", "Of all good answers", "p50", "p99"],
+        ["Job", "Priority", "Of its answers", "Of all good answers", "p50", "p99"],
         _priority_lines(results.overloads),
     )
 
