@@ -18,7 +18,9 @@ static bool refuse(const char *name, NoteKind kind, const char *problem, Error *
 }
 
 static bool parse_sizes(const char *text, Shape *sizes) {
-    json_t *list = text ? json_loads(text, 0, NULL) : NULL;
+    // The header's limit on values does not see into its strings.
+    enum { LONGEST_LIST = 1024 };
+    json_t *list = text && strlen(text) <= LONGEST_LIST ? json_loads(text, 0, NULL) : NULL;
     bool parsed = safetensors_read_sizes(list, sizes);
     json_decref(list);
     return parsed;

@@ -7,19 +7,46 @@
 #include "compute/checked.h"
 #include "compute/memory.h"
 #include "proto/files/length.h"
+#include "proto/json/scan.h"
 
 #define METADATA "__metadata__"
 
 enum { LENGTH_BYTES = 8, DATA_ALIGNMENT = 64 };
 
-static json_t *parse_header(const char *text, size_t size, Error *error) {
-    if (size > MAX_SAFETENSORS_HEADER) {
-        error_set(error, ERROR_TOO_LARGE, NULL,
-                  "the safetensors header has %zu bytes, and the most is %d; split the tensors "
-                  "among several files, or shorten the metadata",
-                  size, MAX_SAFETENSORS_HEADER);
-        return NULL;
+// Each value ends at a comma or at a bracket that closes something not empty. The syntax is left to
+// jansson, which stops where this count could go wrong.
+static size_t count_values(const char *text, size_t size) {
+    Scanner scanner = {.at = text, .end = text + size};
+    size_t count = 0;
+    for (char previous = 0, next; scanner.at < scanner.end; previous = next) {
+        next = scan_peek(&scanner);
+        count +=
+            next == ',' || (next == ']' && previous != '[') || (next == '}' && previous != '{');
+        if (next != '"')
+            scanner.at += scanner.at < scanner.end;
+        else if (!scan_scalar(&scanner))
+            break;
     }
+    return count;
+}
+
+static bool check_limit(size_t count, const char *unit, size_t limit, Error *error) {
+    return count <= limit ||
+           fail(error, ERROR_TOO_LARGE, NULL,
+                "the safetensors header has %zu %s, and the most is %zu; split the tensors among "
+                "several files, or shorten the metadata",
+                count, unit, limit);
+}
+
+static bool check_entry_count(const json_t *header, Error *error) {
+    size_t count = json_object_size(header) - (json_object_get(header, METADATA) != NULL);
+    return check_limit(count, "tensors", MAX_SAFETENSORS_ENTRIES, error);
+}
+
+static json_t *parse_header(const char *text, size_t size, Error *error) {
+    if (!check_limit(size, "bytes", MAX_SAFETENSORS_HEADER, error) ||
+        !check_limit(count_values(text, size), "JSON values", MAX_SAFETENSORS_VALUES, error))
+        return NULL;
     while (size > 0 && text[size - 1] == '\0') // some writers pad with these
         size--;
     json_error_t found;
@@ -152,6 +179,7 @@ bool safetensors_read(const Source *file, Safetensors *contents, Error *error) {
     size_t length = length_read(file, 0, LENGTH_BYTES), data_start = size_add(LENGTH_BYTES, length);
     return length_reaches(file, data_start, "its header alone", error) &&
            (contents->header = parse_header(file->bytes + LENGTH_BYTES, length, error)) &&
+           check_entry_count(contents->header, error) &&
            read_notes(json_object_get(contents->header, METADATA), contents, error) &&
            read_entries(data_start, contents, error) &&
            check_placement(file, data_start, contents, error);
@@ -212,7 +240,7 @@ bool safetensors_write_header(Buffer *out, const Entry *entries, size_t entry_co
     memcpy(out->bytes + start, &length, LENGTH_BYTES);
     // What could not be read back must never be written.
     json_t *header = parse_header(out->bytes + start + LENGTH_BYTES, length, error);
-    bool readable = header != NULL;
+    bool readable = header && check_entry_count(header, error);
     json_decref(header);
     return readable;
 }

@@ -5,8 +5,13 @@
 #include "proto/array.h"
 #include "proto/buffer.h"
 
-// Room for some 30,000 tensors. Parsing a hostile header can take 70 times as much memory.
-enum { MAX_SAFETENSORS_HEADER = 4 << 20 };
+// The bytes of a header, its entries, and its JSON values at any depth. jansson takes up to 300
+// bytes for a value that is written in 3, so the bytes alone would not bound its memory.
+enum {
+    MAX_SAFETENSORS_HEADER = 4 << 20,
+    MAX_SAFETENSORS_ENTRIES = 30000,
+    MAX_SAFETENSORS_VALUES = 300000,
+};
 
 typedef struct {
     const char *name; // any UTF-8
@@ -37,7 +42,7 @@ void safetensors_clear(Safetensors *contents);
 
 // Appends a header of a multiple of 64 bytes. The entries' data must follow in the order given and
 // without gaps, which the format forbids; their offsets are not read. Fails on a name that stands
-// twice, a dtype that the format lacks, or a header too large to read back.
+// twice, a dtype that the format lacks, or a header past the limits above.
 bool safetensors_write_header(Buffer *out, const Entry *entries, size_t entry_count,
                               const Note *notes, size_t note_count, Error *error);
 

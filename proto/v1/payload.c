@@ -123,8 +123,11 @@ static bool count_copy(const Field *offset, size_t bytes) {
     const Reader *reader = offset->reader;
     *reader->tail_copied += bytes;
     return *reader->tail_copied <= MAX_TAIL_COPIES * reader->tail.size + FREE_COPY_BYTES ||
-           field_fail(offset, ERROR_TOO_LARGE,
-                      "names bytes that too many tensors share; store them once and use \"ref\"");
+           field_fail(
+               offset, ERROR_TOO_LARGE,
+               "names bytes that so many tensors share that their copies would be over %d times "
+               "the binary data; store them once and use \"ref\"",
+               MAX_TAIL_COPIES);
 }
 
 Tensor *payload_read_tail(const Field *offset, const Layout *layout) {

@@ -1,0 +1,36 @@
+// The limits on input that the server keeps itself. tests/proto/test_limits.c has the readers'.
+#include "tests/server/harness.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void expect_refusal(const Response *response, int status, const char *code,
+                           const char *phrase) {
+    expect_error(response, status, code);
+    ck_assert_msg(strstr(response->body, phrase), "no \"%s\" in %s", phrase, response->body);
+}
+
+static const struct {
+    const char *kind, *body;
+} STORED[] = {{"tensors", "[1]"}, {"models", "{'steps':[]}"}};
+
+// The name is `length` zeros, and the body is padded with blanks to `size`.
+static const Response *put(int row, int length, int size) {
+    char path[256], body[2048];
+    snprintf(path, sizeof path, "/v1/%s/%0*d", STORED[row].kind, length, 0);
+    snprintf(body, sizeof body, "%-*s", size, STORED[row].body);
+    return ask("PUT", path, body);
+}
+
+START_TEST(names_and_bodies_pass_up_to_their_limits) {
+    server_start(ARGUMENTS("--max-body", "1000"));
+    ck_assert_int_eq(put(_i, 128, 1000)->status, 200);
+    expect_refusal(put(_i, 129, 1000), 400, "invalid_value", "up to 128");
+    expect_refusal(put(_i, 128, 1001), 413, "too_large", "limit of 1000 bytes");
+    server_stop();
+}
+END_TEST
+
+SUITE(edges) {
+    tcase_add_loop_test(tests, names_and_bodies_pass_up_to_their_limits, 0, COUNT_OF(STORED));
+}
