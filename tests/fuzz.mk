@@ -1,5 +1,6 @@
 # The libFuzzer targets in tests/fuzz/, under ASan and UBSan. Each has a file of seeds.
-PACKAGES_fuzz := clang-14 libclang-rt-14-dev
+# llvm-14 turns the addresses of a report into lines.
+PACKAGES_fuzz := clang-14 libclang-rt-14-dev llvm-14
 FUZZ_CC ?= clang-14
 TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/seeds/*.txt)))
 SECONDS ?= 600
