@@ -1,0 +1,130 @@
+"""A soak: the mix of requests, and what must be the same before and after it."""
+
+import random
+import re
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from loadtest.service import HOST, Client, free_port, running
+from tests.soak import bad, inline, stored
+from tests.soak.cases import Timeline
+from tests.soak.driver import Driver, SoakError
+
+CONNECTIONS = 32
+# gemmd gives back its spare memory a second after the last request.
+QUIET_SECONDS = 1.2
+SETTLING_ATTEMPTS = 10
+# The C library's heap keeps pages that are partly free, and two models keep KServe statistics for
+# up to 256 batch sizes. Nothing else may grow.
+SLACK = {"anonymous memory": 2 << 20, "mappings": 8, "gemmd_memory_bytes": 2 * (16 << 10)}
+
+
+class Mix:
+    """Groups of cases, each with its share of the requests in percent."""
+
+    def __init__(self, seed, without=()):
+        values = np.random.default_rng(seed)
+        self.timelines = [Timeline() for _ in range(6)]
+        half, byte, wide, network, search, passing = self.timelines
+        small_stored = [
+            *stored.weights(values, half, "half", (48, 40), "float16"),
+            *stored.weights(values, byte, "byte", (70, 33), "int8"),
+            *stored.network(values, network),
+            *stored.search(values, search),
+            *stored.passing(values, passing),
+        ]
+        large_stored = list(stored.weights(values, wide, "wide", (700, 300), "float32"))
+        self.stored = small_stored + large_stored
+        self.groups = [
+            (40, list(inline.small(values))),
+            (47, small_stored),
+            (0.3, list(inline.large(values))),
+            (0.7, large_stored),
+            (1, list(inline.reports())),
+            (0.95, [half, byte, network, search, passing]),
+            (0.05, [wide]),
+            (8.98, list(bad.refusals(values))),
+            (0.02, list(bad.oversized())),
+            (1, [each for each in bad.hang_ups(values) if each.name not in without]),
+        ]
+        self.items = [item for _, group in self.groups for item in group]
+        self.order = random.Random(seed)
+
+    def draw(self, driver, count):
+        """Items until the driver has sent `count` more requests."""
+        weights = [share / len(group) for share, group in self.groups for _ in group]
+        goal = driver.counts.total() + count
+        while (left := goal - driver.counts.total()) > 0:
+            yield from self.order.choices(self.items, weights, k=min(left, 10_000))
+
+    def rewind(self):
+        """Takes every timeline to its first state, and uses all that is stored there."""
+        for timeline in self.timelines:
+            for _ in range(-timeline.done % len(timeline.changes)):
+                yield timeline
+        yield from self.stored
+
+
+class Server:
+    def __init__(self, pid, port, directory):
+        self.pid, self.port, self.directory = pid, port, directory
+        self.process = Path(f"/proc/{pid}")
+
+    def levels(self):
+        time.sleep(QUIET_SECONDS)
+        status = (self.process / "status").read_text()
+        levels = {
+            "anonymous memory": 1024 * int(re.search(r"RssAnon:\s*(\d+)", status)[1]),
+            "mappings": (self.process / "maps").read_text().count("\n"),
+            "descriptors": len(list((self.process / "fd").iterdir())),
+            "files": len(list(self.directory.iterdir())),
+        }
+        with closing(Client(self.port)) as client:
+            metrics = client.send("GET", "/metrics").body.decode()
+        for name in ["gemmd_memory_bytes", "gemmd_stored_bytes", "gemmd_queue_depth"]:
+            levels[name] = int(float(re.search(rf"^{name} (\S+)", metrics, re.MULTILINE)[1]))
+        return levels
+
+    def return_to(self, before):
+        for _ in range(SETTLING_ATTEMPTS):
+            after = self.levels()
+            if all(after[name] <= before[name] + SLACK.get(name, 0) for name in before):
+                return after
+        raise SoakError(f"gemmd began with {before}\nand was left with {after}")
+
+
+@contextmanager
+def serve(binary, scratch):
+    """The log has a line for each change, so it goes to a file."""
+    port, directory = free_port(), scratch / "data"
+    flags = [f"--listen={HOST}:{port}", f"--data-dir={directory}", f"--max-body={bad.MAX_BODY}"]
+    command = ["sh", "-c", 'exec "$@" 2>>"$0"', scratch / "log", binary, *flags]
+    with running(command, port, "/readyz") as pid:
+        yield Server(pid, port, directory)
+
+
+def soak(binary, scratch, mix, requests, seconds):
+    """Prints a report, or raises SoakError. `seconds` bounds each phase."""
+    with serve(binary, scratch) as server:
+        warming, driver = Driver(server.port), Driver(server.port)
+        warming.run([*mix.rewind(), *mix.items], 1, seconds)
+        warming.run(mix.rewind(), 1, seconds)
+        before = server.levels()
+
+        start = time.monotonic()
+        driver.run(mix.draw(driver, requests), CONNECTIONS, seconds)
+        elapsed = time.monotonic() - start
+        for name, count in driver.counts.most_common():
+            print(f"{count:>10,}  {name}")
+        print(f"{driver.counts.total():>10,}  requests in {elapsed:.1f} s, every answer right")
+        print(f"{driver.overlaps:>10,}  of them open while what they used was changed")
+
+        warming.run(mix.rewind(), 1, seconds)
+        for name, after in server.return_to(before).items():
+            print(f"{name}: {before[name]:,} before, {after:,} after")
+    with serve(binary, scratch) as restarted:
+        Driver(restarted.port).run(mix.stored, 1, seconds)
+    print("After a restart, the data directory gives the same answers.")
