@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "compute/budget.h"
 #include "compute/checked.h"
 #include "compute/number.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     uint8_t *base, *data;
     size_t reserved, writable; // bytes from `base`
     size_t shared;             // leading bytes that are the pages of a file
+    Tensor *lender;            // keeps those pages charged, if they are
 } Range;
 
 static size_t page_bytes(void) {
@@ -26,6 +28,8 @@ static void release_range(void *owner) {
     if (atomic_fetch_sub(&range->references, 1) != 1)
         return;
     munmap(range->base, range->reserved);
+    budget_release(range->writable - range->shared);
+    tensor_release(range->lender);
     free(range);
 }
 
@@ -38,28 +42,34 @@ static bool open_range(Range *range, size_t bytes) {
     size_t end = round_up((size_t)(range->data - range->base) + bytes, page_bytes());
     if (end <= range->writable)
         return true;
-    if (end > range->reserved ||
-        mprotect(range->base + range->writable, end - range->writable, PROT_READ | PROT_WRITE) != 0)
+    size_t added = end - range->writable;
+    if (end > range->reserved || !budget_charge(added, USE_STORAGE))
         return false;
+    if (mprotect(range->base + range->writable, added, PROT_READ | PROT_WRITE) != 0) {
+        budget_release(added);
+        return false;
+    }
     range->writable = end;
     return true;
 }
 
 // Maps the tensor's whole file pages a second time, into the range. Its last byte is left out, as
 // sub-byte rows may go on in it.
-static void share_pages(Range *range, const Tensor *tensor) {
+static void share_pages(Range *range, Tensor *tensor) {
     size_t lead = (size_t)(range->data - range->base), bytes = tensor_bytes(tensor), shared = 0;
     if (range_of(tensor))
         shared = range_of(tensor)->shared;
     else if (tensor->mapped && bytes > 0)
         shared = round_down(lead + bytes - 1, page_bytes());
-    if (shared && mremap((uint8_t *)tensor->data - lead, 0, shared, MREMAP_MAYMOVE | MREMAP_FIXED,
-                         range->base) != MAP_FAILED)
-        range->shared = range->writable = shared;
+    if (!shared || mremap((uint8_t *)tensor->data - lead, 0, shared, MREMAP_MAYMOVE | MREMAP_FIXED,
+                          range->base) == MAP_FAILED)
+        return;
+    range->shared = range->writable = shared;
+    range->lender = tensor_retain(range_of(tensor) ? range_of(tensor)->lender : tensor);
 }
 
 // A new range that starts with the tensor's data and has room for twice `bytes`.
-static Range *rehouse(const Tensor *tensor, size_t bytes) {
+static Range *rehouse(Tensor *tensor, size_t bytes) {
     enum { LEAST_ROOM = 1 << 20 };
     size_t reserved = round_up(2 * bytes + LEAST_ROOM, page_bytes());
     Range *range = malloc(sizeof *range);
@@ -106,6 +116,8 @@ static Tensor *append_data(Tensor *tensor, const Tensor *more, bool *continues, 
     if (range && *continues && open_range(range, bytes))
         atomic_fetch_add(&range->references, 1);
     else if (!(range = rehouse(tensor, bytes))) {
+        if (*continues) // nothing was written, so the next try need not copy
+            atomic_store(&tensor->appended_to, false);
         error_set_out_of_memory(error);
         return NULL;
     }

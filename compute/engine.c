@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "compute/backend.h"
+#include "compute/budget.h"
 
 const char *const DEVICE_NAMES[DEVICE_COUNT] = {"auto", "cpu", "cuda"};
 
@@ -73,7 +74,11 @@ bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *erro
         return false;
     if (job->device == DEVICE_AUTO)
         job->device = choose_device(engine, &job->program);
-    return true;
+    // A GPU keeps the intermediates in its own memory.
+    const Program *program = &job->program;
+    return budget_check_possible(job->device == DEVICE_CPU ? program->peak_bytes
+                                                           : program->final_bytes) ||
+           fail_out_of_memory(error);
 }
 
 Batch *batch_create(Engine *engine, Job *const *jobs, size_t count) {

@@ -59,7 +59,8 @@ void engine_destroy(Engine *engine);
 const EngineInfo *engine_info(const Engine *engine);
 GpuState engine_gpu_state(const Engine *engine);
 
-// Checks the job's program and picks its device. Any thread.
+// Checks the job's program, picks its device and refuses it if it can never fit in memory. Any
+// thread.
 bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *error);
 
 // Takes any admitted jobs of one device. Those that share stored weights are stacked into one

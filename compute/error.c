@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compute/budget.h"
+#include "compute/checked.h"
+
 static const char *const CODE_NAMES[ERROR_CODE_COUNT] = {
     [ERROR_NONE] = "none",
     [ERROR_BAD_REQUEST] = "bad_request",
@@ -66,5 +69,28 @@ void error_set(Error *error, ErrorCode code, const char *field, const char *form
 }
 
 void error_set_out_of_memory(Error *error) {
-    error_set(error, ERROR_OUT_OF_MEMORY, NULL, "there is not enough free memory now; try again");
+    Shortfall shortfall = budget_take_shortfall();
+    if (shortfall.for_ever)
+        error_set(
+            error, ERROR_TOO_LARGE, NULL,
+            "this needs at least %zu bytes of memory, and one request can have %zu of the %zu "
+            "in all; ask for less at a time, or raise --max-memory",
+            size_add(shortfall.used, shortfall.wanted), shortfall.allowed, budget_limit());
+    else if (shortfall.wanted)
+        error_set(
+            error, ERROR_OUT_OF_MEMORY, NULL,
+            "this needs %zu more bytes of memory, but %zu are in use and it may fill only %zu "
+            "of the %zu in all; try again, or raise --max-memory",
+            shortfall.wanted, shortfall.used, shortfall.allowed, budget_limit());
+    else
+        error_set(error, ERROR_OUT_OF_MEMORY, NULL,
+                  "there is not enough free memory now; try again, or check --max-memory");
+    error->for_want_of_memory = true;
+}
+
+void error_blame_storage(Error *error) {
+    if (error->for_want_of_memory || error->code == ERROR_OUT_OF_MEMORY)
+        error_set(error, ERROR_NO_ROOM, error->field,
+                  "%.*s; delete something, or raise --max-memory",
+                  (int)strcspn(error->message, ";"), error->message);
 }

@@ -39,13 +39,19 @@ typedef struct {
     ErrorCode code;
     char field[FIELD_SIZE]; // a path such as "steps[1].b.scale", or empty
     char message[MESSAGE_SIZE];
+    bool for_want_of_memory;
 } Error;
 
 // Fills `error`. `field` may be NULL.
 void error_set(Error *error, ErrorCode code, const char *field, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
+// Call it on the thread whose allocation failed. The code is ERROR_TOO_LARGE if the request could
+// not fit even with the budget to itself.
 void error_set_out_of_memory(Error *error);
+
+// For a request that stores something: want of memory becomes ERROR_NO_ROOM, and all else stays.
+void error_blame_storage(Error *error);
 
 // The same, but false, for `return fail(...)`. Macros, so that analysers see the value.
 #define fail(...) (error_set(__VA_ARGS__), false)

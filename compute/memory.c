@@ -2,7 +2,6 @@
 #include "compute/memory.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +10,7 @@
 
 enum {
     ALIGNMENT = 64,
+    MALLOC_OVERHEAD = 16,
     PAGE = 64 << 10, // the largest base page that Linux uses
     HUGE_PAGE = 2 << 20,
     SPARE_SLOTS = 64,
@@ -33,8 +33,6 @@ typedef struct {
     size_t mapped; // length of the mapping; 0 for malloc
 } Header;
 
-static atomic_size_t used;
-
 static struct {
     pthread_mutex_t lock;
     Header mappings[SPARE_SLOTS]; // oldest first
@@ -49,7 +47,6 @@ static void *hand_out(char *base, size_t bytes, size_t mapped) {
     char *block = base + sizeof(Header);
     block += -(uintptr_t)block % ALIGNMENT;
     *header_of(block) = (Header){base, bytes, mapped};
-    atomic_fetch_add_explicit(&used, bytes, memory_order_relaxed);
     return block;
 }
 
@@ -58,6 +55,7 @@ static Header remove_spare(size_t index) {
     Header mapping = spare.mappings[index];
     spare.count--;
     spare.bytes -= mapping.mapped;
+    budget_add_idle(-(ptrdiff_t)mapping.mapped);
     memmove(&spare.mappings[index], &spare.mappings[index + 1],
             (spare.count - index) * sizeof(Header));
     return mapping;
@@ -76,30 +74,39 @@ static Header take_spare(size_t length) {
     return found;
 }
 
+static void unmap(Header mapping) {
+    munmap(mapping.base, mapping.mapped);
+    budget_release(mapping.mapped);
+}
+
 // Unmaps the oldest spares until at most `count` and `bytes` are left. The caller holds the lock.
 static void shrink_spares(size_t count, size_t bytes) {
-    while (spare.count > count || spare.bytes > bytes) {
-        Header oldest = remove_spare(0);
-        munmap(oldest.base, oldest.mapped);
-    }
+    while (spare.count > count || spare.bytes > bytes)
+        unmap(remove_spare(0));
 }
 
 static void keep_spare(Header mapping) {
     if (mapping.mapped > SPARE_BYTES) {
-        munmap(mapping.base, mapping.mapped);
+        unmap(mapping);
         return;
     }
     pthread_mutex_lock(&spare.lock);
     shrink_spares(SPARE_SLOTS - 1, SPARE_BYTES - mapping.mapped);
     spare.mappings[spare.count++] = mapping;
     spare.bytes += mapping.mapped;
+    budget_add_idle((ptrdiff_t)mapping.mapped);
+    pthread_mutex_unlock(&spare.lock);
+}
+
+void memory_drop_spares(void) {
+    pthread_mutex_lock(&spare.lock);
+    shrink_spares(0, 0);
     pthread_mutex_unlock(&spare.lock);
 }
 
 void memory_trim(void) {
-    pthread_mutex_lock(&spare.lock);
-    shrink_spares(0, 0);
-    pthread_mutex_unlock(&spare.lock);
+    memory_drop_spares();
+    budget_trim_heap();
 }
 
 static char *map_fresh(size_t length) {
@@ -123,19 +130,31 @@ static size_t mapping_length(size_t bytes) {
     return round_up(bytes + ALIGNMENT, PAGE);
 }
 
-void *memory_alloc(size_t bytes) {
-    if (bytes > LARGEST_BLOCK)
+static size_t heap_length(size_t bytes) {
+    return sizeof(Header) + ALIGNMENT - 1 + bytes;
+}
+
+static void *allocate(MemoryUse use, size_t bytes) {
+    if (bytes > LARGEST_BLOCK) {
+        budget_check_possible(bytes);
         return NULL;
-    if (bytes < SMALLEST_MAPPED) {
-        char *base = malloc(sizeof(Header) + ALIGNMENT - 1 + bytes);
-        return base ? hand_out(base, bytes, 0) : NULL;
     }
-    size_t length = mapping_length(bytes);
-    Header reused = take_spare(length);
+    size_t mapped = bytes < SMALLEST_MAPPED ? 0 : mapping_length(bytes);
+    Header reused = mapped && budget_has_room(mapped, use) ? take_spare(mapped) : (Header){0};
     if (reused.base)
         return hand_out(reused.base, bytes, reused.mapped);
-    char *base = map_fresh(length);
-    return base ? hand_out(base, bytes, length) : NULL;
+    size_t charge = mapped ? mapped : heap_length(bytes) + MALLOC_OVERHEAD;
+    if (!budget_charge(charge, use))
+        return NULL;
+    char *base = mapped ? map_fresh(mapped) : malloc(heap_length(bytes));
+    if (base)
+        return hand_out(base, bytes, mapped);
+    budget_release(charge);
+    return NULL;
+}
+
+void *memory_alloc(size_t bytes) {
+    return allocate(USE_WORK, bytes);
 }
 
 void *memory_alloc_zeroed(size_t bytes) {
@@ -143,8 +162,12 @@ void *memory_alloc_zeroed(size_t bytes) {
     return block ? memset(block, 0, bytes) : NULL;
 }
 
-static void *remap(Header old, size_t bytes) {
-    size_t length = mapping_length(bytes);
+static void *remap(MemoryUse use, Header old, size_t bytes) {
+    size_t length = size_max(mapping_length(bytes), old.mapped);
+    if (!budget_charge(length - old.mapped, use)) {
+        budget_note_growth(old.mapped);
+        return NULL;
+    }
     char *base = mremap(old.base, old.mapped, length, 0);
     // Left to choose the new place, the kernel may pick one that splits the huge pages.
     if (base == MAP_FAILED && (base = map_fresh(length)) &&
@@ -152,20 +175,33 @@ static void *remap(Header old, size_t bytes) {
         munmap(base, length);
         base = NULL;
     }
-    if (!base)
-        return NULL;
-    atomic_fetch_sub_explicit(&used, old.bytes, memory_order_relaxed);
-    return hand_out(base, bytes, length);
+    if (base)
+        return hand_out(base, bytes, length);
+    budget_release(length - old.mapped);
+    return NULL;
+}
+
+// Copying into a spare mapping beats faulting in new pages, if little is copied and both fit.
+static bool is_better_copied(MemoryUse use, Header old, size_t bytes) {
+    enum { STEEP_GROWTH = 4 };
+    return !old.mapped || bytes < old.bytes ||
+           ((old.mapped < HUGE_PAGE || bytes / STEEP_GROWTH > old.bytes) &&
+            budget_has_room(mapping_length(bytes), use));
 }
 
 void *memory_resize(void *block, size_t bytes) {
+    return memory_resize_for(USE_WORK, block, bytes);
+}
+
+void *memory_resize_for(MemoryUse use, void *block, size_t bytes) {
     if (!block || bytes > LARGEST_BLOCK)
-        return memory_alloc(bytes);
+        return allocate(use, bytes);
     Header old = *header_of(block);
-    // Below a huge page, copying into a spare mapping beats faulting in new pages.
-    if (old.mapped >= HUGE_PAGE && bytes >= HUGE_PAGE)
-        return remap(old, bytes);
-    void *moved = memory_alloc(bytes);
+    if (!is_better_copied(use, old, bytes))
+        return remap(use, old, bytes);
+    void *moved = allocate(use, bytes);
+    if (!moved && !old.mapped)
+        budget_note_growth(old.bytes);
     if (moved) {
         memcpy(moved, block, size_min(old.bytes, bytes));
         memory_free(block);
@@ -177,13 +213,10 @@ void memory_free(void *block) {
     if (!block)
         return;
     Header header = *header_of(block);
-    atomic_fetch_sub_explicit(&used, header.bytes, memory_order_relaxed);
-    if (header.mapped)
+    if (header.mapped) {
         keep_spare(header);
-    else
-        free(header.base);
-}
-
-size_t memory_used(void) {
-    return atomic_load_explicit(&used, memory_order_relaxed);
+        return;
+    }
+    free(header.base);
+    budget_release_heap(heap_length(header.bytes) + MALLOC_OVERHEAD);
 }

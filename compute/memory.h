@@ -1,11 +1,10 @@
 // The one allocator for everything whose size a client decides. Thread-safe.
 //
-// Blocks are aligned to a cache line and counted. Large ones that are freed are kept for reuse,
-// because touching fresh pages costs more than most jobs do.
+// Blocks are aligned to a cache line and charged to the budget. Large ones that are freed are kept
+// for reuse, because touching fresh pages costs more than most jobs do.
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "compute/budget.h"
 
 // NULL when memory is short. A size of 0 gives a valid block.
 void *memory_alloc(size_t bytes);
@@ -14,10 +13,16 @@ void *memory_alloc_zeroed(size_t bytes);
 // As realloc: on failure the old block is untouched. Large blocks move without being copied.
 void *memory_resize(void *block, size_t bytes);
 
+// The same for another use than USE_WORK. `block` may be NULL.
+void *memory_resize_for(MemoryUse use, void *block, size_t bytes);
+
 void memory_free(void *block);
 
-// Bytes in live blocks.
+// Bytes in use: live blocks with their overhead, and whatever else is charged to the budget.
 size_t memory_used(void);
 
-// Returns the blocks kept for reuse to the system. Call it when the process goes idle.
+// Returns the blocks kept for reuse to the system.
+void memory_drop_spares(void);
+
+// The same, and malloc's free pages too, which takes longer. Call it when the process goes idle.
 void memory_trim(void);

@@ -259,6 +259,36 @@ static void measure(Program *program) {
     }
 }
 
+static size_t own_bytes(const Tensor *tensor) {
+    return tensor && !tensor->stored ? tensor_bytes(tensor) : 0;
+}
+
+static size_t operand_bytes(const Program *program) {
+    size_t bytes = own_bytes(program->input);
+    for (const Step *step = program->steps; step < program->steps + program->step_count; step++)
+        bytes += own_bytes(step->operand.tensor) + own_bytes(step->addend.tensor);
+    return bytes;
+}
+
+// A value lives from the start of its own stage to the end of its last reader's.
+static void measure_memory(Program *program) {
+    size_t held = operand_bytes(program);
+    int count = (int)program->step_count, first = 0;
+    for (int last = 0; last < count; last++) {
+        if (program->steps[last].fuses)
+            continue;
+        size_t live = size_add(held, result_bytes(&program->steps[last]));
+        for (const Step *step = program->steps; step < program->steps + first; step++)
+            if (!step->fuses && step->last_reader >= first)
+                live = size_add(live, result_bytes(step));
+        program->peak_bytes = size_max(program->peak_bytes, live);
+        first = last + 1;
+    }
+    size_t answer = result_bytes(&program->steps[count - 1]);
+    program->final_bytes = size_add(held, answer);
+    program->peak_bytes = size_max(program->peak_bytes, size_add(program->final_bytes, answer));
+}
+
 bool program_check(Program *program, size_t max_result, Error *error) {
     for (int i = 0; i < (int)program->step_count; i++)
         if (!bind_step(program, i, error))
@@ -278,5 +308,6 @@ bool program_check(Program *program, size_t max_result, Error *error) {
             return false;
     }
     measure(program);
+    measure_memory(program);
     return true;
 }

@@ -96,6 +96,8 @@ typedef struct {
     const Tensor *weights; // the first stored b: programs that share it gain from one batch
     size_t rows;           // that it multiplies by `weights`, or else of the input
     double cost;           // a rough guess at the microseconds that one core needs
+    size_t final_bytes;    // the least that it holds once it has run, stored tensors aside
+    size_t peak_bytes;     // and at any one time, the copy of the result in a reply included
 } Program;
 
 // Appends a step with default settings. The pointer holds until the next append. NULL on failure.

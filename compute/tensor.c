@@ -1,14 +1,12 @@
 // The life of a tensor.
 #include "compute/tensor.h"
 
-#include <stdlib.h>
-
 #include "compute/memory.h"
 #include "compute/quantisation.h"
 
 Tensor *tensor_wrap(DType dtype, const Shape *shape, void *data, void (*release)(void *),
                     void *owner, Error *error) {
-    Tensor *tensor = malloc(sizeof *tensor);
+    Tensor *tensor = memory_alloc(sizeof *tensor);
     if (!tensor) {
         if (release)
             release(owner);
@@ -73,7 +71,7 @@ void tensor_release(Tensor *tensor) {
     tensor_release(tensor->origin);
     if (tensor->release_data)
         tensor->release_data(tensor->data_owner);
-    free(tensor);
+    memory_free(tensor);
 }
 
 size_t tensor_bytes(const Tensor *tensor) {

@@ -13,10 +13,32 @@
 
 enum { FIRST_CAPACITY = 512 };
 
+// Any error's reply fits, and must be sent when memory is short above all.
+enum { NOTICE_BYTES = 4096 };
+
+// An expected body gets this much on trust, and then this many times what has come.
+enum { TRUSTED_BYTES = 32 << 10, TRUST_FACTOR = 8 };
+
+static MemoryUse use_of(const Buffer *buffer, size_t capacity) {
+    return capacity <= NOTICE_BYTES ? USE_NOTICE : buffer->is_report ? USE_CONTACT : USE_WORK;
+}
+
+// Steps are counted down from the expected size, so that the last one copies little.
+static size_t ample_capacity(const Buffer *buffer, size_t needed) {
+    size_t capacity = buffer->expected;
+    if (needed > capacity)
+        return size_max(size_mul(buffer->capacity, 2), FIRST_CAPACITY);
+    while (capacity > TRUSTED_BYTES && capacity / TRUST_FACTOR >= needed)
+        capacity /= TRUST_FACTOR;
+    return capacity;
+}
+
 static bool grow(Buffer *buffer, size_t bytes) {
-    size_t doubled = size_max(size_mul(buffer->capacity, 2), FIRST_CAPACITY);
-    size_t capacity = size_max(size_add(buffer->size, bytes), doubled);
-    char *grown = buffer->bytes ? memory_resize(buffer->bytes, capacity) : memory_alloc(capacity);
+    size_t needed = size_add(buffer->size, bytes);
+    size_t capacity = size_max(needed, ample_capacity(buffer, needed));
+    if (!budget_has_room(capacity, use_of(buffer, capacity)))
+        capacity = size_clamp(buffer->capacity + buffer->capacity / 8, needed, capacity);
+    char *grown = memory_resize_for(use_of(buffer, capacity), buffer->bytes, capacity);
     if (!grown)
         return false;
     buffer->bytes = grown;
@@ -28,6 +50,11 @@ char *buffer_reserve(Buffer *buffer, size_t bytes) {
     if (!buffer->failed && (!buffer->bytes || bytes > buffer->capacity - buffer->size))
         buffer->failed = !grow(buffer, bytes);
     return buffer->failed ? NULL : buffer->bytes + buffer->size;
+}
+
+bool buffer_expect(Buffer *buffer, size_t size) {
+    buffer->expected = size;
+    return budget_check_possible(size) && buffer_reserve(buffer, 1);
 }
 
 void buffer_append(Buffer *buffer, const void *bytes, size_t size) {

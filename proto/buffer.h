@@ -10,11 +10,17 @@
 typedef struct {
     char *bytes; // from memory_alloc
     size_t size, capacity;
+    size_t expected; // see buffer_expect
     bool failed;
+    bool is_report; // may use the memory that work must leave free
 } Buffer;
 
 // Room for `bytes` more after `size`, which the caller then advances. NULL once failed.
 char *buffer_reserve(Buffer *buffer, size_t bytes);
+
+// Readies a buffer for a body whose sender says it has `size` bytes. The room is taken as
+// they come, so that a promise alone holds little. False if so much can never fit.
+bool buffer_expect(Buffer *buffer, size_t size);
 
 void buffer_append(Buffer *buffer, const void *bytes, size_t size);
 void buffer_append_text(Buffer *buffer, const char *text);

@@ -6,6 +6,7 @@
 #include <zlib.h>
 
 #include "compute/checked.h"
+#include "compute/memory.h"
 
 const char *const CODING_NAMES[CODING_COUNT] = {"identity", "gzip", "deflate"};
 
@@ -36,6 +37,20 @@ typedef struct {
     size_t taken;
     Buffer out;
 } Pump;
+
+static void *allocate(void *context, uInt count, uInt size) {
+    (void)context;
+    return memory_alloc(size_mul(count, size));
+}
+
+static void release(void *context, void *block) {
+    (void)context;
+    memory_free(block);
+}
+
+static Pump pump_from(const Buffer *in) {
+    return (Pump){.stream = {.zalloc = allocate, .zfree = release}, .in = in};
+}
 
 // One call of inflate or deflate, which makes `most` bytes at most. zlib counts in 32 bits.
 static int pump_once(Pump *pump, int (*work)(z_streamp, int), int last_flush, size_t most) {
@@ -101,7 +116,7 @@ static bool inflate_all(Pump *pump, Coding coding, size_t max_bytes, Error *erro
 bool compression_inflate(Buffer *body, Coding coding, size_t max_bytes, Error *error) {
     if (coding == CODING_IDENTITY)
         return true;
-    Pump pump = {.in = body};
+    Pump pump = pump_from(body);
     bool done = inflate_all(&pump, coding, max_bytes, error);
     inflateEnd(&pump.stream);
     return settle(&pump, body, done);
@@ -110,7 +125,7 @@ bool compression_inflate(Buffer *body, Coding coding, size_t max_bytes, Error *e
 bool compression_deflate(Buffer *reply, Coding coding, Error *error) {
     if (coding == CODING_IDENTITY)
         return true;
-    Pump pump = {.in = reply};
+    Pump pump = pump_from(reply);
     int window = MAX_WBITS + (coding == CODING_GZIP ? GZIP_WRAPPER : 0);
     int status = deflateInit2(&pump.stream, Z_BEST_SPEED, Z_DEFLATED, window, MEMORY_LEVEL,
                               Z_DEFAULT_STRATEGY);

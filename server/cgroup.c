@@ -49,6 +49,20 @@ static double read_cpu_v2(const char *directory) {
     return share(read_number(directory, "cpu.max", 0), read_number(directory, "cpu.max", 1));
 }
 
+static double read_bytes(const char *directory, const char *name) {
+    double bytes = read_number(directory, name, 0);
+    return bytes > 0 ? bytes : INFINITY;
+}
+
+static double read_memory_v1(const char *directory) {
+    return read_bytes(directory, "memory.limit_in_bytes");
+}
+
+// Above memory.high nothing is killed, but the process all but stands still.
+static double read_memory_v2(const char *directory) {
+    return fmin(read_bytes(directory, "memory.max"), read_bytes(directory, "memory.high"));
+}
+
 // Cuts up the comma-separated `list`.
 static bool list_has(char *list, const char *word) {
     while (list)
@@ -130,6 +144,12 @@ static double tightest_limit(const char *root, Hierarchy hierarchy) {
 double cgroup_cpu_quota(const char *root) {
     return fmin(tightest_limit(root, (Hierarchy){"cpu", read_cpu_v1}),
                 tightest_limit(root, (Hierarchy){"", read_cpu_v2}));
+}
+
+size_t usable_memory(const char *root) {
+    double machine = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return (size_t)fmin(machine, fmin(tightest_limit(root, (Hierarchy){"memory", read_memory_v1}),
+                                      tightest_limit(root, (Hierarchy){"", read_memory_v2})));
 }
 
 size_t usable_cpus(const char *root) {

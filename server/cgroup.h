@@ -1,4 +1,5 @@
-// How many CPUs this process may use. Neither libgomp nor libuv looks at cgroup quotas.
+// How many CPUs and how much memory this process may use. Neither libgomp nor libuv looks at cgroup
+// quotas.
 #pragma once
 
 #include <stddef.h>
@@ -9,3 +10,6 @@ double cgroup_cpu_quota(const char *root);
 
 // The smaller of CPU affinity and the quota, rounded down so as not to be throttled; at least 1.
 size_t usable_cpus(const char *root);
+
+// The smaller of the machine's memory and the tightest cgroup limit, in bytes.
+size_t usable_memory(const char *root);

@@ -160,9 +160,10 @@ static void write_readings(Buffer *out, const Readings *readings) {
                  (double)readings->stored.tensors);
     write_single(out, "gemmd_stored_bytes", "gauge", "Size of the stored tensors, unpacked.",
                  (double)readings->stored.bytes);
-    write_single(out, "gemmd_memory_bytes", "gauge",
-                 "Memory held for tensors, packed weights, bodies and replies.",
+    write_single(out, "gemmd_memory_bytes", "gauge", "Memory that counts against the limit.",
                  (double)readings->memory_bytes);
+    write_single(out, "gemmd_memory_limit_bytes", "gauge", "The limit on that memory.",
+                 (double)readings->memory_limit);
     write_single(out, "gemmd_gpu_memory_bytes", "gauge",
                  "GPU memory held for tensors, prepared weights and running jobs.",
                  (double)readings->gpu.memory_bytes);

@@ -31,7 +31,7 @@ typedef struct {
 // What others keep count of, read at the time of a scrape.
 typedef struct {
     const EngineInfo *engine;
-    size_t queue_depth, queue_limit, connections, memory_bytes;
+    size_t queue_depth, queue_limit, connections, memory_bytes, memory_limit;
     StoreUsage stored;
     double busy_seconds;
     GpuState gpu;

@@ -1,7 +1,6 @@
 // Builds the service's parts, runs the loop and takes them down again.
 #include "server/service.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -29,7 +28,6 @@ static void on_signal(uv_signal_t *handle, int number) {
 static void on_quiet(void *context) {
     (void)context;
     memory_trim();
-    malloc_trim(0);
 }
 
 static void on_drained(void *context) {
@@ -37,12 +35,28 @@ static void on_drained(void *context) {
     uv_stop(&service->loop);
 }
 
+// The rest is for the program itself, stacks, page tables, sockets and the gaps in malloc's heaps.
+enum { DEFAULT_MEMORY_PERCENT = 80, LEAST_FREE_MEMORY = 1 << 20 };
+
+// After the engine has taken its scratch memory, so that jobs are measured against the rest.
+static bool limit_memory(const Config *config, Error *error) {
+    size_t limit = config->max_memory;
+    if (!limit)
+        limit = usable_memory("") / 100 * DEFAULT_MEMORY_PERCENT;
+    budget_set_limit(limit);
+    return budget_has_room(LEAST_FREE_MEMORY, USE_STORAGE) ||
+           fail(error, ERROR_INVALID_VALUE, "--max-memory",
+                "a limit of %zu bytes leaves no room for jobs, as the compute threads take %zu; "
+                "raise --max-memory, or lower --threads",
+                limit, memory_used());
+}
+
 static bool start_computing(Service *service, Error *error) {
     const Config *config = service->config;
     size_t threads = config->threads ? config->threads : size_min(usable_cpus(""), MAX_THREADS);
     service->engine =
         engine_create(&(EngineOptions){(int)threads, config->isa, config->device}, error);
-    if (!service->engine)
+    if (!service->engine || !limit_memory(config, error))
         return false;
     PolicyOptions policy = {threads, config->max_batch_rows, config->batch_delay_us * NS_PER_US};
     service->scheduler = scheduler_create(&service->loop, service->engine, &policy, error);
@@ -92,6 +106,7 @@ static bool start(Service *service, Error *error) {
         service->signals[i].data = service;
         uv_signal_start(&service->signals[i], on_signal, STOP_SIGNALS[i]);
     }
+    chores_init(&service->chores, &service->loop);
     warmer_init(&service->warmer, &service->loop);
     service->store = store_create(service->config->data_dir, error);
     if (!service->store || !start_computing(service, error) || !start_models(service, error))
@@ -139,6 +154,7 @@ bool service_run(const Config *config, const Log *log, Error *error) {
         const EngineInfo *engine = engine_info(service.engine);
         LOG(log, LOG_INFO, "listening", {"address", .text = http_address(service.http)},
             {"version", .text = GEMMD_VERSION}, {"isa", .text = engine->isa},
+            {"max_memory", .number = (double)budget_limit()},
             {"threads", .number = engine->threads});
         if (config->data_dir)
             start_loading(&service);

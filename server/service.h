@@ -1,6 +1,7 @@
 // The running service: all its parts, which routes reach through Exchange.context.
 #pragma once
 
+#include "server/chores.h"
 #include "server/http/http.h"
 #include "server/models/warmer.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     Models *models;
     Warmer warmer;
     Scheduler *scheduler;
+    Chores chores;
     Http *http;
     Metrics metrics;
     size_t open_jobs; // accepted and not yet answered

@@ -113,7 +113,11 @@ bool models_check_name(const char *name, Error *error) {
 }
 
 Model *models_read(Models *models, const char *name, Body body, Error *error) {
-    return models_check_name(name, error) ? model_read(name, body, &models->tensors, error) : NULL;
+    Model *model =
+        models_check_name(name, error) ? model_read(name, body, &models->tensors, error) : NULL;
+    if (!model)
+        error_blame_storage(error);
+    return model;
 }
 
 Model *models_take_cold(Models *models) {
@@ -138,7 +142,7 @@ static bool make_room(Models *models, Error *error) {
     if (entries)
         models->entries = entries;
     pthread_mutex_unlock(&models->mutex);
-    return entries || fail(error, ERROR_NO_ROOM, NULL, "there is no room for another model");
+    return entries || fail_out_of_memory(error);
 }
 
 static Entry *insert_entry(Models *models, const char *name) {
@@ -167,11 +171,13 @@ bool models_put(Models *models, Model *model, Error *error) {
     store_lock(models->store);
     // Its tensors may have changed since it was read.
     Model *current = model_follow(model, &models->tensors, error);
-    bool saved = current && make_room(models, error) &&
+    bool saved = current && store_check_room(error) && make_room(models, error) &&
                  store_save_document(models->store, model->name, model->text, error);
     if (saved) {
         place(models, current, model_has_new_weights(current, model));
         models_set_loaded(models, model->name, true, error);
+    } else {
+        error_blame_storage(error);
     }
     store_unlock(models->store);
     model_release(current);
@@ -214,7 +220,7 @@ static void settle(void *context, bool committed) {
 
 static bool refuse_change(const char *tensor, const Model *model, Error *error) {
     Error cause = *error;
-    return cause.code != ERROR_OUT_OF_MEMORY &&
+    return !cause.for_want_of_memory && cause.code != ERROR_OUT_OF_MEMORY &&
            fail(error, ERROR_IN_USE, "name",
                 "the model \"%s\" uses \"%s\", so change or delete it first; after this change, %s",
                 model->name, tensor, cause.message);

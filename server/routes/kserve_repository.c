@@ -58,7 +58,12 @@ void kserve_post_unload(Exchange *exchange) {
 
 // A load's files as tensors that are not stored yet, and a catalog that looks there first.
 typedef struct {
-    Bundle **bundles;
+    Bundle *bundle; // NULL once the store has taken it over
+    Draft draft;
+} StagedFile;
+
+typedef struct {
+    StagedFile *files;
     size_t count;
     Catalog stored;
 } Staging;
@@ -67,7 +72,7 @@ static Tensor *find_staged(void *context, const char *name) {
     const Staging *staging = context;
     size_t length = strcspn(name, "/");
     for (size_t i = 0; i < staging->count; i++) {
-        const Bundle *bundle = staging->bundles[i];
+        const Bundle *bundle = staging->files[i].bundle;
         if (strlen(bundle->name) == length && memcmp(bundle->name, name, length) == 0) {
             const BundleMember *member = bundle_find(bundle, name);
             return member ? tensor_retain(member->tensor) : NULL;
@@ -88,12 +93,17 @@ static Bundle *read_file(const LoadFile *file, const Catalog *catalog, Error *er
     return bundle_of(file->name, NULL, request_read_tensor(body, catalog, error), error);
 }
 
+static bool blame(const LoadFile *file, Error *error) {
+    error_blame_storage(error);
+    return repository_blame(file, error);
+}
+
 static bool stage(Staging *staging, const char *model_name, Load *load, Error *error) {
     for (; staging->count < load->file_count; staging->count++) {
         LoadFile *file = &load->files[staging->count];
-        staging->bundles[staging->count] = read_file(file, &staging->stored, error);
-        if (!staging->bundles[staging->count])
-            return repository_blame(file, error);
+        staging->files[staging->count].bundle = read_file(file, &staging->stored, error);
+        if (!staging->files[staging->count].bundle)
+            return blame(file, error);
         buffer_clear(&file->contents);
     }
     Catalog catalog = {.find_tensor = find_staged, .context = staging};
@@ -103,26 +113,38 @@ static bool stage(Staging *staging, const char *model_name, Load *load, Error *e
     return holds;
 }
 
-// All that can be checked is, before the first file replaces a tensor.
+static bool store_staged(Store *store, const Staging *staging, const Load *load, Error *error) {
+    for (size_t i = 0; i < staging->count; i++) {
+        StagedFile *file = &staging->files[i];
+        if (!(file->bundle = store_prepare(store, file->bundle, &file->draft, NULL, error)))
+            return blame(&load->files[i], error);
+    }
+    for (size_t i = 0; i < staging->count; i++) {
+        StagedFile *file = &staging->files[i];
+        bool stored = store_commit(store, file->bundle, &file->draft, error);
+        file->bundle = NULL;
+        if (!stored)
+            return blame(&load->files[i], error);
+    }
+    return true;
+}
+
+// All is checked and written before the first file replaces a tensor.
 static bool store_files(Exchange *exchange, Load *load, Error *error) {
     const Service *service = exchange->context;
     if (load->file_count == 0)
         return true;
-    Staging staging = {memory_alloc(load->file_count * sizeof(Bundle *)),
+    Staging staging = {memory_alloc_zeroed(load->file_count * sizeof(StagedFile)),
                        .stored = store_catalog(service->store)};
-    bool done = (staging.bundles || fail_out_of_memory(error)) &&
+    bool done = (staging.files || fail_out_of_memory(error)) &&
                 models_check_name(exchange->name, error) &&
-                stage(&staging, exchange->name, load, error);
+                stage(&staging, exchange->name, load, error) &&
+                store_staged(service->store, &staging, load, error);
     for (size_t i = 0; i < staging.count; i++) {
-        Draft draft = {0};
-        if (done)
-            done = store_put(service->store, staging.bundles[i], &draft, NULL, error) ||
-                   repository_blame(&load->files[i], error);
-        else
-            bundle_destroy(staging.bundles[i]);
-        draft_close(&draft);
+        bundle_destroy(staging.files[i].bundle);
+        draft_close(&staging.files[i].draft);
     }
-    memory_free(staging.bundles);
+    memory_free(staging.files);
     return done;
 }
 
@@ -137,6 +159,7 @@ static Model *read_load(Exchange *exchange, Error *error) {
         else if (store_files(exchange, &load, error))
             model = models_read(service->models, exchange->name, load.config, error);
     }
+    error_blame_storage(error);
     repository_load_clear(&load);
     return model;
 }

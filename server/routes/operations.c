@@ -24,6 +24,7 @@ void get_info(Exchange *exchange) {
     const Limit limits[] = {
         {"max_body", config->max_body},
         {"max_result", config->max_result},
+        {"max_memory", budget_limit()},
         {"max_queue", config->max_queue},
         {"max_batch_rows", config->max_batch_rows},
         {"batch_delay_us", config->batch_delay_us},
@@ -44,10 +45,12 @@ void get_metrics(Exchange *exchange) {
         .queue_limit = service->config->max_queue,
         .connections = http_connection_count(service->http),
         .memory_bytes = memory_used(),
+        .memory_limit = budget_limit(),
         .stored = store_usage(service->store),
         .busy_seconds = as_seconds(scheduler_busy_ns(service->scheduler)),
         .gpu = engine_gpu_state(service->engine),
     };
+    exchange->reply.is_report = true;
     metrics_write(&service->metrics, &readings, &exchange->reply);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
     exchange_answer(exchange);

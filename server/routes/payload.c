@@ -34,6 +34,7 @@ static void release_body(void *tensor) {
 bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body, Error *error) {
     const Service *service = exchange->context;
     *body = (Body){0};
+    budget_begin_request(exchange->body.capacity);
     if (!compression_inflate(&exchange->body, exchange->coding, service->config->max_body, error))
         return false;
     Buffer whole = exchange->body;
@@ -50,6 +51,7 @@ bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body,
 }
 
 void payload_close(Body *body) {
+    budget_end_request();
     tensor_release(body->tail.owner);
     *body = (Body){0};
 }

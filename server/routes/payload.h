@@ -15,7 +15,7 @@ PayloadHeaders payload_headers(const Exchange *exchange);
 Body payload_body(const Exchange *exchange);
 
 // The body, inflated, JSON or binary. A binary one leaves the exchange, so that tensors can borrow
-// from it. Call payload_close whether or not this succeeds.
+// from it. Call payload_close on the same thread, whether or not this succeeds.
 bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body, Error *error);
 void payload_close(Body *body);
 

@@ -37,6 +37,8 @@ static void write_as_numbers(Exchange *exchange) {
 static void write_as_npy(Exchange *exchange) {
     exchange->content_type = NPY_MEDIA_TYPE;
     npy_write(&exchange->reply, exchange->state);
+    if (exchange->reply.failed)
+        error_set_out_of_memory(&exchange->error);
 }
 
 static bool negotiate(Exchange *exchange, const Tensor *tensor, Encoding *encoding) {
@@ -85,7 +87,7 @@ static void remove_from_store(Exchange *exchange) {
     const Service *service = exchange->context;
     if (!store_remove(service->store, exchange->name, &exchange->error))
         return;
-    memory_trim();
+    memory_drop_spares();
     buffer_append_text(&exchange->reply, "{\"deleted\":");
     buffer_append_json_string(&exchange->reply, exchange->name);
     buffer_append_text(&exchange->reply, "}");
@@ -94,8 +96,9 @@ static void remove_from_store(Exchange *exchange) {
 
 // Off the loop, as unmapping gigabytes takes a while.
 void delete_tensor(Exchange *exchange) {
+    Service *service = exchange->context;
     if (exchange_check_query(exchange, NULL, &exchange->error))
-        exchange_run(exchange, true, remove_from_store, exchange_answer);
+        chores_run(&service->chores, exchange, remove_from_store, exchange_answer);
     else
         exchange_answer(exchange);
 }

@@ -4,10 +4,17 @@
 #include <endian.h>
 #include <string.h>
 
+#include "compute/budget.h"
 #include "compute/checked.h"
 #include "server/service.h"
 
-enum { BATCH_BYTES = 4 << 20, HEADER_ROOM = 4096, DATA_ALIGNMENT = 64 };
+enum { HEADER_ROOM = 4096, DATA_ALIGNMENT = 64 };
+
+// An upload holds two batches, which must be a small part of a small limit too.
+static size_t batch_bytes(void) {
+    enum { SHARE = 128, LEAST = 128 << 10, MOST = 4 << 20 };
+    return size_clamp(budget_limit() / SHARE, LEAST, MOST);
+}
 
 static int draft_directory(const Exchange *exchange) {
     const Service *service = exchange->context;
@@ -18,7 +25,7 @@ bool upload_begin(Exchange *exchange, size_t announced, Error *error) {
     Upload *upload = exchange->state;
     upload->announced = announced;
     return BUFFERED.begin(exchange, 0, error) &&
-           (announced < BATCH_BYTES ||
+           (announced < batch_bytes() ||
             draft_check_room(draft_directory(exchange), announced, error));
 }
 
@@ -44,8 +51,10 @@ static bool spill(Exchange *exchange, Buffer *bytes, Error *error) {
 
 static void write_batch(Exchange *exchange) {
     Upload *upload = exchange->state;
-    if (!spill(exchange, &upload->batch, &upload->error))
-        draft_close(&upload->draft); // gives the room back while the rest is discarded
+    if (spill(exchange, &upload->batch, &upload->error))
+        return;
+    error_blame_storage(&upload->error);
+    upload_clear(upload); // gives the room back while the rest is discarded
 }
 
 static void on_written(Exchange *exchange) {
@@ -61,7 +70,7 @@ static bool sniff(Exchange *exchange, Error *error) {
     return sniff_format(exchange->body.bytes, exchange->body.size, &upload->format, error);
 }
 
-bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *error) {
+static bool take(Exchange *exchange, const char *bytes, size_t size, Error *error) {
     Upload *upload = exchange->state;
     if (!upload->sniffed) {
         size_t head = size_min(size, SNIFF_BYTES - exchange->body.size);
@@ -79,7 +88,7 @@ bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *erro
     buffer_append(&exchange->body, bytes, size);
     if (exchange->body.failed)
         return fail_out_of_memory(error);
-    if (exchange->body.size >= BATCH_BYTES && !upload->writing) {
+    if (exchange->body.size >= batch_bytes() && !upload->writing) {
         Buffer spare = upload->batch;
         upload->batch = exchange->body;
         exchange->body = spare;
@@ -89,13 +98,20 @@ bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *erro
     return true;
 }
 
+bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *error) {
+    if (take(exchange, bytes, size, error))
+        return true;
+    error_blame_storage(error);
+    return false;
+}
+
 bool upload_open(Exchange *exchange, Source *file, Error *error) {
     Upload *upload = exchange->state;
     *file = (Source){.bytes = exchange->body.bytes, .size = exchange->body.size};
     if (!upload->draft.is_open)
         return upload->sniffed || sniff(exchange, error);
     if (!spill(exchange, &exchange->body, error) ||
-        !mapping_open(upload->draft.descriptor, &upload->mapping, error))
+        !draft_map(&upload->draft, &upload->mapping, error))
         return false;
     upload->mapping.bytes += upload->lead;
     upload->mapping.size -= upload->lead;

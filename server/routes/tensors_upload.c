@@ -15,12 +15,15 @@
 // Conversions give way to jobs that somebody waits for.
 enum { CONVERSION_PRIORITY = PRIORITY_COUNT };
 
+// The reply to an append, with a name that is all escapes.
+enum { SUMMARY_BYTES = 8 * NAME_SIZE };
+
 typedef struct {
     Upload upload; // first: see tensors_intake.h
     Exchange *exchange;
     Service *service;
     PayloadHeaders headers;
-    bool appends;
+    bool appends, client_left;
     AppendTarget target; // of an append
 
     Bundle *bundle;
@@ -65,14 +68,16 @@ static Arrival *open_arrival(Exchange *exchange, size_t announced, Error *error)
     Arrival *arrival = malloc(sizeof *arrival);
     if (!arrival) {
         error_set_out_of_memory(error);
+        error_blame_storage(error);
         return NULL;
     }
     *arrival = (Arrival){.exchange = exchange, .service = service};
     exchange->state = arrival;
     exchange->release = release_arrival;
-    return store_check_writable(service->store, error) && upload_begin(exchange, announced, error)
-               ? arrival
-               : NULL;
+    if (store_check_writable(service->store, error) && upload_begin(exchange, announced, error))
+        return arrival;
+    error_blame_storage(error);
+    return NULL;
 }
 
 static bool begin_tensors(Exchange *exchange, size_t announced, Error *error) {
@@ -184,6 +189,7 @@ static bool prepare_job(Arrival *arrival, Error *error) {
 static bool convert(Arrival *arrival, Error *error) {
     if ((!arrival->job.program.input || collect(arrival, error)) && prepare_job(arrival, error))
         return true;
+    error_blame_storage(error);
     const char *field = arrival->conversion.quantize ? "quantize"
                         : arrival->conversion.dtype  ? "to"
                                                      : "normalize";
@@ -214,19 +220,27 @@ static void store_tensors(Arrival *arrival, Error *error) {
     const LogField file[] = {lone[0], {"tensors", .number = (double)bundle->count}, {0}};
     const LogField *fields = bundle->has_keys ? file : lone;
     Upload *upload = &arrival->upload;
-    if (store_put(arrival->service->store, bundle, &upload->draft, &upload->mapping, error))
+    if (exchange->reply.failed) {
+        bundle_destroy(bundle);
+        error_set_out_of_memory(error);
+    } else if (store_put(arrival->service->store, bundle, &upload->draft, &upload->mapping,
+                         error)) {
         log_write(arrival->service->log, LOG_INFO, "stored", fields);
+    }
 }
 
 static void store_rows(Arrival *arrival, Error *error) {
     Exchange *exchange = arrival->exchange;
     Tensor *rows = arrival->bundle->members[0].tensor;
-    if (!store_append(arrival->service->store, exchange->name, rows, &arrival->target, error))
+    // First, as a client that got an error would send the rows again.
+    if (!buffer_reserve(&exchange->reply, SUMMARY_BYTES))
+        error_set_out_of_memory(error);
+    if (error->code ||
+        !store_append(arrival->service->store, exchange->name, rows, &arrival->target, error))
         return;
     const Tensor *grown = arrival->target.tensor;
     reply_write_tensor_summary(&exchange->reply, exchange->name, grown);
-    if (!exchange->reply.failed)
-        exchange->reply.size--; // reopens the object
+    exchange->reply.size--; // reopens the object
     buffer_printf(&exchange->reply, ",\"first_index\":%zu}",
                   grown->shape.dims[0] - rows->shape.dims[0]);
 }
@@ -248,16 +262,17 @@ static void advance(Exchange *exchange) {
             return;
         (arrival->appends ? store_rows : store_tensors)(arrival, error);
     }
+    error_blame_storage(error);
     clear_arrival(arrival);
     if (!arrival->appends)
-        memory_trim();
+        memory_drop_spares();
 }
 
 static void submit_or_answer(Exchange *exchange);
 
 static void on_converted(Task *task) {
     Arrival *arrival = (Arrival *)((char *)task - offsetof(Arrival, task));
-    exchange_run(arrival->exchange, true, advance, submit_or_answer);
+    chores_run(&arrival->service->chores, arrival->exchange, advance, submit_or_answer);
 }
 
 static void submit_or_answer(Exchange *exchange) {
@@ -270,12 +285,21 @@ static void submit_or_answer(Exchange *exchange) {
                            .priority = CONVERSION_PRIORITY,
                            .arrival = clock_now(),
                            .deadline = NEVER,
+                           .cancelled = arrival->client_left,
                            .on_done = on_converted};
     scheduler_submit(arrival->service->scheduler, &arrival->task);
+}
+
+// Ends a conversion, and so the upload. One that needs no more of the engine is still stored.
+static void on_client_left(Exchange *exchange) {
+    Arrival *arrival = exchange->state;
+    arrival->client_left = true;
+    scheduler_cancel(arrival->service->scheduler, &arrival->task);
 }
 
 void upload_tensors(Exchange *exchange) {
     Arrival *arrival = exchange->state;
     arrival->headers = payload_headers(exchange);
-    exchange_run(exchange, true, advance, submit_or_answer);
+    exchange->on_client_left = on_client_left;
+    chores_run(&arrival->service->chores, exchange, advance, submit_or_answer);
 }

@@ -182,7 +182,7 @@ Bundle *bundle_write(const Bundle *bundle, int directory, Draft *draft, const So
         size_t start = find_data(&plan, draft, upload);
         if ((start ? write_header_up_to(start, &plan.header, draft, error)
                    : write_whole(&plan, directory, draft, error)) &&
-            draft_finish(draft, error) && mapping_open(draft->descriptor, &file, error))
+            draft_finish(draft, error) && draft_map(draft, &file, error))
             written = bundle_read(bundle->name, FORMAT_SAFETENSORS, &file, error);
     }
     mapping_close(&file);

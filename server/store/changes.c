@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compute/append.h"
+#include "compute/budget.h"
 #include "server/store/internal.h"
 
 // Without a data directory, less than this stays on the heap.
@@ -61,19 +62,30 @@ static bool replace(Store *store, Bundle **bundle, Draft *draft, Error *error) {
     return settle(store, true);
 }
 
+bool store_check_room(Error *error) {
+    return budget_check_room(0, USE_STORAGE) || fail_out_of_memory(error);
+}
+
+Bundle *store_prepare(Store *store, Bundle *bundle, Draft *draft, const Source *upload,
+                      Error *error) {
+    Bundle *prepared = NULL;
+    if (store_check_name(bundle->name, error) && store_check_writable(store, error) &&
+        store_check_room(error)) {
+        if (!directory_exists(&store->directory) && !draft->is_open &&
+            bundle_bytes(bundle) < LEAST_FILE_BYTES)
+            return bundle;
+        prepared = bundle_write(bundle, store->directory.descriptor, draft, upload, error);
+    }
+    bundle_destroy(bundle);
+    return prepared;
+}
+
 bool store_put(Store *store, Bundle *bundle, Draft *draft, const Source *upload, Error *error) {
-    if (!store_check_name(bundle->name, error) || !store_check_writable(store, error)) {
-        bundle_destroy(bundle);
-        return false;
-    }
-    if (directory_exists(&store->directory) || draft->is_open ||
-        bundle_bytes(bundle) >= LEAST_FILE_BYTES) {
-        Bundle *given = bundle;
-        bundle = bundle_write(given, store->directory.descriptor, draft, upload, error);
-        bundle_destroy(given);
-        if (!bundle)
-            return false;
-    }
+    Bundle *prepared = store_prepare(store, bundle, draft, upload, error);
+    return prepared && store_commit(store, prepared, draft, error);
+}
+
+bool store_commit(Store *store, Bundle *bundle, Draft *draft, Error *error) {
     store_lock(store);
     bool replaced = replace(store, &bundle, draft, error);
     store_unlock(store);

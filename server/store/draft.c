@@ -13,7 +13,28 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "compute/budget.h"
 #include "compute/checked.h"
+
+struct Pages {
+    atomic_size_t references;
+    size_t charged;
+};
+
+static void release_pages(Pages *pages) {
+    if (!pages || atomic_fetch_sub(&pages->references, 1) != 1)
+        return;
+    budget_release(pages->charged);
+    free(pages);
+}
+
+static bool charge_pages(Pages *pages, size_t file_size, Error *error) {
+    size_t bytes = size_max(round_up(file_size, (size_t)sysconf(_SC_PAGESIZE)), pages->charged);
+    if (bytes > pages->charged && !budget_charge(bytes - pages->charged, USE_STORAGE))
+        return fail_out_of_memory(error);
+    pages->charged = bytes;
+    return true;
+}
 
 void report_errno(Error *error, const char *action) {
     int number = errno;
@@ -38,6 +59,9 @@ bool token_make(Token *token, Error *error) {
 bool draft_open(Draft *draft, int directory, Error *error) {
     *draft = (Draft){.directory = directory};
     if (directory == IN_MEMORY) {
+        if (!(draft->pages = malloc(sizeof *draft->pages)))
+            return fail_out_of_memory(error);
+        *draft->pages = (Pages){.references = 1};
         draft->descriptor = memfd_create("gemmd-tensors", MFD_CLOEXEC);
     } else {
         Token token;
@@ -52,8 +76,7 @@ bool draft_open(Draft *draft, int directory, Error *error) {
 }
 
 bool draft_write(Draft *draft, const void *bytes, size_t size, Error *error) {
-    if (draft->directory == IN_MEMORY &&
-        !draft_check_room(IN_MEMORY, size_add(draft->size, size), error))
+    if (draft->pages && !charge_pages(draft->pages, size_add(draft->size, size), error))
         return false;
     for (size_t done = 0; done < size;) {
         ssize_t count =
@@ -79,27 +102,28 @@ void draft_close(Draft *draft) {
         unlinkat(draft->directory, draft->name, 0);
     if (draft->is_open)
         close(draft->descriptor);
+    release_pages(draft->pages);
     *draft = (Draft){0};
 }
 
 bool draft_check_room(int directory, size_t bytes, Error *error) {
-    size_t room = SIZE_MAX;
-    struct statvfs disk;
     if (directory == IN_MEMORY)
-        room = size_mul((size_t)sysconf(_SC_PHYS_PAGES), (size_t)sysconf(_SC_PAGESIZE));
-    else if (fstatvfs(directory, &disk) == 0 && disk.f_blocks > 0)
-        room = size_mul(disk.f_bfree, disk.f_frsize);
-    return bytes <= room ||
-           fail(error, ERROR_NO_ROOM, NULL, "%zu bytes do not fit in the %zu %s", bytes, room,
-                directory == IN_MEMORY
-                    ? "of this machine's memory; send less, or use --data-dir"
-                    : "that are free in the data directory; delete something, or add space");
+        return budget_check_room(bytes, USE_STORAGE) || fail_out_of_memory(error);
+    struct statvfs disk;
+    if (fstatvfs(directory, &disk) != 0 || disk.f_blocks == 0)
+        return true;
+    size_t room = size_mul(disk.f_bfree, disk.f_frsize);
+    return bytes <= room || fail(error, ERROR_NO_ROOM, NULL,
+                                 "%zu bytes do not fit in the %zu that are free in the data "
+                                 "directory; delete something, or add space",
+                                 bytes, room);
 }
 
 typedef struct {
     atomic_size_t references;
     void *bytes;
     size_t size;
+    Pages *pages; // may be NULL
 } Mapping;
 
 static void retain_mapping(void *owner) {
@@ -112,6 +136,7 @@ static void release_mapping(void *owner) {
     if (atomic_fetch_sub(&mapping->references, 1) != 1)
         return;
     munmap(mapping->bytes, mapping->size);
+    release_pages(mapping->pages);
     free(mapping);
 }
 
@@ -133,8 +158,19 @@ bool mapping_open(int descriptor, Source *source, Error *error) {
         munmap(bytes, size);
         return fail_out_of_memory(error);
     }
-    *mapping = (Mapping){1, bytes, size};
+    *mapping = (Mapping){1, bytes, size, NULL};
     *source = (Source){bytes, size, retain_mapping, release_mapping, mapping};
+    return true;
+}
+
+bool draft_map(const Draft *draft, Source *source, Error *error) {
+    if (!mapping_open(draft->descriptor, source, error))
+        return false;
+    Mapping *mapping = source->owner;
+    if (mapping && draft->pages) {
+        atomic_fetch_add(&draft->pages->references, 1);
+        mapping->pages = draft->pages;
+    }
     return true;
 }
 

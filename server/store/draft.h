@@ -8,12 +8,15 @@
 // Stands for a directory's descriptor where there is no data directory.
 enum { IN_MEMORY = -1 };
 
+typedef struct Pages Pages;
+
 // Start from a zeroed one. The writer may move `size`, to leave a gap or to write over its start.
 typedef struct {
     bool is_open;
     int descriptor, directory;
     char name[sizeof DRAFT_PREFIX + 16]; // empty in memory, and once published
     size_t size;                         // where the next write goes
+    Pages *pages; // in memory: what the file is charged, until its last mapping has gone
 } Draft;
 
 bool draft_open(Draft *draft, int directory, Error *error);
@@ -30,6 +33,9 @@ bool draft_check_room(int directory, size_t bytes, Error *error);
 
 // Maps a whole file, read-only and shared. The descriptor may be closed at once.
 bool mapping_open(int descriptor, Source *source, Error *error);
+
+// The same for a draft, which may be closed at once.
+bool draft_map(const Draft *draft, Source *source, Error *error);
 
 // Accepts a zeroed source. The pages stay for as long as a tensor borrows them.
 void mapping_close(Source *source);

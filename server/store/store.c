@@ -87,7 +87,7 @@ bool index_reserve(Store *store, Error *error) {
         store->capacity = capacity;
     }
     pthread_mutex_unlock(&store->mutex);
-    return bundles || fail(error, ERROR_NO_ROOM, NULL, "there is no room for another tensor");
+    return bundles || fail_out_of_memory(error);
 }
 
 Bundle *index_set(Store *store, const char *name, Bundle *bundle) {

@@ -31,6 +31,15 @@ int store_draft_directory(const Store *store);
 // old tensors keeps them. It takes over the bundle, even on failure. See bundle_write for the rest.
 bool store_put(Store *store, Bundle *bundle, Draft *draft, const Source *upload, Error *error);
 
+// The same in two steps, of which the first takes all the room. It takes over the bundle, and
+// returns the one to commit or destroy. The second takes that over.
+Bundle *store_prepare(Store *store, Bundle *bundle, Draft *draft, const Source *upload,
+                      Error *error);
+bool store_commit(Store *store, Bundle *bundle, Draft *draft, Error *error);
+
+// Fails if what has been read for storing would take the memory that is kept for jobs.
+bool store_check_room(Error *error);
+
 // What an append builds on.
 typedef struct {
     Tensor *tensor; // a new reference

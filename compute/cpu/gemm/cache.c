@@ -83,7 +83,8 @@ static bool make_room(PackedWeights *packed, const WeightsSource *source) {
         return false;
     // What has grown once will grow again.
     bytes += packed->capacity / 16;
-    if (!(store.bytes = memory_resize(packed->store.bytes, bytes)))
+    if (!budget_has_room(bytes - packed->capacity, USE_STORAGE) ||
+        !(store.bytes = memory_resize_for(USE_STORAGE, packed->store.bytes, bytes)))
         return false;
     packed->store = store;
     packed->capacity = bytes;

@@ -38,6 +38,13 @@ groups:
         annotations:
           summary: An upload found no room. Delete tensors, or give gemmd more space.
 
+      - alert: GemmdMemoryFilling
+        expr: min_over_time(gemmd_memory_bytes[10m]) / gemmd_memory_limit_bytes > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Memory stays over 80% of its limit. Delete tensors, or raise --max-memory.
+
       - alert: GemmdSaturated
         expr: rate(gemmd_compute_busy_seconds_total[5m]) > 0.9
         for: 10m

@@ -104,6 +104,26 @@ tests:
             exp_annotations:
               summary: An upload found no room. Delete tensors, or give gemmd more space.
 
+  - name: GemmdMemoryFilling
+    interval: 1m
+    input_series:
+      - series: gemmd_memory_bytes{job="gemmd", instance="ill"}
+        values: 850+0x6
+      - series: gemmd_memory_bytes{job="gemmd", instance="well"}
+        values: 950 950 700 950 950 950 950
+      - series: gemmd_memory_limit_bytes{job="gemmd", instance="ill"}
+        values: 1000+0x6
+      - series: gemmd_memory_limit_bytes{job="gemmd", instance="well"}
+        values: 1000+0x6
+    alert_rule_test:
+      - {alertname: GemmdMemoryFilling, eval_time: 4m}
+      - alertname: GemmdMemoryFilling
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: gemmd, instance: ill, severity: warning}
+            exp_annotations:
+              summary: Memory stays over 80% of its limit. Delete tensors, or raise --max-memory.
+
   - name: GemmdSaturated
     interval: 1m
     input_series:

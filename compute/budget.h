@@ -1,0 +1,63 @@
+// The count of the process's memory against its limit. Thread-safe.
+//
+// memory.h charges its blocks here; whoever takes pages in another way charges them too. Nothing
+// ever waits for room, so jobs that hold some and need more cannot deadlock.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// Each may fill more of the limit than the one before, so that none can shut out a later one.
+typedef enum {
+    USE_STORAGE, // what outlasts its request: stored tensors, models and packed copies
+    USE_WORK,    // bodies, intermediates and results
+    USE_CONTACT, // connections and /metrics
+    USE_NOTICE,  // a short reply or log line; counted, but never refused
+    USE_COUNT
+} MemoryUse;
+
+// There is no limit until this is called, which must be before other threads allocate. What is in
+// use at that time is taken to stay.
+void budget_set_limit(size_t bytes);
+size_t budget_limit(void);
+
+// Takes back idle memory before it refuses.
+bool budget_charge(size_t bytes, MemoryUse use);
+
+// For pages that have gone back to the system, and for bytes that have gone back to malloc.
+void budget_release(size_t bytes);
+void budget_release_heap(size_t bytes);
+
+// Whether a charge would succeed now. It leaves no Shortfall.
+bool budget_has_room(size_t bytes, MemoryUse use);
+
+// Whether a charge would succeed now, and whether a request that had all to itself could hold so
+// much. Both leave a Shortfall if not.
+bool budget_check_room(size_t bytes, MemoryUse use);
+bool budget_check_possible(size_t bytes);
+
+// Between these calls, all that the thread charges belongs to one request, which holds `bytes`
+// already. That tells a request that can never fit from one that came at a bad time.
+void budget_begin_request(size_t bytes);
+void budget_end_request(void);
+
+typedef struct {
+    size_t wanted;  // 0 if there was no refusal
+    size_t used;    // by all, or if `for_ever` by the request alone
+    size_t allowed; // of the limit, for this use
+    bool for_ever;  // waiting cannot help
+} Shortfall;
+
+// Why this thread was last refused. Each refusal is told once.
+Shortfall budget_take_shortfall(void);
+
+// For memory.c
+
+// Mappings that are kept for reuse stay charged, as idle.
+void budget_add_idle(ptrdiff_t bytes);
+
+// Returns malloc's free pages to the system.
+void budget_trim_heap(void);
+
+// A block of `held` bytes could not grow: they count towards the refusal.
+void budget_note_growth(size_t held);
