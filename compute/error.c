@@ -88,8 +88,13 @@ void error_set_out_of_memory(Error *error) {
     error->for_want_of_memory = true;
 }
 
+bool error_is_shortage(const Error *error) {
+    return error->code == ERROR_OUT_OF_MEMORY ||
+           (error->code == ERROR_TOO_LARGE && error->for_want_of_memory);
+}
+
 void error_blame_storage(Error *error) {
-    if (error->for_want_of_memory || error->code == ERROR_OUT_OF_MEMORY)
+    if (error_is_shortage(error))
         error_set(error, ERROR_NO_ROOM, error->field,
                   "%.*s; delete something, or raise --max-memory",
                   (int)strcspn(error->message, ";"), error->message);

@@ -39,7 +39,7 @@ typedef struct {
     ErrorCode code;
     char field[FIELD_SIZE]; // a path such as "steps[1].b.scale", or empty
     char message[MESSAGE_SIZE];
-    bool for_want_of_memory;
+    bool for_want_of_memory; // like the texts, unset while there is no code
 } Error;
 
 // Fills `error`. `field` may be NULL.
@@ -49,6 +49,8 @@ void error_set(Error *error, ErrorCode code, const char *field, const char *form
 // Call it on the thread whose allocation failed. The code is ERROR_TOO_LARGE if the request could
 // not fit even with the budget to itself.
 void error_set_out_of_memory(Error *error);
+
+bool error_is_shortage(const Error *error);
 
 // For a request that stores something: want of memory becomes ERROR_NO_ROOM, and all else stays.
 void error_blame_storage(Error *error);

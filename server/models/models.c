@@ -220,7 +220,7 @@ static void settle(void *context, bool committed) {
 
 static bool refuse_change(const char *tensor, const Model *model, Error *error) {
     Error cause = *error;
-    return !cause.for_want_of_memory && cause.code != ERROR_OUT_OF_MEMORY &&
+    return !error_is_shortage(&cause) &&
            fail(error, ERROR_IN_USE, "name",
                 "the model \"%s\" uses \"%s\", so change or delete it first; after this change, %s",
                 model->name, tensor, cause.message);
