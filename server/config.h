@@ -19,8 +19,8 @@ typedef struct {
     const char *data_dir; // NULL: nothing is kept
     size_t batch_delay_us, max_batch_rows;
     size_t max_body, max_result, max_queue;
-    size_t max_memory; // 0: most of what the process may use
-    size_t max_connections;
+    size_t max_memory;      // 0: most of what the process may use
+    size_t max_connections; // 0: as many as memory allows
     size_t upload_timeout_ms, download_timeout_ms, idle_timeout_s;
     const char *api_key_file;       // NULL: no key is needed
     const char *tls_cert, *tls_key; // both or neither

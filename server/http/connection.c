@@ -100,6 +100,7 @@ void connection_on_event(void *context, struct MHD_Connection *handle, void **sl
         handshake_end(*slot);
         free(*slot);
     }
+    watch_for_quiet(http); // for the memory that it leaves
     // At its connection limit the library stops accepting, and only another run restarts that.
     http_wake(http);
 }

@@ -4,13 +4,19 @@
 #include <sys/random.h>
 
 #include "compute/checked.h"
+#include "server/cgroup.h"
 #include "server/clock.h"
 #include "server/http/internal.h"
 #include "server/process.h"
 
 enum {
-    // The library zeroes this after each request, so more would slow small ones down.
-    CONNECTION_POOL_BYTES = 32 * 1024,
+    // The library zeroes this after each request, so more would slow small ones down. It must hold
+    // a request's headers, and bodies are read in halves of it.
+    CONNECTION_POOL_BYTES = 16 * 1024,
+    // What a connection costs besides, as measured.
+    PLAIN_OVERHEAD_BYTES = 2 * 1024,
+    TLS_OVERHEAD_BYTES = 16 * 1024,
+    DEFAULT_MAX_CONNECTIONS = 65536,
     SPARE_DESCRIPTORS = 32
 };
 
@@ -82,6 +88,13 @@ static struct MHD_Daemon *start_daemon(Http *http) {
     // clang-format on
 }
 
+// Half of the memory that --max-memory leaves by default.
+static size_t affordable_connections(const Http *http) {
+    size_t each =
+        CONNECTION_POOL_BYTES + (http->tls.key ? TLS_OVERHEAD_BYTES : PLAIN_OVERHEAD_BYTES);
+    return size_min(usable_memory("") / 10 / each, DEFAULT_MAX_CONNECTIONS);
+}
+
 // The library would spin if it had no descriptor for its first connection.
 static bool limit_connections(Http *http, Error *error) {
     size_t descriptors = process_raise_file_limit();
@@ -90,8 +103,9 @@ static bool limit_connections(Http *http, Error *error) {
                     "the limit of %zu open files leaves none for connections; raise ulimit -n "
                     "above %d",
                     descriptors, SPARE_DESCRIPTORS);
+    size_t wanted = http->options.config->max_connections;
     http->connection_limit =
-        size_min(descriptors - SPARE_DESCRIPTORS, http->options.config->max_connections);
+        size_min(descriptors - SPARE_DESCRIPTORS, wanted ? wanted : affordable_connections(http));
     return true;
 }
 

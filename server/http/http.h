@@ -41,7 +41,7 @@ typedef struct {
     Metrics *metrics;
     const Route *routes; // the first match wins; they end at one without a method
     void *context;
-    void (*on_quiet)(void *context);   // once, a second after the last request
+    void (*on_quiet)(void *context);   // once, a second after the last request or connection ended
     void (*on_drained)(void *context); // see http_drain
 } HttpOptions;
 

@@ -120,7 +120,7 @@ END_TEST
 enum { CROWD = 5000 };
 
 START_TEST(idle_connections_cost_no_work) {
-    server_start(NULL);
+    server_start(ARGUMENTS("--max-connections", "6000"));
     static int clients[CROWD];
     for (size_t i = 0; i < CROWD; i++) {
         clients[i] = client_connect();

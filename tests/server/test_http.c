@@ -113,6 +113,18 @@ START_TEST(bad_framing_ends_the_connection) {
 }
 END_TEST
 
+START_TEST(headers_have_a_limit) {
+    start_with("--threads", "1");
+    static char header[20000];
+    snprintf(header, sizeof header, "Filler: %014000d\r\n", 0);
+    client_send(client, "POST", "/v1/matmul", header, JOB);
+    expect_member(client_receive(client), "result.data", "6");
+    snprintf(header, sizeof header, "Filler: %017000d\r\n", 0);
+    client_send(client, "POST", "/v1/matmul", header, JOB);
+    ck_assert_int_eq(client_receive(client)->status, 431);
+}
+END_TEST
+
 START_TEST(head_has_no_body) {
     start_with("--threads", "1");
     client_send(client, "HEAD", "/healthz", "", NULL);
@@ -170,6 +182,7 @@ SUITE(http) {
     tcase_add_test(tests, chunked_and_pipelined_requests_are_served);
     tcase_add_test(tests, expect_continue_is_answered_before_the_body);
     tcase_add_loop_test(tests, bad_framing_ends_the_connection, 0, COUNT_OF(BAD_FRAMINGS));
+    tcase_add_test(tests, headers_have_a_limit);
     tcase_add_test(tests, head_has_no_body);
     tcase_add_test(tests, request_ids_are_echoed_or_made);
     tcase_add_test(tests, a_stalled_upload_gets_408);
