@@ -171,7 +171,8 @@ bool models_put(Models *models, Model *model, Error *error) {
     store_lock(models->store);
     // Its tensors may have changed since it was read.
     Model *current = model_follow(model, &models->tensors, error);
-    bool saved = current && store_check_room(error) && make_room(models, error) &&
+    bool saved = current && store_check_room(error) &&
+                 (find_entry(models, model->name) || make_room(models, error)) &&
                  store_save_document(models->store, model->name, model->text, error);
     if (saved) {
         place(models, current, model_has_new_weights(current, model));

@@ -1,4 +1,4 @@
-// CPU quotas, read from made-up /proc and /sys trees.
+// CPU quotas and memory limits, read from made-up /proc and /sys trees.
 #include "tests/support/suite.h"
 
 #include <ftw.h>
@@ -83,6 +83,38 @@ START_TEST(the_tightest_quota_counts) {
 }
 END_TEST
 
+static const struct {
+    const char *groups, *mounts;
+    const char *files[2][2];
+    size_t limit; // 0: the machine's memory
+} MEMORIES[] = {
+    {"0::/a\n", V2_MOUNT, {{"cg/a/memory.max", "max\n"}, {"cg/a/memory.high", "max\n"}}, 0},
+    {"0::/a/b\n", V2_MOUNT, {{"cg/a/memory.max", "4096\n"}, {"cg/a/b/memory.max", "8192\n"}}, 4096},
+    {"0::/\n", V2_MOUNT, {{"cg/memory.max", "8192\n"}, {"cg/memory.high", "4096\n"}}, 4096},
+    {"4:memory:/a\n",
+     "33 20 0:29 / /cg rw - cgroup cgroup rw,memory\n",
+     {{"cg/memory.limit_in_bytes", "9223372036854771712\n"},
+      {"cg/a/memory.limit_in_bytes", "8192\n"}},
+     8192},
+};
+
+START_TEST(the_tightest_memory_limit_counts) {
+    char root[] = "/tmp/gemmd-cgroup-XXXXXX";
+    ck_assert_ptr_nonnull(mkdtemp(root));
+    size_t machine = usable_memory(root);
+    write_file(root, "proc/self/cgroup", MEMORIES[_i].groups);
+    write_file(root, "proc/self/mountinfo", MEMORIES[_i].mounts);
+    for (size_t i = 0; i < COUNT_OF(MEMORIES[_i].files); i++)
+        write_file(root, MEMORIES[_i].files[i][0], MEMORIES[_i].files[i][1]);
+    size_t bytes = usable_memory(root);
+    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+
+    ck_assert_uint_gt(machine, 1 << 20);
+    ck_assert_uint_eq(bytes, MEMORIES[_i].limit ? MEMORIES[_i].limit : machine);
+}
+END_TEST
+
 SUITE(cgroup) {
+    tcase_add_loop_test(tests, the_tightest_memory_limit_counts, 0, COUNT_OF(MEMORIES));
     tcase_add_loop_test(tests, the_tightest_quota_counts, 0, COUNT_OF(SYSTEMS));
 }

@@ -1,0 +1,45 @@
+// Changes to the store must leave some of libuv's pool to jobs.
+#include "tests/support/suite.h"
+
+#include "server/chores.h"
+
+enum { CHORE_COUNT = 8 };
+
+static uv_sem_t store_is_free;
+static size_t finished;
+
+static void wait_for_the_store(Exchange *exchange) {
+    (void)exchange;
+    uv_sem_wait(&store_is_free);
+}
+
+static void count_finished(Exchange *exchange) {
+    (void)exchange;
+    finished++;
+}
+
+static void free_the_store(uv_work_t *job) {
+    (void)job;
+    for (size_t i = 0; i < CHORE_COUNT; i++)
+        uv_sem_post(&store_is_free);
+}
+
+// It would hang if the chores took every thread.
+START_TEST(a_job_passes_chores_that_are_stuck) {
+    uv_loop_t *loop = uv_default_loop();
+    Chores chores;
+    uv_work_t job;
+    chores_init(&chores, loop);
+    uv_sem_init(&store_is_free, 0);
+    for (size_t i = 0; i < CHORE_COUNT; i++)
+        chores_run(&chores, NULL, wait_for_the_store, count_finished);
+    uv_queue_work(loop, &job, free_the_store, NULL);
+    uv_run(loop, UV_RUN_DEFAULT);
+    ck_assert_uint_eq(finished, CHORE_COUNT);
+    ck_assert_int_eq(uv_loop_close(loop), 0);
+}
+END_TEST
+
+SUITE(chores) {
+    tcase_add_test(tests, a_job_passes_chores_that_are_stuck);
+}
