@@ -33,6 +33,7 @@ def files(tmp_path_factory):
     run("openssl", "genpkey", "-algorithm", "ec", *curve, "-out", place / "other")
     run("openssl", "pkey", "-in", key, "-aes128", "-passout", "pass:word", "-out", place / "locked")
     run("openssl", "x509", "-in", cert, "-outform", "der", "-out", place / "der")
+    run("openssl", "x509", "-in", cert, "-signkey", key, "-days", "-1", "-out", place / "expired")
     for file in (cert, key):
         lines = file.read_text().splitlines(keepends=True)
         (place / f"cut-{file.name}").write_text("".join(lines[:1] + lines[2:]))
@@ -172,6 +173,15 @@ def test_it_stops_during_a_handshake_and_reads_one_windows_file(command, files):
         client = begin_handshake(server)
         await_metric(server, "gemmd_connections 2")
     client.close()
+
+
+def test_an_expired_certificate_only_warns(command):
+    with subprocess.Popen(command("expired"), stderr=subprocess.PIPE, text=True) as process:
+        first = process.stderr.readline()
+        second = process.stderr.readline() if "warning" in first else ""
+        process.terminate()
+    assert 'reason="it has expired"' in first
+    assert "listening" in second
 
 
 def test_the_health_check_needs_no_flags(server, command):
