@@ -77,10 +77,11 @@ def _panel(race: Race, left: int) -> Iterator[str]:
 
 def chart(races: Sequence[Race]) -> str:
     parts = [svg.text(16, 26, TITLE)]
-    for index, name in enumerate(races[0].entries):
-        x = 20 + 90 * index
+    x = 20
+    for name in races[0].entries:
         parts += [svg.dot(x, 50, NAMES.index(name), name), svg.text(x + 10, 54, name)]
-    parts.append(svg.text(20 + 90 * len(NAMES), 54, "solid: p50, dashed: p99"))
+        x += 40 + 7 * len(name)
+    parts.append(svg.text(x, 54, "solid: p50, dashed: p99"))
     for index, race in enumerate(races):
         parts += _panel(race, PANEL * index)
     return svg.document(PANEL * max(len(races), 2), HEIGHT, parts)

@@ -1,12 +1,12 @@
-"""POST /v1/matmul as a user would write it. Arguments: PORT WORKERS async|sync."""
+"""POST /v1/matmul as a user would write it. Arguments: PORT WORKERS async|sync CODEC."""
 
+import importlib
 import signal
 import sys
 from typing import Any
 
 import numpy as np
 import orjson
-import pybase64
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -15,18 +15,21 @@ from numpy.typing import NDArray
 from loadtest.service import HOST
 from loadtest.speed.arithmetic import multiply, stored
 
+# The standard base64, or pybase64, which has the same functions.
+CODEC = importlib.import_module(sys.argv[4])
+
 
 def _operand(tensor: dict[str, Any]) -> NDArray[Any]:
     if "ref" in tensor:
         return stored(tensor["ref"], "C")
-    data = pybase64.b64decode(tensor["data"], validate=True)
+    data = CODEC.b64decode(tensor["data"])
     return np.frombuffer(data, tensor["dtype"]).reshape(tensor["shape"])
 
 
 def _answer(body: bytes) -> Response:
     job = orjson.loads(body)
     result = multiply(_operand(job["a"]), _operand(job["b"]))
-    data = pybase64.b64encode_as_string(result.data)
+    data = CODEC.b64encode(result.data).decode()
     tensor = {"dtype": "fp16", "shape": result.shape, "data": data}
     return Response(orjson.dumps({"result": tensor}), media_type="application/json")
 

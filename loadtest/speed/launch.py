@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,8 @@ from loadtest.service import HOST, free_port, json_body, json_tensor, running
 from loadtest.speed.scenarios import Matrix
 from loadtest.speed.server import KServeServer, Request, Server
 
-GEMMD, FASTAPI, TRITON = NAMES = ("gemmd", "FastAPI", "Triton")
+GEMMD, FASTAPI, FASTAPI_SIMD, TRITON = NAMES = ("gemmd", "FastAPI", "FastAPI+pybase64", "Triton")
+BASE64_MODULES = {FASTAPI: "base64", FASTAPI_SIMD: "pybase64"}
 CPUS = len(os.sched_getaffinity(0))
 # Processes, and BLAS threads in each.
 SPLITS = sorted({(1, CPUS), (CPUS, 1)})
@@ -46,11 +47,12 @@ def _environment(folder: Path, threads: int, **more: str | Path) -> list[str]:
 
 
 @contextmanager
-def _fastapi(folder: Path, workers: int, threads: int, handler: str) -> Iterator[Server]:
+def _fastapi(name: str, folder: Path, workers: int, threads: int, handler: str) -> Iterator[Server]:
     port = free_port()
-    program = [sys.executable, "-m", "loadtest.speed.fastapi_peer", str(port), str(workers)]
-    with running([*_environment(folder, threads), *program, handler], port, "/readyz") as pid:
-        yield Server(FASTAPI, f"{workers} x {threads}, {handler}", port, pid)
+    program = [sys.executable, "-m", "loadtest.speed.fastapi_peer"]
+    arguments = [str(port), str(workers), handler, BASE64_MODULES[name]]
+    with running([*_environment(folder, threads), *program, *arguments], port, "/readyz") as pid:
+        yield Server(name, f"{workers} x {threads}, {handler}", port, pid)
 
 
 def _triton_models(tensors: Mapping[str, Matrix], delay_us: int) -> Iterator[tuple[str, str]]:
@@ -114,15 +116,19 @@ def _triton(
 
 @contextmanager
 def peers(
-    names: Iterable[str], tensors: Mapping[str, Matrix], triton: Path | None
+    names: Collection[str], tensors: Mapping[str, Matrix], triton: Path | None
 ) -> Iterator[list[Server]]:
     with TemporaryDirectory() as temporary, ExitStack() as stack:
         folder = Path(temporary)
         for name, matrix in tensors.items():
             np.save(folder / f"{name}.npy", matrix)
-        launches = []
-        if FASTAPI in names:
-            launches += [_fastapi(folder, *x, kind) for x in SPLITS for kind in ("async", "sync")]
+        launches = [
+            _fastapi(name, folder, *split, handler)
+            for name in names
+            if name in BASE64_MODULES
+            for split in SPLITS
+            for handler in ("async", "sync")
+        ]
         if TRITON in names and triton:
             launches += [_triton(triton, folder, tensors, *setup) for setup in TRITON_SETUPS]
         yield [stack.enter_context(launch) for launch in launches]
