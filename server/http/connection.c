@@ -70,18 +70,26 @@ void connection_await_request(Connection *connection) {
     watch_after(&http->timers[TIMER_WAITING], sweep, CROWDED_SWEEP_MS);
 }
 
+static void close_connection(Connection *connection) {
+    connection_stop_waiting(connection);
+    handshake_end(connection);
+    departures_forget(connection);
+    free(connection);
+}
+
 static Connection *open_connection(Http *http, struct MHD_Connection *handle) {
     int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     Connection *connection = malloc(sizeof *connection);
-    if (connection)
+    if (connection) {
         *connection = (Connection){.http = http, .handle = handle, .socket = socket};
-    if (!connection || (http->tls.key && !handshake_begin(connection))) {
-        free(connection);
-        shutdown(socket, SHUT_RDWR);
-        return NULL;
+        if (departures_watch(connection) && (!http->tls.key || handshake_begin(connection))) {
+            connection_await_request(connection);
+            return connection;
+        }
+        close_connection(connection);
     }
-    connection_await_request(connection);
-    return connection;
+    shutdown(socket, SHUT_RDWR);
+    return NULL;
 }
 
 void connection_on_event(void *context, struct MHD_Connection *handle, void **slot,
@@ -95,11 +103,8 @@ void connection_on_event(void *context, struct MHD_Connection *handle, void **sl
         return;
     }
     http->connections--;
-    if (*slot) {
-        connection_stop_waiting(*slot);
-        handshake_end(*slot);
-        free(*slot);
-    }
+    if (*slot)
+        close_connection(*slot);
     watch_for_quiet(http); // for the memory that it leaves
     // At its connection limit the library stops accepting, and only another run restarts that.
     http_wake(http);

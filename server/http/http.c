@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "compute/checked.h"
 #include "server/cgroup.h"
@@ -121,7 +122,8 @@ static bool start(Http *http, uv_loop_t *loop, Error *error) {
     http->daemon = start_daemon(http);
     const union MHD_DaemonInfo *info =
         http->daemon ? MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD) : NULL;
-    if (!info || uv_poll_init(loop, &http->poll, info->epoll_fd) != 0)
+    if (!info || !departures_open(http, loop) ||
+        uv_poll_init(loop, &http->poll, info->epoll_fd) != 0)
         return fail(error, ERROR_INTERNAL, NULL,
                     "cannot start libmicrohttpd with epoll; check the limit on open files");
     http->poll.data = http;
@@ -190,6 +192,10 @@ void http_destroy(Http *http) {
     handshakes_resume(http);
     if (http->daemon)
         MHD_stop_daemon(http->daemon);
+    if (http->departures_poll.data) {
+        close_handle(http, &http->departures_poll);
+        close(http->departures);
+    }
     tls_clear(&http->tls);
     close_handle(http, &http->runner);
     for (size_t i = 0; i < TIMER_COUNT; i++)

@@ -147,7 +147,6 @@ static enum MHD_Result on_body_end(Exchange *exchange) {
         return response_send(exchange);
     exchange->suspended = true;
     MHD_suspend_connection(exchange->connection->handle);
-    watch_clients(exchange->http);
     return MHD_YES;
 }
 
@@ -166,6 +165,7 @@ static Exchange *open_exchange(Http *http, struct MHD_Connection *handle, const 
     exchange->context = http->options.context;
     exchange->http = http;
     exchange->connection = connection;
+    connection->exchange = exchange;
     exchange->method = method;
     exchange->path = path;
     exchange->holds_drain = !http->draining;
@@ -213,6 +213,7 @@ void intake_on_completed(void *context, struct MHD_Connection *connection, void 
     buffer_clear(&exchange->reply);
     http->drain_holds -= exchange->holds_drain;
     LIST_REMOVE(exchange, link);
+    exchange->connection->exchange = NULL;
     connection_await_request(exchange->connection);
     free(exchange);
     if (LIST_EMPTY(&http->exchanges))

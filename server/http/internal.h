@@ -13,7 +13,7 @@ typedef enum {
     TIMER_DAEMON,
     TIMER_WAITING,
     TIMER_TRANSFERS,
-    TIMER_CLIENTS,
+    TIMER_DEPARTURES,
     TIMER_QUIET,
     TIMER_COUNT
 } TimerName;
@@ -24,6 +24,7 @@ struct Connection {
     Http *http;
     struct MHD_Connection *handle;
     int socket;
+    Exchange *exchange;     // NULL between requests
     bool waiting;           // for a request's headers, in Http.waiting
     uint64_t waiting_since; // in the loop's milliseconds
     Handshake *handshake;   // while one is under way
@@ -37,7 +38,8 @@ struct Http {
     AddressText address;
     TlsFiles tls;
 
-    uv_poll_t poll;
+    int departures; // an epoll set
+    uv_poll_t poll, departures_poll;
     uv_idle_t runner;
     uv_timer_t timers[TIMER_COUNT];
     int open_handles;
@@ -84,6 +86,12 @@ void connection_send_last(Connection *connection, const Buffer *message);
 // Hangs up, and has the kernel drop what it has not sent.
 void connection_abort(Connection *connection);
 
+// departures.c
+
+bool departures_open(Http *http, uv_loop_t *loop);
+bool departures_watch(Connection *connection);
+void departures_forget(const Connection *connection);
+
 // handshake.c
 
 bool handshake_begin(Connection *connection);
@@ -107,7 +115,6 @@ void response_record_unsent(const Exchange *exchange);
 // watch.c: each of these has a timer run for as long as there is something to watch.
 
 void watch_transfers(Http *http);
-void watch_clients(Http *http);
 void watch_for_quiet(Http *http);
 
 // Starts the timer unless it runs.

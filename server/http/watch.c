@@ -1,13 +1,10 @@
-// Watches for what libmicrohttpd does not: slow transfers, and clients that leave while suspended.
+// Watches for what libmicrohttpd does not: slow transfers, and the server falling idle.
 //
 // Sweeps on a timer cost a quick request no system call, and they stop when the server is idle.
-#include <poll.h>
-#include <sys/socket.h>
-
 #include "server/clock.h"
 #include "server/http/internal.h"
 
-enum { TRANSFER_SWEEP_MS = 50, CLIENT_SWEEP_MS = 5, QUIET_MS = 1000, POLL_GROUP = 256 };
+enum { TRANSFER_SWEEP_MS = 50, QUIET_MS = 1000 };
 
 // A transfer that keeps up this many bytes a second never runs out of time.
 enum { SLOWEST_TRANSFER = 1 << 20 };
@@ -17,14 +14,6 @@ void watch_after(uv_timer_t *timer, uv_timer_cb sweep, uint64_t milliseconds) {
         uv_timer_start(timer, sweep, milliseconds, 0);
 }
 
-// The library's epoll is edge-triggered, and misses a close that came together with the last bytes
-// it read. Shutting the reading side makes a new edge.
-static void repeat_missed_close(int descriptor) {
-    char byte;
-    if (recv(descriptor, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
-        shutdown(descriptor, SHUT_RD);
-}
-
 static uint64_t time_allowed(size_t timeout_ms, size_t bytes) {
     return timeout_ms * NS_PER_MS + bytes / SLOWEST_TRANSFER * NS_PER_S;
 }
@@ -32,10 +21,8 @@ static uint64_t time_allowed(size_t timeout_ms, size_t bytes) {
 static void check_upload(Exchange *exchange, uint64_t now) {
     const Config *config = exchange->http->options.config;
     uint64_t allowed = time_allowed(config->upload_timeout_ms, exchange->received);
-    if (now - exchange->started_at < allowed) {
-        repeat_missed_close(exchange->connection->socket);
+    if (now - exchange->started_at < allowed)
         return;
-    }
     if (!exchange->error.code)
         error_set(&exchange->error, ERROR_UPLOAD_TIMEOUT, NULL,
                   "only %zu bytes of the body came in %.1f s; send it faster, or raise "
@@ -73,38 +60,6 @@ static void sweep_transfers(uv_timer_t *timer) {
 
 void watch_transfers(Http *http) {
     watch_after(&http->timers[TIMER_TRANSFERS], sweep_transfers, TRANSFER_SWEEP_MS);
-}
-
-// Polls a group of the exchanges from `next` on, and returns where it stopped.
-static Exchange *poll_clients(Exchange *next) {
-    Exchange *exchanges[POLL_GROUP];
-    struct pollfd sockets[POLL_GROUP];
-    size_t count = 0;
-    for (; next && count < POLL_GROUP; next = LIST_NEXT(next, link))
-        if (next->suspended && !next->client_left) {
-            exchanges[count] = next;
-            sockets[count++] = (struct pollfd){.fd = next->connection->socket, .events = POLLRDHUP};
-        }
-    if (count == 0)
-        return next;
-    watch_clients(exchanges[0]->http);
-    poll(sockets, count, 0);
-    for (size_t i = 0; i < count; i++) {
-        exchanges[i]->client_left = sockets[i].revents != 0;
-        if (exchanges[i]->client_left && exchanges[i]->on_client_left)
-            exchanges[i]->on_client_left(exchanges[i]);
-    }
-    return next;
-}
-
-static void sweep_clients(uv_timer_t *timer) {
-    const Http *http = timer->data;
-    for (Exchange *next = LIST_FIRST(&http->exchanges); next;)
-        next = poll_clients(next);
-}
-
-void watch_clients(Http *http) {
-    watch_after(&http->timers[TIMER_CLIENTS], sweep_clients, CLIENT_SWEEP_MS);
 }
 
 static void on_quiet(uv_timer_t *timer) {

@@ -17,13 +17,10 @@ def binary(pytestconfig):
 
 
 def test_answers_are_right_and_nothing_is_left_over(binary, tmp_path, capsys):
-    # The next test has that case. Whether it fails in a mix depends on timing.
-    mix = Mix(seed=1, without=["close in the headers"])
-    soak(binary, tmp_path, mix, requests=4000, seconds=PATIENCE_SECONDS)
+    soak(binary, tmp_path, Mix(seed=1), requests=4000, seconds=PATIENCE_SECONDS)
     assert "every answer right" in capsys.readouterr().out
 
 
-@pytest.mark.xfail(raises=TimeoutError, reason="the descriptor stays until --idle-timeout-s")
 def test_close_that_comes_with_half_of_the_headers_is_noticed(binary, tmp_path):
     with serve(binary, tmp_path) as server, socket.socket() as client:
         # While gemmd is stopped, the bytes and the close become one event.

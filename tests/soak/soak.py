@@ -25,7 +25,7 @@ SLACK = {"anonymous memory": 2 << 20, "mappings": 8, "gemmd_memory_bytes": 2 * (
 class Mix:
     """Groups of cases, each with its share of the requests in percent."""
 
-    def __init__(self, seed, without=()):
+    def __init__(self, seed):
         values = np.random.default_rng(seed)
         self.timelines = [Timeline() for _ in range(6)]
         half, byte, wide, network, search, passing = self.timelines
@@ -48,7 +48,7 @@ class Mix:
             (0.05, [wide]),
             (8.98, list(bad.refusals(values))),
             (0.02, list(bad.oversized())),
-            (1, [each for each in bad.hang_ups(values) if each.name not in without]),
+            (1, bad.hang_ups(values)),
         ]
         self.items = [item for _, group in self.groups for item in group]
         self.order = random.Random(seed)
