@@ -10,7 +10,7 @@
 #include "compute/memory.h"
 
 // The parts of the limit that storage and work leave free.
-enum { WORK_SHARE = 8, CONTACT_SHARE = 32 };
+enum { WORK_SHARE = 8, REPORT_SHARE = 32 };
 
 // How much free memory may stay at the end of each of malloc's heaps.
 enum { HEAP_SLACK = 1 << 20 };
@@ -29,8 +29,8 @@ static _Thread_local struct {
 
 void budget_set_limit(size_t bytes) {
     ceilings[USE_STORAGE] = bytes - bytes / WORK_SHARE;
-    ceilings[USE_WORK] = bytes - bytes / CONTACT_SHARE;
-    ceilings[USE_CONTACT] = bytes;
+    ceilings[USE_WORK] = bytes - bytes / REPORT_SHARE;
+    ceilings[USE_REPORT] = bytes;
     fixed = memory_used();
     // malloc_trim spares the end of a thread's heap. Only free shortens that, and only if no fast
     // bin is in the way and the threshold has not adapted.
@@ -39,7 +39,7 @@ void budget_set_limit(size_t bytes) {
 }
 
 size_t budget_limit(void) {
-    return ceilings[USE_CONTACT];
+    return ceilings[USE_REPORT];
 }
 
 static size_t less(size_t bytes, size_t part) {

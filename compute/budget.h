@@ -11,7 +11,7 @@
 typedef enum {
     USE_STORAGE, // what outlasts its request: stored tensors, models and packed copies
     USE_WORK,    // bodies, intermediates and results
-    USE_CONTACT, // connections and /metrics
+    USE_REPORT,  // /metrics
     USE_NOTICE,  // a short reply or log line; counted, but never refused
     USE_COUNT
 } MemoryUse;

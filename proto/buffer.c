@@ -20,7 +20,7 @@ enum { NOTICE_BYTES = 4096 };
 enum { TRUSTED_BYTES = 32 << 10, TRUST_FACTOR = 8 };
 
 static MemoryUse use_of(const Buffer *buffer, size_t capacity) {
-    return capacity <= NOTICE_BYTES ? USE_NOTICE : buffer->is_report ? USE_CONTACT : USE_WORK;
+    return capacity <= NOTICE_BYTES ? USE_NOTICE : buffer->is_report ? USE_REPORT : USE_WORK;
 }
 
 // Steps are counted down from the expected size, so that the last one copies little.

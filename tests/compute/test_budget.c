@@ -35,8 +35,8 @@ START_TEST(each_use_leaves_room_for_the_next) {
     ck_assert(!budget_charge(1, USE_STORAGE));
     ck_assert(budget_charge(3 * MB, USE_WORK));
     ck_assert(!budget_charge(1, USE_WORK));
-    ck_assert(budget_charge(MB, USE_CONTACT));
-    ck_assert(!budget_charge(1, USE_CONTACT));
+    ck_assert(budget_charge(MB, USE_REPORT));
+    ck_assert(!budget_charge(1, USE_REPORT));
     ck_assert(budget_charge(1, USE_NOTICE));
 }
 END_TEST
