@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "compute/checked.h"
 #include "compute/memory.h"
@@ -12,11 +13,15 @@
 // The parts of the limit that storage and work leave free.
 enum { WORK_SHARE = 8, REPORT_SHARE = 32 };
 
+// Once this part of the limit has been freed, the gaps in the heaps are worth measuring again.
+enum { RETRIM_SHARE = 256 };
+
 // How much free memory may stay at the end of each of malloc's heaps.
 enum { HEAP_SLACK = 1 << 20 };
 
 static size_t ceilings[USE_COUNT] = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX}, fixed;
 static atomic_size_t charged, idle_heap, idle_mappings;
+static atomic_size_t gaps; // the part of idle_heap that the last trim could not return
 
 // Makes a trim one step for those who subtract the counters.
 static pthread_mutex_t trimming = PTHREAD_MUTEX_INITIALIZER;
@@ -54,9 +59,16 @@ size_t memory_used(void) {
     return used;
 }
 
+// What a trim would leave, as far as is known.
+static size_t held_bytes(void) {
+    size_t known = gaps;
+    bool may_have_closed = less(idle_heap, known) > budget_limit() / RETRIM_SHARE;
+    return memory_used() + (may_have_closed ? 0 : known);
+}
+
 bool budget_has_room(size_t bytes, MemoryUse use) {
     return size_add(atomic_load_explicit(&charged, memory_order_relaxed), bytes) <= ceilings[use] ||
-           size_add(memory_used(), bytes) <= ceilings[use];
+           size_add(held_bytes(), bytes) <= ceilings[use];
 }
 
 static bool refuse_if_impossible(size_t held, size_t bytes) {
@@ -69,7 +81,7 @@ static bool refuse_if_impossible(size_t held, size_t bytes) {
 
 static bool refuse(size_t bytes, MemoryUse use) {
     if (!refuse_if_impossible(mine.in_request && mine.held > 0 ? (size_t)mine.held : 0, bytes))
-        mine.shortfall = (Shortfall){size_max(bytes, 1), memory_used(), .allowed = ceilings[use]};
+        mine.shortfall = (Shortfall){size_max(bytes, 1), held_bytes(), .allowed = ceilings[use]};
     return false;
 }
 
@@ -124,14 +136,22 @@ void budget_add_idle(ptrdiff_t bytes) {
     let_go(bytes);
 }
 
+// A free chunk between live ones keeps the pages at both of its ends.
+static size_t measure_gaps(void) {
+    struct mallinfo2 heaps = mallinfo2();
+    return size_min(heaps.fordblks, size_mul(heaps.ordblks, 2 * (size_t)sysconf(_SC_PAGESIZE)));
+}
+
 void budget_trim_heap(void) {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&one_at_a_time);
     size_t bytes = idle_heap;
     malloc_trim(0);
+    size_t left = measure_gaps();
     pthread_mutex_lock(&trimming);
-    idle_heap -= bytes;
-    charged -= bytes;
+    idle_heap += left - bytes;
+    charged += left - bytes;
+    gaps = left;
     pthread_mutex_unlock(&trimming);
     pthread_mutex_unlock(&one_at_a_time);
 }

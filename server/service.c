@@ -35,8 +35,7 @@ static void on_drained(void *context) {
     uv_stop(&service->loop);
 }
 
-// The rest is for connections, the program, stacks, page tables, sockets and the gaps in malloc's
-// heaps.
+// The rest is for connections, the program, stacks, page tables and sockets.
 enum { DEFAULT_MEMORY_PERCENT = 80, LEAST_FREE_MEMORY = 1 << 20 };
 
 // After the engine has taken its scratch memory, so that jobs are measured against the rest.

@@ -30,6 +30,24 @@ START_TEST(freed_memory_is_taken_back_before_a_refusal) {
 }
 END_TEST
 
+START_TEST(gaps_between_small_blocks_count_until_they_close) {
+    static void *blocks[20000];
+    for (size_t i = 0; i < 20000; i++)
+        ck_assert_ptr_nonnull(blocks[i] = memory_alloc(1000));
+    for (size_t i = 0; i < 20000; i++)
+        if (i % 4)
+            memory_free(blocks[i]);
+#ifndef __SANITIZE_ADDRESS__ // whose heap is its own
+    ck_assert_ptr_null(memory_alloc(20 * MB));
+#endif
+    for (size_t i = 0; i < 20000; i += 4)
+        memory_free(blocks[i]);
+    void *large = memory_alloc(20 * MB);
+    ck_assert_ptr_nonnull(large);
+    memory_free(large);
+}
+END_TEST
+
 START_TEST(each_use_leaves_room_for_the_next) {
     ck_assert(budget_charge(28 * MB, USE_STORAGE));
     ck_assert(!budget_charge(1, USE_STORAGE));
@@ -69,6 +87,7 @@ END_TEST
 SUITE(budget) {
     tcase_add_checked_fixture(tests, limit, NULL);
     tcase_add_test(tests, freed_memory_is_taken_back_before_a_refusal);
+    tcase_add_test(tests, gaps_between_small_blocks_count_until_they_close);
     tcase_add_test(tests, each_use_leaves_room_for_the_next);
     tcase_add_test(tests, a_refusal_tells_never_from_not_now);
     tcase_add_test(tests, a_block_that_cannot_grow_stays);
