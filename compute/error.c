@@ -68,11 +68,14 @@ void error_set(Error *error, ErrorCode code, const char *field, const char *form
     *error = filled;
 }
 
+// The field at fault when a request can never fit.
+static const char MEMORY_FLAG[] = "--max-memory";
+
 void error_set_out_of_memory(Error *error) {
     Shortfall shortfall = budget_take_shortfall();
     if (shortfall.for_ever)
         error_set(
-            error, ERROR_TOO_LARGE, NULL,
+            error, ERROR_TOO_LARGE, MEMORY_FLAG,
             "this needs at least %zu bytes of memory, and one request can have %zu of the %zu "
             "in all; ask for less at a time, or raise --max-memory",
             size_add(shortfall.used, shortfall.wanted), shortfall.allowed, budget_limit());
@@ -85,17 +88,15 @@ void error_set_out_of_memory(Error *error) {
     else
         error_set(error, ERROR_OUT_OF_MEMORY, NULL,
                   "there is not enough free memory now; try again, or check --max-memory");
-    error->for_want_of_memory = true;
 }
 
 bool error_is_shortage(const Error *error) {
     return error->code == ERROR_OUT_OF_MEMORY ||
-           (error->code == ERROR_TOO_LARGE && error->for_want_of_memory);
+           (error->code == ERROR_TOO_LARGE && strcmp(error->field, MEMORY_FLAG) == 0);
 }
 
 void error_blame_storage(Error *error) {
     if (error_is_shortage(error))
-        error_set(error, ERROR_NO_ROOM, error->field,
-                  "%.*s; delete something, or raise --max-memory",
+        error_set(error, ERROR_NO_ROOM, NULL, "%.*s; delete something, or raise --max-memory",
                   (int)strcspn(error->message, ";"), error->message);
 }

@@ -39,7 +39,6 @@ typedef struct {
     ErrorCode code;
     char field[FIELD_SIZE]; // a path such as "steps[1].b.scale", or empty
     char message[MESSAGE_SIZE];
-    bool for_want_of_memory; // like the texts, unset while there is no code
 } Error;
 
 // Fills `error`. `field` may be NULL.
