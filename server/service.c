@@ -6,6 +6,7 @@
 
 #include "compute/checked.h"
 #include "compute/memory.h"
+#include "proto/json/loader.h"
 #include "server/cgroup.h"
 #include "server/clock.h"
 #include "server/routes/routes.h"
@@ -144,6 +145,7 @@ static void stop(Service *service) {
 bool service_run(const Config *config, const Log *log, Error *error) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); // a write past the limit then fails like one to a full disk
+    loader_count_memory();
     Service service = {.config = config, .log = log};
     int status = uv_loop_init(&service.loop);
     if (status != 0)

@@ -4,6 +4,7 @@
 #include "compute/memory.h"
 #include "compute/quantisation.h"
 #include "proto/files/archive_keys.h"
+#include "proto/json/loader.h"
 
 // The notes about one entry.
 typedef struct {
@@ -17,10 +18,14 @@ static bool refuse(const char *name, NoteKind kind, const char *problem, Error *
                 NOTE_PREFIXES[kind], name, problem);
 }
 
-static bool parse_sizes(const char *text, Shape *sizes) {
+static bool parse_sizes(const char *text, Shape *sizes, bool *starved) {
     // The header's limit on values does not see into its strings.
     enum { LONGEST_LIST = 1024 };
-    json_t *list = text && strlen(text) <= LONGEST_LIST ? json_loads(text, 0, NULL) : NULL;
+    if (!text || strlen(text) > LONGEST_LIST)
+        return false;
+    json_error_t found;
+    json_t *list = loader_parse(text, strlen(text), 0, &found);
+    *starved = !list && !found.text[0];
     bool parsed = safetensors_read_sizes(list, sizes);
     json_decref(list);
     return parsed;
@@ -62,9 +67,12 @@ static bool restore_type(Entry *entry, const Remarks *remarks, Error *error) {
     Array array = {.dtype = dtype ? dtype_parse(dtype) : DTYPE_NONE, .offset = entry->array.offset};
     if (!array.dtype || entry->array.dtype != DTYPE_UINT8)
         return refuse(entry->name, NOTE_DTYPE, "must name the dtype of a U8 tensor", error);
-    if (!parse_sizes(shape, &array.shape) || !shape_is_addressable(&array.shape) ||
+    bool starved = false;
+    if (!parse_sizes(shape, &array.shape, &starved) || !shape_is_addressable(&array.shape) ||
         array_bytes(&array) != array_bytes(&entry->array))
-        return refuse(entry->name, NOTE_SHAPE, "must be a shape that fits the data", error);
+        return starved
+                   ? fail_out_of_memory(error)
+                   : refuse(entry->name, NOTE_SHAPE, "must be a shape that fits the data", error);
     entry->array = array;
     return true;
 }
@@ -90,10 +98,12 @@ static bool describe(const Safetensors *file, Remarks *all, size_t index, Item *
     const Entry *entry = &file->entries[index];
     const char *block = all[index].values[NOTE_BLOCK];
     *item = (Item){.name = entry->name, .parts = {entry->array}, .blocked = block != NULL};
+    bool starved = false;
     return attach_part(file, all, index, NOTE_SCALE, &item->parts[PART_SCALE], error) &&
            attach_part(file, all, index, NOTE_ZERO_POINT, &item->parts[PART_ZERO_POINT], error) &&
-           (!block || parse_sizes(block, &item->block) ||
-            refuse(item->name, NOTE_BLOCK, "must be a list of sizes", error));
+           (!block || parse_sizes(block, &item->block, &starved) ||
+            (starved ? fail_out_of_memory(error)
+                     : refuse(item->name, NOTE_BLOCK, "must be a list of sizes", error)));
 }
 
 static bool list_items(Archive *archive, Remarks *remarks, Error *error) {

@@ -7,6 +7,7 @@
 #include "compute/checked.h"
 #include "compute/memory.h"
 #include "proto/files/length.h"
+#include "proto/json/loader.h"
 #include "proto/json/scan.h"
 
 #define METADATA "__metadata__"
@@ -50,7 +51,7 @@ static json_t *parse_header(const char *text, size_t size, Error *error) {
     while (size > 0 && text[size - 1] == '\0') // some writers pad with these
         size--;
     json_error_t found;
-    json_t *header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &found);
+    json_t *header = loader_parse(text, size, JSON_REJECT_DUPLICATES, &found);
     if (json_is_object(header))
         return header;
     if (!header && (!found.text[0] || json_error_code(&found) == json_error_out_of_memory))

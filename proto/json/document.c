@@ -2,6 +2,7 @@
 #include "proto/json/document.h"
 
 #include "compute/checked.h"
+#include "proto/json/loader.h"
 #include "proto/text/escape.h"
 #include "proto/text/utf8.h"
 
@@ -164,8 +165,8 @@ static bool parse_skeleton(Document *document, const char *text, const Lifter *l
                     "arrays of numbers, or as base64 under \"data\"",
                     MAX_SKELETON);
     json_error_t found;
-    document->root = json_loadb(skeleton->bytes, skeleton->size,
-                                JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &found);
+    document->root = loader_parse(skeleton->bytes, skeleton->size,
+                                  JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &found);
     return (document->root && !lifter->scanner.problem) ||
            refuse_syntax(text, lifter, document->root ? NULL : &found, error);
 }

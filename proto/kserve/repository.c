@@ -6,6 +6,7 @@
 
 #include "compute/memory.h"
 #include "proto/base64/base64.h"
+#include "proto/json/loader.h"
 #include "proto/kserve/infer.h"
 #include "proto/kserve/members.h"
 
@@ -39,7 +40,7 @@ static bool read_config(const Field *field, Load *load) {
         return false;
     // With its quotes it is a JSON text, and known to be well-formed.
     load->config_string =
-        json_loadb(span->start - 1, span->end - span->start + 2, JSON_DECODE_ANY, NULL);
+        loader_parse(span->start - 1, span->end - span->start + 2, JSON_DECODE_ANY, NULL);
     load->config = (Body){.bytes = json_string_value(load->config_string),
                           .size = json_string_length(load->config_string)};
     return load->config_string || fail_out_of_memory(field->reader->error);

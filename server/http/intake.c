@@ -23,7 +23,7 @@ static bool check_body_size(const Exchange *exchange, size_t size, Error *error)
 
 static bool make_room(Exchange *exchange, size_t announced, Error *error) {
     return check_body_size(exchange, announced, error) &&
-           (buffer_reserve(&exchange->body, size_max(announced, 1)) || fail_out_of_memory(error));
+           (buffer_expect(&exchange->body, announced) || fail_out_of_memory(error));
 }
 
 static bool begin_compressible(Exchange *exchange, size_t announced, Error *error) {

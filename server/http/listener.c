@@ -7,6 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+// Else the kernel takes megabytes for a client that does not read, and charges them to the cgroup.
+enum { UNSENT_BYTES = 128 << 10 };
+
 static AddressText address_text(const char *host, const char *port) {
     AddressText address;
     snprintf(address.text, sizeof address.text, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host,
@@ -40,6 +43,7 @@ static int listen_at(const struct addrinfo *place, AddressText *bound) {
         set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1) &&
         set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
+        set_option(descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES) &&
         bind(descriptor, place->ai_addr, place->ai_addrlen) == 0 &&
         listen(descriptor, SOMAXCONN) == 0 && describe(descriptor, bound))
         return descriptor;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compute/budget.h"
 #include "compute/checked.h"
 #include "proto/text/decimal.h"
 #include "server/clock.h"
@@ -124,7 +125,11 @@ static void on_computed(Task *task) {
 static void encode(Exchange *exchange) {
     Call *call = exchange->state;
     uint64_t start = clock_now(), compute_ns = call->task.compute_ns;
-    if (!call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error))
+    budget_begin_request(call->request.job.program.final_bytes);
+    bool written =
+        call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error);
+    budget_end_request();
+    if (!written)
         return;
     call->rows = call->request.job.program.rows;
     job_clear(&call->request.job); // here, as freeing large tensors takes time too

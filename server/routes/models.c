@@ -30,7 +30,8 @@ static void store_upload(Exchange *exchange) {
 }
 
 static void on_warmed(void *exchange) {
-    exchange_run(exchange, true, store_upload, exchange_answer);
+    Service *service = ((Exchange *)exchange)->context;
+    chores_run(&service->chores, exchange, store_upload, exchange_answer);
 }
 
 // The old model serves until the new one is packed.
@@ -69,13 +70,6 @@ void put_model(Exchange *exchange) {
         exchange_answer(exchange);
 }
 
-static void answer_off_loop(Exchange *exchange, void (*work)(Exchange *)) {
-    if (exchange_check_query(exchange, NULL, &exchange->error))
-        exchange_run(exchange, true, work, exchange_answer);
-    else
-        exchange_answer(exchange);
-}
-
 static void write_definition(Exchange *exchange) {
     const Service *service = exchange->context;
     Model *model = models_find(service->models, exchange->name, "name", &exchange->error);
@@ -86,7 +80,10 @@ static void write_definition(Exchange *exchange) {
 
 // Inline weights can make a definition large.
 void get_model(Exchange *exchange) {
-    answer_off_loop(exchange, write_definition);
+    if (exchange_check_query(exchange, NULL, &exchange->error))
+        exchange_run(exchange, true, write_definition, exchange_answer);
+    else
+        exchange_answer(exchange);
 }
 
 static void remove_model(Exchange *exchange) {
@@ -98,7 +95,11 @@ static void remove_model(Exchange *exchange) {
 }
 
 void delete_model(Exchange *exchange) {
-    answer_off_loop(exchange, remove_model);
+    Service *service = exchange->context;
+    if (exchange_check_query(exchange, NULL, &exchange->error))
+        chores_run(&service->chores, exchange, remove_model, exchange_answer);
+    else
+        exchange_answer(exchange);
 }
 
 static void list_one(void *context, const Model *model, const ModelStatus *status) {

@@ -73,7 +73,24 @@ check_drain() {
     expect_equal "a drain ends with 0" "$($engine wait "$name")" 0
 }
 
+# Usage: check_memory DATA_DIRECTORY. With an empty one, all that is stored is in memory.
+check_memory() {
+    start --network host --env GEMMD_LISTEN=127.0.0.1:0 --env "GEMMD_DATA_DIR=$1" \
+        --memory-swap 256m
+    find_address $engine logs "$name"
+    await '"ready"' ask /readyz
+    expect "the memory limit follows the cgroup" "$(ask /v1/info)" '"max_memory":214748320,'
+    python3 tests/deploy/squeeze.py "${address#*:}" ||
+        fail "under pressure: $($engine inspect --format '{{json .State}}' "$name")"
+    group=/proc/$($engine inspect --format '{{.State.Pid}}' "$name")/root/sys/fs/cgroup
+    peak=$(cat "$group/memory.peak" "$group/memory/memory.max_usage_in_bytes" 2>/dev/null || true)
+    echo "ok: it survives in 256 MB (data directory '$1'), at a peak of ${peak:-unknown} bytes"
+    clean_up
+}
+
 check_defaults
+check_memory ''
+check_memory /data
 start --network host --env GEMMD_LISTEN=127.0.0.1:0
 find_address $engine logs "$name"
 await 'info ready' $engine logs "$name"
