@@ -109,7 +109,7 @@ static bool start(Service *service, Error *error) {
     }
     chores_init(&service->chores, &service->loop);
     warmer_init(&service->warmer, &service->loop);
-    service->store = store_create(service->config->data_dir, error);
+    service->store = store_create(service->config->data_dir, service->config->read_only, error);
     if (!service->store || !start_computing(service, error) || !start_models(service, error))
         return false;
     for (const Route *route = ROUTES; route->method; route++)

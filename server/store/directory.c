@@ -28,8 +28,8 @@ static bool check_version(const Directory *directory, Error *error) {
                        "gemmd that wrote it");
 }
 
-static void claim(Directory *directory) {
-    if (faccessat(directory->descriptor, ".", W_OK, 0) == 0)
+static void claim(Directory *directory, bool read_only) {
+    if (!read_only && faccessat(directory->descriptor, ".", W_OK, 0) == 0)
         directory->marker =
             openat(directory->descriptor, MARKER, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (directory->marker < 0) {
@@ -51,13 +51,14 @@ static void flush_parent(int descriptor) {
     close(parent);
 }
 
-bool directory_open(Directory *directory, const char *path, Error *error) {
+bool directory_open(Directory *directory, const char *path, bool read_only, Error *error) {
     *directory = (Directory){.descriptor = IN_MEMORY, .marker = -1};
     if (!path)
         return true;
-    bool created = mkdir(path, 0777) == 0;
-    int descriptor =
-        created || errno == EEXIST ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    bool created = !read_only && mkdir(path, 0777) == 0;
+    int descriptor = read_only || created || errno == EEXIST
+                         ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                         : -1;
     if (descriptor < 0) {
         char action[MESSAGE_SIZE / 2];
         snprintf(action, sizeof action, "use %.160s as --data-dir", path);
@@ -66,7 +67,7 @@ bool directory_open(Directory *directory, const char *path, Error *error) {
     if (created)
         flush_parent(descriptor);
     directory->descriptor = descriptor;
-    claim(directory);
+    claim(directory, read_only);
     return check_version(directory, error);
 }
 

@@ -16,7 +16,8 @@ typedef struct {
 } Directory;
 
 // `path` may be NULL. Call directory_close whether or not this succeeds.
-bool directory_open(Directory *directory, const char *path, Error *error);
+// If `read_only`, it is neither created, locked nor written.
+bool directory_open(Directory *directory, const char *path, bool read_only, Error *error);
 void directory_close(Directory *directory);
 
 static inline bool directory_exists(const Directory *directory) {

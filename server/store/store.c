@@ -7,14 +7,14 @@
 #include "compute/memory.h"
 #include "server/store/internal.h"
 
-Store *store_create(const char *path, Error *error) {
+Store *store_create(const char *path, bool read_only, Error *error) {
     Store *store = malloc(sizeof *store);
     if (!store) {
         error_set_out_of_memory(error);
         return NULL;
     }
     *store = (Store){.mutex = PTHREAD_MUTEX_INITIALIZER, .changes = PTHREAD_MUTEX_INITIALIZER};
-    if (directory_open(&store->directory, path, error))
+    if (directory_open(&store->directory, path, read_only, error))
         return store;
     store_destroy(store);
     return NULL;

@@ -15,7 +15,7 @@ typedef struct {
 } StoreUsage;
 
 // `path` is the data directory, or NULL. The store is empty until store_load.
-Store *store_create(const char *path, Error *error);
+Store *store_create(const char *path, bool read_only, Error *error);
 void store_destroy(Store *store);
 
 // Loads the data directory, until done or `stop` is set. Files that fail are logged and skipped.

@@ -266,3 +266,19 @@ def test_kill_9_leaves_the_old_or_the_new_value(binary, tmp_path):
             killer.start()
             possible = change_until_killed(gemmd, state, random)
             killer.join()
+
+
+def test_read_only_writes_nothing(serve, pytestconfig, tmp_path):
+    with serve("--data-dir", tmp_path) as gemmd:
+        put(gemmd, "w", npy(A))
+        append(gemmd, "w", npy(B))
+        stored = contents(gemmd)
+    (tmp_path / "gemmd.json").unlink()
+    before = {file: file.stat().st_mtime_ns for file in [tmp_path, *tmp_path.iterdir()]}
+    with serve("--data-dir", tmp_path, "--read-only") as gemmd:
+        assert contents(gemmd) == stored
+        put(gemmd, "v", npy(A), expect=403)
+    flags = ["--listen", f"{HOST}:0", "--read-only", "--data-dir", tmp_path / "absent"]
+    command = [pytestconfig.getoption("binary"), *flags]
+    assert subprocess.run(command, timeout=PATIENCE_SECONDS).returncode == 1
+    assert {file: file.stat().st_mtime_ns for file in [tmp_path, *tmp_path.iterdir()]} == before

@@ -168,7 +168,6 @@ def test_replicas_keep_what_they_found_at_start(start_pod):
                 assert scores(second) == [65, 87]
 
 
-@pytest.mark.xfail(raises=RuntimeError, reason="--read-only still claims a writable directory")
 def test_replica_leaves_the_directory_to_a_later_writer(start_pod):
     with start_pod("replica"), start_pod("writer") as writer:
         publish(writer, [[1, 2]])

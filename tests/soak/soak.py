@@ -48,7 +48,7 @@ class Mix:
             (0.05, [wide]),
             (8.98, list(bad.refusals(values))),
             (0.02, list(bad.oversized())),
-            (1, bad.hang_ups(values)),
+            (1, list(bad.hang_ups(values))),
         ]
         self.items = [item for _, group in self.groups for item in group]
         self.order = random.Random(seed)
