@@ -36,6 +36,13 @@ void policy_init(Policy *policy, const PolicyOptions *options) {
     }
 }
 
+double policy_share(int priority) {
+    double total = 0;
+    for (size_t i = 0; i < PRIORITY_COUNT; i++)
+        total += (double)STRIDES[priority - 1] / (double)STRIDES[i];
+    return 1 / total;
+}
+
 // Stored weights are packed by the compute thread alone, and their jobs gain from stacking.
 bool policy_is_trivial(const Task *task) {
     const Job *job = task->job;

@@ -58,6 +58,9 @@ typedef struct {
 
 void policy_init(Policy *policy, const PolicyOptions *options);
 
+// The part of the time that a priority gets while all are busy.
+double policy_share(int priority);
+
 // Whether the task costs less to run where it is than to hand to the compute thread and back.
 bool policy_is_trivial(const Task *task);
 

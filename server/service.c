@@ -17,11 +17,13 @@ static void on_signal(uv_signal_t *handle, int number) {
     Service *service = handle->data;
     if (!service->stopping) {
         service->stopping = true;
-        LOG(service->log, LOG_INFO, "stopping", {"jobs", .number = (double)service->open_jobs});
+        LOG(service->log, LOG_INFO, "stopping",
+            {"jobs", .number = (double)service->admission.open});
         http_drain(service->http);
     } else if (number == SIGINT) {
         // Not for SIGTERM, which supervisors may well send twice.
-        LOG(service->log, LOG_WARNING, "aborted", {"jobs", .number = (double)service->open_jobs});
+        LOG(service->log, LOG_WARNING, "aborted",
+            {"jobs", .number = (double)service->admission.open});
         _exit(128 + SIGINT);
     }
 }
@@ -146,7 +148,9 @@ bool service_run(const Config *config, const Log *log, Error *error) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); // a write past the limit then fails like one to a full disk
     loader_count_memory();
-    Service service = {.config = config, .log = log};
+    Service service = {.config = config,
+                       .log = log,
+                       .admission = admission_start(config->max_queue, DEFAULT_PRIORITY)};
     int status = uv_loop_init(&service.loop);
     if (status != 0)
         return fail(error, ERROR_INTERNAL, NULL, "cannot start the loop: %s", uv_strerror(status));

@@ -1,6 +1,7 @@
 // The running service: all its parts, which routes reach through Exchange.context.
 #pragma once
 
+#include "server/admission.h"
 #include "server/chores.h"
 #include "server/http/http.h"
 #include "server/models/warmer.h"
@@ -18,7 +19,7 @@ typedef struct {
     Chores chores;
     Http *http;
     Metrics metrics;
-    size_t open_jobs; // accepted and not yet answered
+    Admission admission;
 
     uv_loop_t loop;
     uv_signal_t signals[STOP_SIGNAL_COUNT];

@@ -54,22 +54,16 @@ static void on_client_left(Exchange *exchange) {
     scheduler_cancel(service->scheduler, &call->task);
 }
 
-// Before anything is decoded, so that a refusal costs little.
-static bool check_room(const Service *service, Error *error) {
-    return service->open_jobs < service->config->max_queue ||
-           fail(error, ERROR_QUEUE_FULL, NULL,
-                "the queue is full at %zu jobs; try again, or raise --max-queue",
-                service->open_jobs);
-}
-
 void jobs_serve(Exchange *exchange, const JobCodec *codec) {
     Service *service = exchange->context;
     Call *call = NULL;
     if ((codec->takes_any_query || exchange_check_query(exchange, NULL, &exchange->error)) &&
-        check_room(service, &exchange->error)) {
+        admission_enter(&service->admission, &exchange->error)) {
         call = malloc(sizeof *call + codec->state_size);
-        if (!call)
-            (void)fail_out_of_memory(&exchange->error);
+        if (!call) {
+            admission_leave(&service->admission, 0);
+            error_set_out_of_memory(&exchange->error);
+        }
     }
     if (!call) {
         exchange_answer(exchange);
@@ -80,22 +74,24 @@ void jobs_serve(Exchange *exchange, const JobCodec *codec) {
     exchange->state = call;
     exchange->release = free;
     exchange->on_client_left = on_client_left;
-    service->open_jobs++;
     exchange_run(exchange, payload_is_heavy_to_read(exchange), decode, submit);
 }
 
 static void submit(Exchange *exchange) {
-    const Service *service = exchange->context;
+    Service *service = exchange->context;
     Call *call = exchange->state;
+    Task *task = &call->task;
+    if (!exchange->error.code) {
+        task->priority = call->request.priority;
+        admission_rank(&service->admission, task->priority, &exchange->error);
+    }
     if (exchange->error.code) {
         finish(exchange);
         return;
     }
     uint64_t timeout_us = call->request.timeout_us;
-    Task *task = &call->task;
     task->job = &call->request.job;
     task->on_done = on_computed;
-    task->priority = call->request.priority;
     task->arrival = clock_now();
     task->deadline =
         timeout_us ? size_add(exchange->received_at, size_mul(timeout_us, NS_PER_US)) : NEVER;
@@ -173,7 +169,7 @@ static void conclude(const Call *call) {
 static void finish(Exchange *exchange) {
     Service *service = exchange->context;
     Call *call = exchange->state;
-    service->open_jobs--;
+    admission_leave(&service->admission, call->task.priority);
     if (*call->server_timing)
         describe_answer(exchange);
     else

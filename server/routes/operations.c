@@ -41,7 +41,7 @@ void get_metrics(Exchange *exchange) {
     const Service *service = exchange->context;
     Readings readings = {
         .engine = engine_info(service->engine),
-        .queue_depth = service->open_jobs,
+        .queue_depth = service->admission.open,
         .queue_limit = service->config->max_queue,
         .connections = http_connection_count(service->http),
         .memory_bytes = memory_used(),

@@ -1,0 +1,25 @@
+// Which jobs get one of the --max-queue places. Call it on the loop only.
+//
+// Jobs of a low priority stay longest, so under overload they would come to hold every place.
+// The last few places are therefore kept for the highest priority that clients use.
+#pragma once
+
+#include "server/policy.h"
+
+typedef struct {
+    size_t places;
+    size_t open;                 // accepted and not yet answered
+    size_t held[PRIORITY_COUNT]; // of those, the ones whose priority is known
+    int highest;                 // the highest priority seen, or else the default
+} Admission;
+
+Admission admission_start(size_t places, int default_priority);
+
+// Takes a place before anything is decoded, so that a refusal costs little.
+bool admission_enter(Admission *admission, Error *error);
+
+// Once the job's priority is known. It keeps its place until it leaves, even if it is refused.
+bool admission_rank(Admission *admission, int priority, Error *error);
+
+// `priority` is 0 unless the job was ranked.
+void admission_leave(Admission *admission, int priority);
