@@ -33,40 +33,25 @@ static size_t ample_capacity(const Buffer *buffer, size_t needed) {
     return capacity;
 }
 
-static bool grow(Buffer *buffer, size_t bytes) {
+char *buffer_grow(Buffer *buffer, size_t bytes) {
+    if (buffer->failed)
+        return NULL;
     size_t needed = size_add(buffer->size, bytes);
     size_t capacity = size_max(needed, ample_capacity(buffer, needed));
     if (!budget_has_room(capacity, use_of(buffer, capacity)))
         capacity = size_clamp(buffer->capacity + buffer->capacity / 8, needed, capacity);
     char *grown = memory_resize_for(use_of(buffer, capacity), buffer->bytes, capacity);
+    buffer->failed = !grown;
     if (!grown)
-        return false;
+        return NULL;
     buffer->bytes = grown;
     buffer->capacity = capacity;
-    return true;
-}
-
-char *buffer_reserve(Buffer *buffer, size_t bytes) {
-    if (!buffer->failed && (!buffer->bytes || bytes > buffer->capacity - buffer->size))
-        buffer->failed = !grow(buffer, bytes);
-    return buffer->failed ? NULL : buffer->bytes + buffer->size;
+    return grown + buffer->size;
 }
 
 bool buffer_expect(Buffer *buffer, size_t size) {
     buffer->expected = size;
     return budget_check_possible(size) && buffer_reserve(buffer, 1);
-}
-
-void buffer_append(Buffer *buffer, const void *bytes, size_t size) {
-    char *room = buffer_reserve(buffer, size);
-    if (!room || size == 0)
-        return;
-    memcpy(room, bytes, size);
-    buffer->size += size;
-}
-
-void buffer_append_text(Buffer *buffer, const char *text) {
-    buffer_append(buffer, text, strlen(text));
 }
 
 void buffer_append_unsigned(Buffer *buffer, uint64_t value) {

@@ -29,7 +29,8 @@ static void on_signal(uv_signal_t *handle, int number) {
 }
 
 static void on_quiet(void *context) {
-    (void)context;
+    Service *service = context;
+    recent_trees_clear(&service->recent_trees);
     memory_trim();
 }
 
@@ -164,7 +165,10 @@ bool service_run(const Config *config, const Log *log, Error *error) {
             {"threads", .number = engine->threads});
         if (config->data_dir)
             start_loading(&service);
+        recent_trees_use(&service.recent_trees);
         uv_run(&service.loop, UV_RUN_DEFAULT);
+        recent_trees_use(NULL);
+        recent_trees_clear(&service.recent_trees);
     }
     stop(&service);
     if (started)

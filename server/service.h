@@ -1,6 +1,7 @@
 // The running service: all its parts, which routes reach through Exchange.context.
 #pragma once
 
+#include "proto/json/recent.h"
 #include "server/admission.h"
 #include "server/chores.h"
 #include "server/http/http.h"
@@ -20,6 +21,7 @@ typedef struct {
     Http *http;
     Metrics metrics;
     Admission admission;
+    RecentTrees recent_trees; // of the loop
 
     uv_loop_t loop;
     uv_signal_t signals[STOP_SIGNAL_COUNT];

@@ -108,7 +108,7 @@ def overload(binary: Path, generator: Path, product: Product, queue: int, plan: 
         launch.holding(server, product.stored_tensors),
     ):
         best = max(
-            {max(1, queue // share) for share in (16, 4, 1)},
+            {max(1, queue // share) for share in (16, 4, 2)},
             key=lambda connections: drive(server, product, connections, SHORT_RUN_SECONDS).rate,
         )
         progress(f"  peak: at {best} connections")

@@ -3,6 +3,7 @@
 
 #include "compute/checked.h"
 #include "proto/json/loader.h"
+#include "proto/json/recent.h"
 #include "proto/text/escape.h"
 #include "proto/text/utf8.h"
 
@@ -165,8 +166,12 @@ static bool parse_skeleton(Document *document, const char *text, const Lifter *l
                     "arrays of numbers, or as base64 under \"data\"",
                     MAX_SKELETON);
     json_error_t found;
-    document->root = loader_parse(skeleton->bytes, skeleton->size,
-                                  JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &found);
+    document->root = recent_trees_find(skeleton);
+    if (!document->root) {
+        document->root = loader_parse(skeleton->bytes, skeleton->size,
+                                      JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &found);
+        recent_trees_add(skeleton, document->root);
+    }
     return (document->root && !lifter->scanner.problem) ||
            refuse_syntax(text, lifter, document->root ? NULL : &found, error);
 }

@@ -14,7 +14,7 @@
 enum { MAX_SKELETON = 128 << 10 };
 
 typedef struct {
-    json_t *root;
+    json_t *root; // may be shared, so it is never changed
     Buffer spans;
 } Document;
 

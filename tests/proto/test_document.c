@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compute/checked.h"
+#include "proto/json/recent.h"
 #include "tests/proto/plain_json.h"
 #include "tests/support/guard.h"
 
@@ -17,6 +18,8 @@ START_TEST(agrees_with_plain_jansson) {
     };
     Random random = {7};
     int accepted = 0;
+    RecentTrees recent = {0};
+    recent_trees_use(_i ? &recent : NULL);
     for (int round = 0; round < 30000; round++) {
         Body body = mutate(SEEDS[round % COUNT_OF(SEEDS)], &random);
         Document document;
@@ -27,6 +30,8 @@ START_TEST(agrees_with_plain_jansson) {
         document_clear(&document);
         guard_free((void *)body.bytes);
     }
+    recent_trees_use(NULL);
+    recent_trees_clear(&recent);
     ck_assert_int_gt(accepted, 1000);
 }
 END_TEST
@@ -83,8 +88,27 @@ START_TEST(limits_bind_structure_but_not_payloads) {
 }
 END_TEST
 
+START_TEST(texts_that_differ_only_in_values_share_a_tree) {
+    static const char *const TEXTS[] = {"{\"a\":[1,2]}", "{ \"a\": [[3]] }", "{\"b\":[1,2]}"};
+    RecentTrees recent = {0};
+    recent_trees_use(&recent);
+    Document documents[COUNT_OF(TEXTS)];
+    for (size_t i = 0; i < COUNT_OF(TEXTS); i++)
+        ck_assert(document_parse(&documents[i], TEXTS[i], strlen(TEXTS[i]), &(Error){0}));
+    recent_trees_use(NULL);
+    recent_trees_clear(&recent);
+    ck_assert_ptr_eq(documents[0].root, documents[1].root);
+    ck_assert_ptr_ne(documents[0].root, documents[2].root);
+    ck_assert_uint_eq(document_span(&documents[1], json_object_get(documents[1].root, "a"))->count,
+                      1);
+    for (size_t i = 0; i < COUNT_OF(TEXTS); i++)
+        document_clear(&documents[i]);
+}
+END_TEST
+
 SUITE(document) {
-    tcase_add_test(tests, agrees_with_plain_jansson);
+    tcase_add_loop_test(tests, agrees_with_plain_jansson, 0, 2);
+    tcase_add_test(tests, texts_that_differ_only_in_values_share_a_tree);
     tcase_add_loop_test(tests, faults_are_placed_in_the_original_text, 0, COUNT_OF(FAULTS));
     tcase_add_test(tests, limits_bind_structure_but_not_payloads);
 }
