@@ -79,16 +79,15 @@ static bool take(Exchange *exchange, const char *bytes, size_t size, Error *erro
             return !exchange->body.failed || fail_out_of_memory(error);
         bytes += head;
         size -= head;
-        if (!sniff(exchange, error) ||
-            (upload->format == FORMAT_JSON && !BUFFERED.begin(exchange, upload->announced, error)))
+        if (!sniff(exchange, error))
             return false;
+        if (upload->format == FORMAT_JSON && !buffer_expect(&exchange->body, upload->announced))
+            return fail_out_of_memory(error);
     }
-    if (upload->format == FORMAT_JSON)
-        return BUFFERED.take(exchange, bytes, size, error);
     buffer_append(&exchange->body, bytes, size);
     if (exchange->body.failed)
         return fail_out_of_memory(error);
-    if (exchange->body.size >= batch_bytes() && !upload->writing) {
+    if (upload->format != FORMAT_JSON && exchange->body.size >= batch_bytes() && !upload->writing) {
         Buffer spare = upload->batch;
         upload->batch = exchange->body;
         exchange->body = spare;

@@ -128,7 +128,6 @@ def test_a_refusal_names_the_cause_and_changes_nothing(gemmd):
         ("w", pickle.dumps(array), 400, "pickle"),
         ("w", large[:-1], 400, "truncated"),
         ("w", save({}), 400, "no tensors"),
-        ("w", b"[" + b"0," * 600_000 + b"0]", 413, "--max-body"),
         ("w?quantize=int8", npy(array * np.inf), 400, 'cannot convert "w"'),
         ("w?quantise=int8", large, 400, "quantize"),
         ("w?to=fp17", large, 400, "dtype"),
@@ -143,6 +142,11 @@ def test_a_refusal_names_the_cause_and_changes_nothing(gemmd):
     assert "2 tensors" in append(gemmd, "w", save({"a": array, "b": array}), 400)["error"]
     append(gemmd, "other", npy(array), 404)
     assert_holds(gemmd, "w", array)
+
+
+def test_json_may_pass_max_body_too(gemmd):
+    put(gemmd, "w", b"[" + b"7," * 600_000 + b"7]")
+    assert_holds(gemmd, "w", np.full(600_001, 7, np.float32))
 
 
 def test_a_file_too_large_is_refused_before_it_is_sent(gemmd):
