@@ -234,6 +234,11 @@ static bool check_size(const Step *step, bool is_answer, size_t max_result, Erro
 
 // Rates of one ordinary core. The scheduler needs only the order of magnitude.
 static const double OPERATIONS_PER_US = 1e5, WEIGHT_BYTES_PER_US = 1e4, VALUES_PER_US = 2e3;
+static const double INDICES_PER_US = 200;
+
+static double listed(const Tensor *indices) {
+    return indices ? (double)shape_count(&indices->shape) : 0;
+}
 
 static void measure(Program *program) {
     program->rows = shape_rows(&program->input->shape);
@@ -242,6 +247,7 @@ static void measure(Program *program) {
         Shape source = program_value_type(program, step->source).shape;
         double values = (double)shape_count(&step->result.shape);
         program->cost += 1 + (values + (double)shape_count(&source)) / VALUES_PER_US;
+        program->cost += (listed(step->top_k.allow) + listed(step->top_k.deny)) / INDICES_PER_US;
         if (step->op != OP_MATMUL)
             continue;
         const Tensor *b = step->operand.tensor;
