@@ -13,7 +13,7 @@ check-faults: $(FAULTS)/test $(FAULTS)/gemmd FORCE
 
 $(FAULTS)/gemmd: $(call objects,tests/faults/injector.c server/main.c) $(SERVER)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=main $^ $(SERVER_LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=main,--wrap=recent_trees_use $^ $(SERVER_LIBS) -o $@
 
 $(FAULTS)/test: $(call objects,tests/faults/test_*.c tests/server/harness.c) $(SUPPORT) $(PROTO)
 	@mkdir -p $(@D)

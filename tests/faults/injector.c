@@ -41,6 +41,13 @@ int planned_main(int count, char **arguments) {
     return real_main(count, arguments);
 }
 
+// No parsed tree is kept for reuse, so that every try reaches jansson's allocations.
+void keep_no_trees(void *trees) __asm__("__wrap_recent_trees_use");
+
+void keep_no_trees(void *trees) {
+    (void)trees;
+}
+
 UNCHECKED static bool must_fail(const void *caller) {
     Dl_info from, program;
     if (!plan || plan->countdown <= 0 || !dladdr(caller, &from) || !dladdr(&plan, &program))

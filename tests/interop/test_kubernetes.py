@@ -169,5 +169,7 @@ def test_replicas_keep_what_they_found_at_start(start_pod):
 
 
 def test_replica_leaves_the_directory_to_a_later_writer(start_pod):
+    with start_pod("writer") as first:
+        publish(first, [[3, 4]])
     with start_pod("replica"), start_pod("writer") as writer:
         publish(writer, [[1, 2]])
