@@ -1,7 +1,8 @@
 // Which jobs get one of the --max-queue places. Call it on the loop only.
 //
 // Jobs of a low priority stay longest, so under overload they would come to hold every place.
-// The last few places are therefore kept for the highest priority that clients use.
+// They are therefore held to their share while a higher one competes for a queue that overflows.
+// So that it gets in at all, the last few places are kept for the highest that clients use.
 #pragma once
 
 #include "server/policy.h"
@@ -11,6 +12,7 @@ typedef struct {
     size_t open;                 // accepted and not yet answered
     size_t held[PRIORITY_COUNT]; // of those, the ones whose priority is known
     int highest;                 // the highest priority seen, or else the default
+    bool overflowing;            // from a refusal until the queue is empty
 } Admission;
 
 Admission admission_start(size_t places, int default_priority);

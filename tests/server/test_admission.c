@@ -42,16 +42,18 @@ START_TEST(a_flood_of_low_priority_leaves_room) {
 }
 END_TEST
 
-START_TEST(the_lowest_priority_keeps_its_share_of_a_crowded_queue) {
+START_TEST(the_lowest_priority_has_its_share_while_a_higher_one_overflows_the_queue) {
     Admission admission = admission_start(PLACES, 2);
     ck_assert_uint_eq(fill(&admission, 1), PLACES);
-    let_go(&admission, 1, 20);
+    let_go(&admission, 1, PLACES - 1);
     ck_assert_uint_eq(fill(&admission, 3), PLACES / 21);
+    let_go(&admission, 1, 1);
+    ck_assert_uint_eq(fill(&admission, 3), UNKEPT - PLACES / 21);
 }
 END_TEST
 
 SUITE(admission) {
     tcase_add_test(tests, the_default_priority_gets_every_place_until_a_higher_one_is_used);
     tcase_add_test(tests, a_flood_of_low_priority_leaves_room);
-    tcase_add_test(tests, the_lowest_priority_keeps_its_share_of_a_crowded_queue);
+    tcase_add_test(tests, the_lowest_priority_has_its_share_while_a_higher_one_overflows_the_queue);
 }
