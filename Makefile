@@ -65,6 +65,10 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
+# What proto/embed.h builds in.
+$(BUILD)/obj/proto/openapi.o: $(wildcard proto/openapi.json)
+$(BUILD)/obj/server/page/page.o: $(filter-out %.c,$(wildcard server/page/*))
+
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(NVCC) $(NVCC_FLAGS) $(call cuda_architectures,$<) -MMD -MP -c $< -o $@

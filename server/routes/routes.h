@@ -48,3 +48,6 @@ void get_health(Exchange *exchange);
 void get_readiness(Exchange *exchange);
 void get_info(Exchange *exchange);
 void get_metrics(Exchange *exchange);
+
+// ../page/page.c
+void get_page(Exchange *exchange);
