@@ -13,7 +13,7 @@ typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA, DEVICE_COUNT } Device;
 
 extern const char *const DEVICE_NAMES[DEVICE_COUNT];
 
-enum { MAX_THREADS = 1024, MAX_ISAS = 12, KERNEL_NAME_SIZE = 48 };
+enum { MAX_THREADS = 1024, MAX_ISAS = 12, KERNEL_NAME_SIZE = 48, CPU_NAME_SIZE = 96 };
 
 typedef struct {
     int threads;     // at least 1
@@ -22,6 +22,7 @@ typedef struct {
 } EngineOptions;
 
 typedef struct {
+    char cpu[CPU_NAME_SIZE]; // the model, or the architecture where the system names no model
     int threads;
     const char *isa;
     const char *isas[MAX_ISAS]; // every one this CPU can run, best last

@@ -1,4 +1,4 @@
-// What a server tells about itself. Every string here is our own, so none needs escaping.
+// What a server tells about itself. Only the CPU's name comes from outside and needs escaping.
 #include "proto/info.h"
 
 void info_write(Buffer *out, const EngineInfo *engine, const Limit *limits, size_t limit_count) {
@@ -9,7 +9,9 @@ void info_write(Buffer *out, const EngineInfo *engine, const Limit *limits, size
     buffer_append_text(out, "],\"devices\":[");
     for (size_t i = 0; i < engine->device_count; i++)
         buffer_printf(out, "%s\"%s\"", i ? "," : "", DEVICE_NAMES[engine->devices[i]]);
-    buffer_append_text(out, "],\"limits\":{");
+    buffer_append_text(out, "],\"cpu\":");
+    buffer_append_json_string(out, engine->cpu);
+    buffer_append_text(out, ",\"limits\":{");
     for (size_t i = 0; i < limit_count; i++)
         buffer_printf(out, "%s\"%s\":%zu", i ? "," : "", limits[i].name, limits[i].value);
     buffer_append_text(out, "}}");

@@ -1,9 +1,10 @@
-// Picks an instruction set and reads the cache size.
+// Picks an instruction set and reads the CPU's name and cache size.
 #include "compute/cpu/features.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "compute/checked.h"
@@ -13,6 +14,21 @@ static size_t private_cache_bytes(void) {
     enum { TYPICAL = 1 << 20, SMALLEST = 256 << 10, LARGEST = 2 << 20 };
     long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
     return bytes > 0 ? size_clamp((size_t)bytes, SMALLEST, LARGEST) : TYPICAL;
+}
+
+// Linux names no model on arm64.
+static void read_name(char name[CPU_NAME_SIZE]) {
+    struct utsname system;
+    snprintf(name, CPU_NAME_SIZE, "%s", uname(&system) == 0 ? system.machine : "unknown");
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return;
+    _Static_assert(CPU_NAME_SIZE == 96, "the format below has the width");
+    char line[256];
+    while (fgets(line, sizeof line, file))
+        if (sscanf(line, "model name : %95[^\n]", name) == 1)
+            break;
+    fclose(file);
 }
 
 static bool fail_isa(const char *name, const EngineInfo *info, Error *error) {
@@ -42,5 +58,6 @@ bool cpu_detect(const EngineOptions *options, Cpu *cpu, EngineInfo *info, Error 
     cpu->kernels = isa_kernels(chosen);
     info->isa = cpu->kernels->name;
     info->threads = options->threads;
+    read_name(info->cpu);
     return true;
 }

@@ -121,6 +121,7 @@ START_TEST(probes_and_info_answer) {
     expect_member(info, "version", "'" GEMMD_VERSION "'");
     expect_member(info, "threads", "2");
     expect_member(info, "limits.max_result", "4194304");
+    ck_assert_uint_gt(json_string_length(member_of(info, "cpu")), 0);
     json_t *isas = member_of(info, "isas");
     ck_assert(json_equal(member_of(info, "isa"), json_array_get(isas, json_array_size(isas) - 1)));
     ck_assert_str_eq(json_string_value(json_array_get(member_of(info, "devices"), 0)), "cpu");
