@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/store/failure.h"
+
 #define MARKER "gemmd.json"
 
 static const char VERSION_TEXT[] = "{\"version\": 1}\n";
@@ -133,7 +135,7 @@ bool directory_map(const Directory *directory, const char *file, Source *source,
     int descriptor = openat(directory->descriptor, file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (descriptor < 0)
         return fail_errno(error, "open the file");
-    bool mapped = mapping_open(descriptor, source, error);
+    bool mapped = mapping_open(descriptor, NULL, source, error);
     close(descriptor);
     return mapped;
 }

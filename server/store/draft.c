@@ -5,48 +5,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "compute/budget.h"
 #include "compute/checked.h"
-
-struct Pages {
-    atomic_size_t references;
-    size_t charged;
-};
-
-static void release_pages(Pages *pages) {
-    if (!pages || atomic_fetch_sub(&pages->references, 1) != 1)
-        return;
-    budget_release(pages->charged);
-    free(pages);
-}
-
-static bool charge_pages(Pages *pages, size_t file_size, Error *error) {
-    size_t bytes = size_max(round_up(file_size, (size_t)sysconf(_SC_PAGESIZE)), pages->charged);
-    if (bytes > pages->charged && !budget_charge(bytes - pages->charged, USE_STORAGE))
-        return fail_out_of_memory(error);
-    pages->charged = bytes;
-    return true;
-}
-
-void report_errno(Error *error, const char *action) {
-    int number = errno;
-    char text[128];
-    const char *reason = strerror_r(number, text, sizeof text);
-    if (number == ENOSPC || number == EDQUOT || number == EFBIG || number == ENOMEM)
-        error_set(error, ERROR_NO_ROOM, NULL, "cannot %s: %s; delete something, or add space",
-                  action, reason);
-    else
-        error_set(error, number == EROFS || number == EACCES ? ERROR_READ_ONLY : ERROR_INTERNAL,
-                  NULL, "cannot %s: %s", action, reason);
-}
+#include "server/store/failure.h"
 
 bool token_make(Token *token, Error *error) {
     uint64_t bits;
@@ -59,9 +25,8 @@ bool token_make(Token *token, Error *error) {
 bool draft_open(Draft *draft, int directory, Error *error) {
     *draft = (Draft){.directory = directory};
     if (directory == IN_MEMORY) {
-        if (!(draft->pages = malloc(sizeof *draft->pages)))
+        if (!(draft->pages = pages_create()))
             return fail_out_of_memory(error);
-        *draft->pages = (Pages){.references = 1};
         draft->descriptor = memfd_create("gemmd-tensors", MFD_CLOEXEC);
     } else {
         Token token;
@@ -76,7 +41,7 @@ bool draft_open(Draft *draft, int directory, Error *error) {
 }
 
 bool draft_write(Draft *draft, const void *bytes, size_t size, Error *error) {
-    if (draft->pages && !charge_pages(draft->pages, size_add(draft->size, size), error))
+    if (draft->pages && !pages_charge(draft->pages, size_add(draft->size, size), error))
         return false;
     for (size_t done = 0; done < size;) {
         ssize_t count =
@@ -102,7 +67,7 @@ void draft_close(Draft *draft) {
         unlinkat(draft->directory, draft->name, 0);
     if (draft->is_open)
         close(draft->descriptor);
-    release_pages(draft->pages);
+    pages_release(draft->pages);
     *draft = (Draft){0};
 }
 
@@ -119,63 +84,6 @@ bool draft_check_room(int directory, size_t bytes, Error *error) {
                                  bytes, room);
 }
 
-typedef struct {
-    atomic_size_t references;
-    void *bytes;
-    size_t size;
-    Pages *pages; // may be NULL
-} Mapping;
-
-static void retain_mapping(void *owner) {
-    Mapping *mapping = owner;
-    atomic_fetch_add(&mapping->references, 1);
-}
-
-static void release_mapping(void *owner) {
-    Mapping *mapping = owner;
-    if (atomic_fetch_sub(&mapping->references, 1) != 1)
-        return;
-    munmap(mapping->bytes, mapping->size);
-    release_pages(mapping->pages);
-    free(mapping);
-}
-
-bool mapping_open(int descriptor, Source *source, Error *error) {
-    *source = (Source){.bytes = ""};
-    struct stat status;
-    if (fstat(descriptor, &status) != 0)
-        return fail_errno(error, "read the file");
-    if (!S_ISREG(status.st_mode))
-        return fail(error, ERROR_INVALID_DATA, NULL, "this is not a regular file");
-    size_t size = (size_t)status.st_size;
-    if (size == 0)
-        return true;
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0);
-    if (bytes == MAP_FAILED)
-        return fail_errno(error, "map the file");
-    Mapping *mapping = malloc(sizeof *mapping);
-    if (!mapping) {
-        munmap(bytes, size);
-        return fail_out_of_memory(error);
-    }
-    *mapping = (Mapping){1, bytes, size, NULL};
-    *source = (Source){bytes, size, retain_mapping, release_mapping, mapping};
-    return true;
-}
-
 bool draft_map(const Draft *draft, Source *source, Error *error) {
-    if (!mapping_open(draft->descriptor, source, error))
-        return false;
-    Mapping *mapping = source->owner;
-    if (mapping && draft->pages) {
-        atomic_fetch_add(&draft->pages->references, 1);
-        mapping->pages = draft->pages;
-    }
-    return true;
-}
-
-void mapping_close(Source *source) {
-    if (source->owner)
-        release_mapping(source->owner);
-    *source = (Source){0};
+    return mapping_open(draft->descriptor, draft->pages, source, error);
 }

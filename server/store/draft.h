@@ -1,14 +1,12 @@
-// A file that is being written and has no lasting name yet, and the mapping of any file.
+// A file that is being written and has no lasting name yet.
 #pragma once
 
-#include "proto/array.h"
+#include "server/store/mapping.h"
 
 #define DRAFT_PREFIX ".gemmd-draft-"
 
 // Stands for a directory's descriptor where there is no data directory.
 enum { IN_MEMORY = -1 };
-
-typedef struct Pages Pages;
 
 // Start from a zeroed one. The writer may move `size`, to leave a gap or to write over its start.
 typedef struct {
@@ -16,7 +14,7 @@ typedef struct {
     int descriptor, directory;
     char name[sizeof DRAFT_PREFIX + 16]; // empty in memory, and once published
     size_t size;                         // where the next write goes
-    Pages *pages; // in memory: what the file is charged, until its last mapping has gone
+    Pages *pages;                        // NULL on disk
 } Draft;
 
 bool draft_open(Draft *draft, int directory, Error *error);
@@ -31,21 +29,11 @@ void draft_close(Draft *draft);
 // Fails if a draft of that size clearly cannot fit.
 bool draft_check_room(int directory, size_t bytes, Error *error);
 
-// Maps a whole file, read-only and shared. The descriptor may be closed at once.
-bool mapping_open(int descriptor, Source *source, Error *error);
-
-// The same for a draft, which may be closed at once.
+// Its file as a mapping. The draft may be closed at once.
 bool draft_map(const Draft *draft, Source *source, Error *error);
-
-// Accepts a zeroed source. The pages stay for as long as a tensor borrows them.
-void mapping_close(Source *source);
 
 // 16 random hexadecimal digits.
 typedef struct {
     char text[17];
 } Token;
 bool token_make(Token *token, Error *error);
-
-// Reports errno. `action` goes on from "cannot".
-void report_errno(Error *error, const char *action);
-#define fail_errno(error, action) (report_errno(error, action), false)

@@ -6,6 +6,7 @@
 #include "compute/append.h"
 #include "compute/memory.h"
 #include "server/clock.h"
+#include "server/store/failure.h"
 #include "server/store/internal.h"
 
 typedef struct {
