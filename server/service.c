@@ -42,7 +42,7 @@ static void on_drained(void *context) {
 // The rest is for connections, the program, stacks, page tables and sockets.
 enum { DEFAULT_MEMORY_PERCENT = 80, LEAST_FREE_MEMORY = 1 << 20 };
 
-// After the engine has taken its scratch memory, so that jobs are measured against the rest.
+// After the engines have taken their scratch memory, so that jobs are measured against the rest.
 static bool limit_memory(const Config *config, Error *error) {
     size_t limit = config->max_memory;
     if (!limit)
@@ -60,11 +60,11 @@ static bool start_computing(Service *service, Error *error) {
     size_t threads = config->threads ? config->threads : size_min(usable_cpus(""), MAX_THREADS);
     service->engine =
         engine_create(&(EngineOptions){(int)threads, config->isa, config->device}, error);
-    if (!service->engine || !limit_memory(config, error))
+    if (!service->engine)
         return false;
     PolicyOptions policy = {threads, config->max_batch_rows, config->batch_delay_us * NS_PER_US};
     service->scheduler = scheduler_create(&service->loop, service->engine, &policy, error);
-    return service->scheduler;
+    return service->scheduler && limit_memory(config, error);
 }
 
 static bool start_models(Service *service, Error *error) {
@@ -85,11 +85,12 @@ static void on_loaded(uv_work_t *loader, int status) {
     (void)status;
     Service *service = loader->data;
     service->loading = false;
+    warmer_start(&service->warmer);
     http_set_loading(service->http, false);
 }
 
 static void start_loading(Service *service) {
-    service->loading = service->warming = true;
+    service->loading = true;
     http_set_loading(service->http, true);
     service->loader.data = service;
     uv_queue_work(&service->loop, &service->loader, load, on_loaded);
@@ -99,8 +100,7 @@ bool service_check_ready(Service *service, Error *error) {
     const char *failure = engine_gpu_state(service->engine).failure;
     if (failure)
         return fail(error, ERROR_INTERNAL, NULL, "the GPU has failed (%s); restart gemmd", failure);
-    service->warming = service->warming && warmer_continue(&service->warmer);
-    return !service->warming ||
+    return !service->warmer.starting ||
            fail(error, ERROR_LOADING, NULL, "the server is packing its models' weights; try again");
 }
 

@@ -26,8 +26,8 @@ typedef struct {
     uv_loop_t loop;
     uv_signal_t signals[STOP_SIGNAL_COUNT];
     uv_work_t loader;
-    bool loading, warming; // the data directory, then the weights of its models
-    atomic_bool stopping;  // the loader reads it too
+    bool loading;         // the data directory
+    atomic_bool stopping; // the loader reads it too
 } Service;
 
 // Serves until SIGTERM or SIGINT, then finishes what it accepted. False if it could not start.

@@ -48,13 +48,15 @@ bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
     return true;
 }
 
+static void warm_next(Warmer *warmer);
+
 static void on_warmed(void *context) {
     Warmer *warmer = context;
     warmer->running = false;
-    warmer_continue(warmer);
+    warm_next(warmer);
 }
 
-bool warmer_continue(Warmer *warmer) {
+static void warm_next(Warmer *warmer) {
     while (!warmer->running && !warmer->stopping) {
         Model *model = models_take_cold(warmer->models);
         if (!model)
@@ -62,11 +64,16 @@ bool warmer_continue(Warmer *warmer) {
         warmer->running = warmer_run(warmer, &warmer->warmup, model, on_warmed, warmer);
         model_release(model);
     }
-    return warmer->running;
+    warmer->starting &= warmer->running;
+}
+
+void warmer_start(Warmer *warmer) {
+    warmer->starting = true;
+    warm_next(warmer);
 }
 
 static void on_wake(uv_async_t *handle) {
-    warmer_continue(handle->data);
+    warm_next(handle->data);
 }
 
 void warmer_wake(void *warmer) {

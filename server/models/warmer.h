@@ -18,6 +18,7 @@ typedef struct {
     Engine *engine;
     Scheduler *scheduler;
     size_t max_result;
+    bool starting; // from warmer_start until no model is cold
 
     // Private.
     uv_async_t wake;
@@ -34,8 +35,8 @@ void warmer_close(Warmer *warmer);
 // Has the warmer look for cold models. Any thread.
 void warmer_wake(void *warmer);
 
-// Starts on the next cold model, unless one is under way. False once none is left.
-bool warmer_continue(Warmer *warmer);
+// Call it once the models of the data directory are in.
+void warmer_start(Warmer *warmer);
 
 // Warms one model, and then calls on_done. False, with no call, if there is nothing to pack or the
 // job cannot run: the first real job then packs what it needs.
