@@ -1,7 +1,8 @@
-// The routes for operators: probes, facts and metrics.
+// The routes for operators: probes, facts, metrics and the API's description.
 #include "compute/checked.h"
 #include "compute/memory.h"
 #include "proto/info.h"
+#include "proto/openapi.h"
 #include "server/clock.h"
 #include "server/routes/routes.h"
 #include "server/service.h"
@@ -53,5 +54,10 @@ void get_metrics(Exchange *exchange) {
     exchange->reply.is_report = true;
     metrics_write(&service->metrics, &readings, &exchange->reply);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    exchange_answer(exchange);
+}
+
+void get_openapi(Exchange *exchange) {
+    openapi_write(&exchange->reply);
     exchange_answer(exchange);
 }

@@ -32,6 +32,7 @@ const Route ROUTES[] = {
     {"GET", "/healthz", get_health, .while_stopping = true, .keyless = true},
     {"GET", "/readyz", .handle = get_readiness, .keyless = true},
     {"GET", "/metrics", get_metrics, .while_stopping = true},
+    {"GET", "/openapi.json", get_openapi, .while_stopping = true, .keyless = true},
     {"GET", "/", get_page, .while_stopping = true, .keyless = true},
     {0},
 };

@@ -48,6 +48,7 @@ void get_health(Exchange *exchange);
 void get_readiness(Exchange *exchange);
 void get_info(Exchange *exchange);
 void get_metrics(Exchange *exchange);
+void get_openapi(Exchange *exchange);
 
 // ../page/page.c
 void get_page(Exchange *exchange);

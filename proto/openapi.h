@@ -1,0 +1,6 @@
+// Writes the body of /openapi.json.
+#pragma once
+
+#include "proto/buffer.h"
+
+void openapi_write(Buffer *out);
