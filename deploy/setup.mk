@@ -13,6 +13,7 @@ PACKAGES_install := help2man
 PACKAGES_deb := dpkg-dev debhelper
 PACKAGES_podman := podman buildah runc uidmap
 PACKAGES_test-image := curl mmdebstrap
+PACKAGES_test-bare := curl git mmdebstrap
 PACKAGES_test-install := curl git lintian systemd
 # One version of the clang tools everywhere, since versions format and warn differently.
 PACKAGES_lint := clang-format-14 clang-tidy-14 libomp-14-dev shellcheck

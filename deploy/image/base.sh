@@ -4,8 +4,7 @@
 # from apt's mirror, which is kept for the next run. "bootstrap" as IMAGE asks no registry.
 set -eu
 wanted=$1
-suite=bookworm
-made=localhost/gemmd-base:$suite
+made=localhost/gemmd-base:bookworm
 engine=$("$(dirname "$0")/engine.sh")
 
 holds() {
@@ -21,11 +20,9 @@ if [ "$wanted" != bootstrap ]; then
 fi
 
 if ! holds $made; then
-    # shellcheck disable=SC2016 # the format is apt's, not the shell's
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $suite" 'Origin: Debian' | head -1)
     archive=$(mktemp --suffix .tar)
     trap 'rm -f "$archive"' EXIT
-    mmdebstrap --variant=apt $suite "$archive" ${mirror:+"$mirror"} >&2
+    "$(dirname "$0")/bootstrap.sh" "$archive" >&2
     $engine import "$archive" $made >&2
 fi
 echo $made
