@@ -54,9 +54,18 @@ run: packages-build ## Install what is missing, build and serve (flags go in ARG
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
 
+# $(call help_group,TITLE,MAKEFILES)
+help_group = awk -F ':.*\#\# ' 'BEGIN { print "$1" } END { print "" } \
+	/^[a-z0-9_.-]+:.*\#\# / { printf "  %-23s%s\n", $$1, $$2 }' $2
+TOOL_MAKEFILES := $(addprefix tests/,lint.mk coverage.mk editor.mk)
+
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-20s%s\n", $$1, $$2 }' \
-		$(filter-out %.d,$(MAKEFILE_LIST))
+	@$(call help_group,Build and run,Makefile)
+	@$(call help_group,Install and ship,deploy/*.mk)
+	@$(call help_group,Work on the code,$(TOOL_MAKEFILES))
+	@$(call help_group,Test,tests/check.mk $(filter-out tests/check.mk $(TOOL_MAKEFILES),$(sort $(wildcard tests/*.mk))))
+	@$(call help_group,Measure,loadtest/*.mk)
+	@echo 'Parts of make test that install nothing: $(LAYERS:%=check-%) check-faults'
 
 $(BUILD)/gemmd: $(BUILD)/obj/server/main.o $(SERVER)
 	$(CC) $(LINK_HARDENING) $(CFLAGS) $(LDFLAGS) $^ $(SERVER_LIBS) -o $@
