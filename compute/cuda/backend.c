@@ -126,7 +126,7 @@ static size_t bytes_to_upload(const Tensor *tensor) {
     return tensor && !tensor->stored ? tensor_bytes(tensor) : 0;
 }
 
-// Staging makes the bus as slow as one core's memcpy. docs/gpu.md has the measurements.
+// Staging makes the bus as slow as one core's memcpy. docs/gpu-speed.md has the measurements.
 static bool is_faster(const Program *program, int cpu_threads) {
     const double trip_us = 40, step_us = 10, bytes_per_us = 8000;
     const ValueType *answer = &program->steps[program->step_count - 1].result;

@@ -1,15 +1,26 @@
-"""The programs in docs/examples/ run against a live server and print the right values."""
+"""The examples in the README, in docs/ and in docs/examples/ give what they show, on a live server.
 
+docs/testing.md has the rules for code blocks.
+"""
+
+import io
+import json
 import os
+import re
+import shlex
 import subprocess
 import sys
-from pathlib import Path
+import time
+from contextlib import ExitStack, contextmanager, redirect_stdout
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
-from loadtest.service import HOST
+from loadtest.service import HOST, PATIENCE_SECONDS, free_port
+from tests.interop.manual import PAGES, ROOT, blocks
 
-EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+EXAMPLES = ROOT / "docs/examples"
 DOWNLOADING = {"semantic_search.py", "sentiment_head.py"}  # see tests/models/
 OUTPUTS = {
     "lora.py": [
@@ -54,3 +65,114 @@ def test_an_example(gemmd, name):
 
 def test_the_url_may_come_from_a_variable(gemmd):
     assert printed("lora.py", GEMMD_URL=f"http://{HOST}:{gemmd.port}/") == OUTPUTS["lora.py"]
+
+
+def matches(shown, actual):
+    """Whether `actual` is what is shown, where "..." is any value or any further members."""
+    if isinstance(shown, dict) and isinstance(actual, dict):
+        keys = shown.keys() - {"..."}
+        complete = keys <= actual.keys() if "..." in shown else keys == actual.keys()
+        return complete and all(matches(shown[key], actual[key]) for key in keys)
+    if isinstance(shown, list) and isinstance(actual, list):
+        return len(shown) == len(actual) and all(map(matches, shown, actual))
+    return shown in ("...", actual)
+
+
+def parse_shown(text):
+    return json.loads(re.sub(r", \.\.\.}", ', "...": 0}', text).replace(": ...", ': "..."'))
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        ('{"a": [1, 2], "b": ...}', True),
+        ('{"a": [1, 2], ...}', True),
+        ('{"a": [1, 2]}', False),
+        ('{"a": [1, 3], ...}', False),
+        ('{"a": [1], ...}', False),
+        ('{"c": ..., ...}', False),
+    ],
+)
+def test_only_dots_excuse_a_difference(shown, expected):
+    assert matches(parse_shown(shown), {"a": [1, 2], "b": "x"}) == expected
+
+
+@contextmanager
+def server(binary, *flags):
+    """Yields its port. Unlike the fixtures' probe, --health-check also speaks TLS."""
+    port = free_port()
+    listen = ["--listen", f"{HOST}:{port}"]
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    with subprocess.Popen([binary, *flags, *listen]) as process:
+        try:
+            while subprocess.call([binary, *listen, "--health-check"]) != 0:
+                assert process.poll() is None and time.monotonic() < give_up
+                time.sleep(0.01)
+            yield port
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+def run_shell(script):
+    done = subprocess.run(["sh", "-euc", script], stdout=subprocess.PIPE, text=True)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def run_curl(block, port):
+    """Each answer is printed on a line of its own. Any host stands for our server."""
+    refused = block.answer and block.answer.code.startswith('{"error"')
+    options = f"--disable --silent --show-error --noproxy '*' --connect-to ::{HOST}:{port}"
+    options += f" --max-time {PATIENCE_SECONDS}" + ("" if refused else " --fail-with-body")
+    return run_shell(f'curl() {{ command curl {options} "$@" && echo; }}\n{block.code}')
+
+
+def run_python(block, port, names):
+    code = re.sub(r"(localhost|127\.0\.0\.1):8000", f"{HOST}:{port}", block.code)
+    with redirect_stdout(io.StringIO()) as output:
+        exec("\n" * block.line + code, names)
+    return output.getvalue()
+
+
+def check_answer(answer, output):
+    if answer.language == "text":
+        assert output.strip() == answer.code.strip()
+    else:
+        last = output.strip().splitlines()[-1]
+        assert matches(parse_shown(answer.code), json.loads(last)), f"line {answer.line}: {last}"
+
+
+@pytest.fixture
+def readers_files(tmp_path, monkeypatch):
+    """Works in a directory with the files that the docs suppose their reader to have."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", HOST)
+    values = np.random.default_rng(1).standard_normal((12, 8), np.float32)
+    np.save("embeddings.npy", values[:10])
+    np.save("more.npy", values[10:])
+    save_file({"classifier.weight": values[:2]}, "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(block.kind for block in blocks(page))],
+    ids=lambda page: page.name,
+)
+def test_a_page(page, pytestconfig, readers_files):
+    binary = pytestconfig.invocation_params.dir / pytestconfig.getoption("binary")
+    names = {}
+    with ExitStack() as servers:
+        port = servers.enter_context(server(binary))
+        for block in blocks(page):
+            if block.kind == "server":
+                *preparation, command = block.code.splitlines()
+                run_shell("\n".join(preparation))
+                servers.close()
+                flags = shlex.split(command, comments=True)[1:]
+                port = servers.enter_context(server(binary, *flags))
+            elif block.kind:
+                is_curl = block.kind == "curl"
+                output = run_curl(block, port) if is_curl else run_python(block, port, names)
+                if block.answer:
+                    check_answer(block.answer, output)

@@ -1,4 +1,4 @@
-"""The examples that download their models give what docs/models.md says."""
+"""The examples that download their models give what docs/search.md says."""
 
 import re
 
