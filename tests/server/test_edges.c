@@ -12,7 +12,8 @@ static void expect_refusal(const Response *response, int status, const char *cod
 
 static const struct {
     const char *kind, *body;
-} STORED[] = {{"tensors", "[1]"}, {"models", "{'steps':[]}"}};
+    bool bound_by_max_body;
+} STORED[] = {{"tensors", "[1]", false}, {"models", "{'steps':[]}", true}};
 
 // The name is `length` zeros, and the body is padded with blanks to `size`.
 static const Response *put(int row, int length, int size) {
@@ -26,7 +27,10 @@ START_TEST(names_and_bodies_pass_up_to_their_limits) {
     server_start(ARGUMENTS("--max-body", "1000"));
     ck_assert_int_eq(put(_i, 128, 1000)->status, 200);
     expect_refusal(put(_i, 129, 1000), 400, "invalid_value", "up to 128");
-    expect_refusal(put(_i, 128, 1001), 413, "too_large", "limit of 1000 bytes");
+    if (STORED[_i].bound_by_max_body)
+        expect_refusal(put(_i, 128, 1001), 413, "too_large", "limit of 1000 bytes");
+    else
+        ck_assert_int_eq(put(_i, 128, 1001)->status, 200);
     server_stop();
 }
 END_TEST

@@ -40,7 +40,7 @@ START_TEST(a_connection_outlives_refusals) {
 
     // More than the socket buffers hold: the client can finish only if the server reads on.
     char *large = zeros_fp16(2048, 2048);
-    client_send(client, "PUT", "/v1/tensors/w", "", large);
+    client_send(client, "POST", "/v1/cast", "", large);
     free(large);
     expect_error(client_receive(client), 413, "too_large");
     expect_a_job_to_work();
