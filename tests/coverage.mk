@@ -3,8 +3,8 @@ REQUIREMENTS_coverage := tests/coverage-requirements.txt
 COVERAGE := $(BUILD)/coverage
 
 # Atomic counters would make the kernels crawl. Without them their threads may lose some counts.
-COVERAGE_BUILD = BUILD=$(COVERAGE) CUDA=0 CFLAGS='-O1 --coverage -fprofile-update=atomic' \
-	KERNEL_FLAGS=-fprofile-update=single \
+COVERAGE_BUILD = BUILD=$(COVERAGE) CUDA=0 KERNEL_FLAGS=-fprofile-update=single \
+	CFLAGS='$(CFLAGS) -O1 --coverage -fprofile-update=atomic' \
 	$(foreach shared,VENV PROMETHEUS HAPROXY SCHEMAS,$(shared)=$($(shared)))
 
 .PHONY: coverage coverage-report
@@ -17,7 +17,8 @@ coverage: packages-build packages-test packages-interop ## Run the tests and rep
 coverage-report: $(VENV)/coverage/ready
 	@mkdir -p $(COVERAGE)/html
 	$(VENV)/coverage/bin/gcovr $(COVERAGE)/obj --filter '(compute|proto|server)/' --merge-lines \
-		--gcov-ignore-parse-errors all --merge-mode-functions merge-use-line-min \
+		--gcov-ignore-parse-errors negative_hits.warn_once_per_file --gcov-suspicious-hits-threshold 0 \
+		--merge-mode-functions merge-use-line-min \
 		--csv $(COVERAGE)/files.csv --html-nested $(COVERAGE)/html/index.html
 	@awk -F , 'function add(name) { lines[name] += $$2; run[name] += $$3 } \
 		NR > 1 { sub("/[^/]*$$", "", $$1); add($$1); add("total") } \
