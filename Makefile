@@ -40,8 +40,8 @@ SERVER_LIBS := -lmicrohttpd -lgnutls -luv $(PROTO_LIBS)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(call isa_objects,$(isa)))
-COMPUTE := $(call objects,compute/*.c compute/cpu/*.c compute/cpu/gemm/*.c $(CUDA_HOST_SOURCES)) \
-	$(KERNEL_OBJECTS) $(CUDA_OBJECTS)
+COMPUTE := $(call objects,compute/*.c compute/planning/*.c compute/cpu/*.c compute/cpu/gemm/*.c \
+	$(CUDA_HOST_SOURCES)) $(KERNEL_OBJECTS) $(CUDA_OBJECTS)
 PROTO := $(call objects,proto/*.c proto/*/*.c) $(COMPUTE)
 SERVER := $(filter-out %/main.o,$(call objects,server/*.c server/*/*.c)) $(PROTO)
 

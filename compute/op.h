@@ -31,3 +31,23 @@ typedef enum {
 
 // Operations that only the engine itself asks for.
 enum { OP_ROUND = OP_COUNT, OP_EXP_NEGATIVE, OP_ORDER_MIXED };
+
+// Ops of one form take the same fields and follow the same typing rule.
+typedef enum {
+    FORM_MATMUL,
+    FORM_ARITHMETIC,
+    FORM_COMPARISON,
+    FORM_ACTIVATION,
+    FORM_ROW,
+    FORM_LAYER_NORM,
+    FORM_CAST,
+    FORM_TOP_K,
+    FORM_COUNT
+} OpForm;
+
+typedef struct {
+    const char *name;
+    OpForm form;
+} OpInfo;
+
+extern const OpInfo OPS[OP_COUNT];

@@ -4,31 +4,9 @@
 // A program owns one reference to every tensor put into it.
 #pragma once
 
-#include "compute/op.h"
-#include "compute/quantisation.h"
-#include "compute/value_type.h"
+#include "compute/step.h"
 
-enum { MAX_STEPS = 256, VARIABLE_SIZE = 64 };
-
-// Ops of one form take the same fields and follow the same typing rule.
-typedef enum {
-    FORM_MATMUL,
-    FORM_ARITHMETIC,
-    FORM_COMPARISON,
-    FORM_ACTIVATION,
-    FORM_ROW,
-    FORM_LAYER_NORM,
-    FORM_CAST,
-    FORM_TOP_K,
-    FORM_COUNT
-} OpForm;
-
-typedef struct {
-    const char *name;
-    OpForm form;
-} OpInfo;
-
-extern const OpInfo OPS[OP_COUNT];
+enum { MAX_STEPS = 256 };
 
 // How much exactness the client permits us to give up.
 typedef enum {
@@ -40,46 +18,6 @@ typedef enum {
 } Precision;
 
 extern const char *const PRECISION_NAMES[PRECISION_COUNT];
-
-// A tensor, or the named result of an earlier step, or absent.
-typedef struct {
-    Tensor *tensor;
-    char variable[VARIABLE_SIZE];
-    int value; // set by program_check for a variable: see Step.source
-} Operand;
-
-typedef struct {
-    DType dtype; // DTYPE_NONE: no target
-    QuantisationSpec quantisation;
-    bool overflows; // "saturate": false
-} Target;
-
-typedef struct {
-    Op op;
-    char field[32]; // where the client wrote it: "steps[2]", or "" for the request's own fields
-    char as[VARIABLE_SIZE], from[VARIABLE_SIZE];
-
-    // matmul: b and c. Element-wise: other. layer_norm: weight and bias.
-    Operand operand, addend;
-    double alpha, beta; // start at 1
-    bool trans_a, trans_b;
-    bool swap;
-    double epsilon; // starts at 1e-5
-    Target to;      // cast
-    struct {
-        size_t k;
-        bool smallest;
-        Tensor *mask, *allow, *deny;
-    } top_k;
-
-    // Set by program_check.
-    int source; // the value it starts from: 0 is the input, i + 1 the result of step i
-    DType lane; // what it computes in: fp32, fp64 or int64
-    ValueType result;
-    Quantisation quantisation; // cast: `to`, resolved
-    int last_reader;           // the last step that reads its result; step_count for the answer
-    bool fuses; // only the next step reads it, value by value, so it need never exist whole
-} Step;
 
 typedef struct {
     Tensor *input;
@@ -96,12 +34,16 @@ typedef struct {
     const Tensor *weights; // the first stored b: programs that share it gain from one batch
     size_t rows;           // that it multiplies by `weights`, or else of the input
     double cost;           // a rough guess at the microseconds that one core needs
-    size_t final_bytes;    // the least that it holds once it has run, stored tensors aside
+    size_t inline_bytes;   // of the input and the operands, stored tensors aside
+    size_t final_bytes;    // the least that it holds once it has run: those, and the result
     size_t peak_bytes;     // and at any one time, the copy of the result in a reply included
 } Program;
 
 // Appends a step with default settings. The pointer holds until the next append. NULL on failure.
 Step *program_add_step(Program *program, Op op, const char *field, Error *error);
+
+// The same for a step that the client did not write, which MAX_STEPS does not count.
+Step *program_add_own_step(Program *program, Op op, const char *field, Error *error);
 
 // Appends the steps of an unchecked program, and takes on its target and precision. The tensors are
 // shared. `owner` is static, and goes before the names of their fields.
@@ -110,11 +52,12 @@ bool program_append(Program *program, const Program *more, const char *owner, Er
 // The last step of an unchecked program if it is a top_k, else NULL.
 Step *program_top_k(const Program *program);
 
+// Of the input, or of a checked step. `value` counts as Step.source does.
+ValueType program_value_type(const Program *program, int value);
+
 // Validates the program and infers every type and shape. No value may exceed `max_result` bytes.
 // Call it once.
 bool program_check(Program *program, size_t max_result, Error *error);
 
 // Accepts a half-built program, and leaves it zeroed.
 void program_clear(Program *program);
-
-void target_clear(Target *target);

@@ -53,6 +53,14 @@ bool shape_broadcasts_to(const Shape *from, const Shape *to) {
     return shape_broadcast(from, to, &joined) && shape_equal(&joined, to);
 }
 
+Shape shape_of_matrices(const Shape *batch, int rank, size_t rows, size_t columns) {
+    Shape shape = *batch;
+    shape.rank = rank > 0 ? rank : 0;
+    shape.dims[shape.rank++] = rows;
+    shape.dims[shape.rank++] = columns;
+    return shape;
+}
+
 ShapeText shape_text(const Shape *shape) {
     ShapeText out = {"["};
     size_t used = 1;

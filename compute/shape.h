@@ -28,6 +28,9 @@ bool shape_equal(const Shape *a, const Shape *b);
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *result);
 bool shape_broadcasts_to(const Shape *from, const Shape *to);
 
+// The first `rank` dimensions of `batch`, if `rank` is positive, and then the two given.
+Shape shape_of_matrices(const Shape *batch, int rank, size_t rows, size_t columns);
+
 // "[2,3]", returned by value: printf("%s", shape_text(&shape).text).
 typedef struct {
     char text[MAX_RANK * 21 + 3];

@@ -14,25 +14,7 @@ typedef struct {
     Error *error;
 } Check;
 
-const char *step_label(const Step *step) {
-    return *step->field ? step->field : OPS[step->op].name;
-}
-
-const char *operand_key(const Step *step) {
-    if (step->op == OP_MATMUL)
-        return "b";
-    return step->op == OP_LAYER_NORM ? "weight" : "other";
-}
-
-const char *addend_key(const Step *step) {
-    return step->op == OP_MATMUL ? "c" : "bias";
-}
-
-ValueType program_value_type(const Program *program, int value) {
-    return value ? program->steps[value - 1].result : tensor_type(program->input);
-}
-
-ValueType operand_type(const Program *program, const Operand *operand) {
+static ValueType operand_type(const Program *program, const Operand *operand) {
     if (*operand->variable)
         return program_value_type(program, operand->value);
     if (!operand->tensor)
@@ -133,19 +115,6 @@ static bool require_broadcast_to(const Check *check, const Shape *given, const c
     return fail(check->error, ERROR_SHAPE_MISMATCH, path.text,
                 "%s is %s, which does not broadcast to %s", path.text, shape_text(given).text,
                 shape_text(shape).text);
-}
-
-MatmulSizes matmul_sizes(const Shape *a, const Shape *b, const Step *step) {
-    MatmulSizes sizes = {1, 1, shape_columns(a), shape_columns(b)};
-    if (a->rank > 1) {
-        sizes.rows = a->dims[a->rank - 2 + step->trans_a];
-        sizes.depth = a->dims[a->rank - 1 - step->trans_a];
-    }
-    if (b->rank > 1) {
-        sizes.b_depth = b->dims[b->rank - 2 + step->trans_b];
-        sizes.columns = b->dims[b->rank - 1 - step->trans_b];
-    }
-    return sizes;
 }
 
 static Shape batch_shape(Shape matrices) {

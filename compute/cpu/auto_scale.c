@@ -53,9 +53,8 @@ bool auto_scale_measure(AutoScale *scaler, const Kernels *kernels, const Tensor 
         return fail_out_of_memory(error);
     scaler->target = target;
     scaler->measurer =
-        (Epilogue){.kernels = kernels, .shape = target->shape, .sink = {measure, scaler}};
-    view_init(&scaler->entries, kernels, quantisation->scale, quantisation->block, false,
-              &target->shape);
+        (Epilogue){.kernels = kernels, .chain.shape = target->shape, .sink = {measure, scaler}};
+    view_init(&scaler->entries, quantisation->scale, quantisation->block, false, &target->shape);
     *work = map_begin(&scaler->map, source, step, &scaler->measurer);
     return true;
 }
@@ -90,12 +89,6 @@ static void derive(void *context, size_t task, Scratch *scratch) {
 Work auto_scale_derive(AutoScale *scaler) {
     size_t entries = shape_count(&scaler->target->quantisation.scale->shape);
     return (Work){derive, scaler, .count = ceil_div(entries, RUN), .task_us = 10};
-}
-
-bool auto_scale_refuse(const Step *step, Error *error) {
-    return fail(error, ERROR_INVALID_VALUE, field_path(step->field, "to.scale").text,
-                "a scale of \"auto\" needs values that are finite in fp32, and these hold NaN or "
-                "Infinity");
 }
 
 void auto_scale_clear(AutoScale *scaler) {

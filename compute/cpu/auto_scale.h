@@ -18,7 +18,5 @@ typedef struct {
 bool auto_scale_measure(AutoScale *scaler, const Kernels *kernels, const Tensor *source,
                         const Step *step, Tensor *target, Work *work, Error *error);
 Work auto_scale_derive(AutoScale *scaler);
-// Fills in the error for a step that met a value that is not finite. Always false.
-bool auto_scale_refuse(const Step *step, Error *error);
 
 void auto_scale_clear(AutoScale *scaler);

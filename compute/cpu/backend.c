@@ -31,7 +31,7 @@ typedef struct {
     size_t count;
     // Room for one of each for every seat, used within a round.
     Work **works;
-    Product **products;
+    GemmShare *shares;
     Seat seats[];
 } CpuBatch;
 
@@ -40,14 +40,14 @@ static CpuBackend *backend_of(const CpuBatch *batch) {
 }
 
 static Batch *create_batch(Backend *backend, Job *const *jobs, size_t count) {
-    CpuBatch *batch =
-        memory_alloc_zeroed(sizeof *batch + count * (sizeof(Seat) + 2 * sizeof(void *)));
+    CpuBatch *batch = memory_alloc_zeroed(
+        sizeof *batch + count * (sizeof(Seat) + sizeof(Work *) + sizeof(GemmShare)));
     if (!batch)
         return NULL;
     batch->base.backend = backend;
     batch->count = count;
     batch->works = (Work **)&batch->seats[count];
-    batch->products = (Product **)&batch->works[count];
+    batch->shares = (GemmShare *)&batch->works[count];
     for (size_t i = 0; i < count; i++)
         batch->seats[i].waiting = jobs[i];
     return &batch->base;
@@ -70,7 +70,7 @@ static void join_gemm(Seat *seat, Gemm *gemm, size_t requests) {
         seat->has_multiplied = true;
         job->batch_requests = requests;
         job->batch_rows = gemm_rows(gemm);
-        recipe_name(&seat->run.stage.product.recipe, seat->run.kernels, job->kernel);
+        recipe_name(&seat->run.stage.product.recipe, seat->run.kernels->name, job->kernel);
     }
 }
 
@@ -81,8 +81,9 @@ static void start_gemm(CpuBatch *batch, Seat *first) {
     size_t count = 0;
     for (Seat *seat = first; seat < end; seat++)
         if (seat == first || stacks_on(seat, &recipe))
-            batch->products[count++] = &seat->run.stage.product;
-    Gemm *gemm = gemm_create(&backend_of(batch)->cpu, batch->products, count);
+            batch->shares[count++] =
+                (GemmShare){&seat->run.stage.product, &seat->run.stage.epilogue};
+    Gemm *gemm = gemm_create(&backend_of(batch)->cpu, batch->shares, count);
     for (Seat *seat = first; seat < end; seat++)
         if (seat == first || stacks_on(seat, &recipe))
             join_gemm(seat, gemm, count);

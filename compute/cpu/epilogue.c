@@ -3,52 +3,7 @@
 
 #include "compute/checked.h"
 #include "compute/cpu/convert.h"
-#include "compute/memory.h"
 #include "compute/number.h"
-
-Link *epilogue_add_unary(Epilogue *epilogue, int op, DType lane) {
-    if (epilogue->link_count == epilogue->link_capacity) {
-        size_t capacity = size_max(2, 2 * epilogue->link_capacity);
-        Link *links = memory_resize(epilogue->links, capacity * sizeof *links);
-        if (!links) {
-            epilogue->failed = true;
-            return NULL;
-        }
-        epilogue->links = links;
-        epilogue->link_capacity = capacity;
-    }
-    Link *link = &epilogue->links[epilogue->link_count++];
-    *link = (Link){.op = op, .lane = lane, .result = lane};
-    return link;
-}
-
-Link *epilogue_add_constant(Epilogue *epilogue, int op, DType lane, double constant) {
-    Link *link = epilogue_add_unary(epilogue, op, lane);
-    if (link) {
-        link->binary = true;
-        link->factor = constant;
-    }
-    return link;
-}
-
-Link *epilogue_add_tensor(Epilogue *epilogue, int op, DType lane, const Tensor *other) {
-    Link *link = epilogue_add_constant(epilogue, op, lane, 1);
-    if (link)
-        reader_init(&link->other, epilogue->kernels, other, false, &epilogue->shape);
-    return link;
-}
-
-Link *epilogue_add_view(Epilogue *epilogue, int op, DType lane, const View *other) {
-    Link *link = epilogue_add_constant(epilogue, op, lane, 1);
-    if (link)
-        link->other.data = *other;
-    return link;
-}
-
-void epilogue_clear(Epilogue *epilogue) {
-    memory_free(epilogue->links);
-    *epilogue = (Epilogue){0};
-}
 
 // A run of values on its way through the chain.
 typedef struct {
@@ -78,7 +33,8 @@ static const void *read_other(const Flow *flow, const Link *link) {
     void *buffer = flow->scratch->operand.bytes;
     const void *other = NULL;
     if (link->other.data.tensor) {
-        other = reader_read(&link->other, flow->position, flow->count, link->lane, buffer);
+        other = reader_read(flow->kernels, &link->other, flow->position, flow->count, link->lane,
+                            buffer);
         if (link->factor == 1)
             return other;
     }
@@ -115,8 +71,8 @@ static void hand_over(const Epilogue *epilogue, const Flow *flow) {
         epilogue->sink.take(epilogue->sink.context, flow->position, flow->count, flow->dtype,
                             flow->values, flow->scratch);
     else
-        convert_into(flow->kernels, epilogue->output->dtype, epilogue->output->data, flow->position,
-                     flow->dtype, flow->values, flow->count);
+        convert_into(flow->kernels, epilogue->chain.output->dtype, epilogue->chain.output->data,
+                     flow->position, flow->dtype, flow->values, flow->count);
 }
 
 void epilogue_apply(const Epilogue *epilogue, size_t position, size_t count, DType dtype,
@@ -125,14 +81,14 @@ void epilogue_apply(const Epilogue *epilogue, size_t position, size_t count, DTy
     for (size_t done = 0; done < count; done += run) {
         Flow flow = {epilogue->kernels,           scratch, position + done,
                      size_min(run, count - done), dtype,   element_at(values, dtype, done)};
-        for (size_t i = 0; i < epilogue->link_count; i++)
-            apply_link(&flow, &epilogue->links[i]);
+        for (size_t i = 0; i < epilogue->chain.link_count; i++)
+            apply_link(&flow, &epilogue->chain.links[i]);
         hand_over(epilogue, &flow);
     }
 }
 
 void epilogue_prefetch(const Epilogue *epilogue, size_t position, size_t count) {
-    size_t bits = epilogue->sink.take ? 0 : dtype_bits(epilogue->output->dtype);
+    size_t bits = epilogue->sink.take ? 0 : dtype_bits(epilogue->chain.output->dtype);
     for (size_t at = position * bits / 8; at < (position + count) * bits / 8; at += CACHE_LINE)
-        __builtin_prefetch((const char *)epilogue->output->data + at, 1);
+        __builtin_prefetch((const char *)epilogue->chain.output->data + at, 1);
 }

@@ -7,7 +7,7 @@
 // the line, first value in the lowest bits.
 #pragma once
 
-#include "compute/program.h"
+#include "compute/planning/recipe.h"
 
 enum {
     PANEL = 16,
@@ -16,31 +16,6 @@ enum {
     ROW_BYTES = 1024,
     ROW_STRIDE = ROW_BYTES + CACHE_LINE,
 };
-
-// How products are summed.
-typedef enum {
-    FAMILY_FP32,
-    FAMILY_BF16, // pairs of bf16 products, summed in fp32; only where the CPU has it
-    FAMILY_FP64,
-    FAMILY_INT64,
-    FAMILY_INT8,   // signed bytes by unsigned codes, exactly, in int32
-    FAMILY_SCALED, // the same within each segment, whose sum is then scaled and added in fp32
-    FAMILY_COUNT
-} Family;
-
-// How weights are held. The Q formats are unsigned codes with a scale and a zero for each segment.
-typedef enum {
-    FORMAT_FP32,
-    FORMAT_FP16,
-    FORMAT_BF16,
-    FORMAT_BF16_ROWS, // as the client sent it
-    FORMAT_Q8,
-    FORMAT_Q4,
-    FORMAT_Q2,
-    FORMAT_FP64,
-    FORMAT_INT64,
-    FORMAT_COUNT
-} Format;
 
 static const struct {
     DType dtype;

@@ -9,7 +9,8 @@
 enum { TASK_VALUES = 32 * RUN };
 
 static const void *read_run(const Map *map, size_t position, size_t count, Scratch *scratch) {
-    return reader_read(&map->source, position, count, map->dtype, scratch->source.bytes);
+    return reader_read(map->epilogue->kernels, &map->source, position, count, map->dtype,
+                       scratch->source.bytes);
 }
 
 static void map_values(void *context, size_t task, Scratch *scratch) {
@@ -31,7 +32,7 @@ static void stream_values(void *context, size_t task, Scratch *scratch) {
     enum { PIECE = 256, STREAMS = 4, STREAM_VALUES = TASK_VALUES / STREAMS };
     const Map *map = context;
     const Kernels *kernels = map->epilogue->kernels;
-    const Tensor *source = map->source.data.tensor, *output = map->epilogue->output;
+    const Tensor *source = map->source.data.tensor, *output = map->epilogue->chain.output;
     for (size_t piece = 0; piece < TASK_VALUES / PIECE; piece++) {
         size_t position =
             task * TASK_VALUES + piece % STREAMS * STREAM_VALUES + piece / STREAMS * PIECE;
@@ -51,8 +52,8 @@ static bool is_worth_streaming(const Map *map) {
     enum { LEAST_BYTES = 16 << 20 };
     const Epilogue *epilogue = map->epilogue;
     return epilogue_only_stores(epilogue) && reader_is_plain(&map->source) &&
-           dtype_bits(epilogue->output->dtype) >= 8 &&
-           tensor_bytes(epilogue->output) >= LEAST_BYTES;
+           dtype_bits(epilogue->chain.output->dtype) >= 8 &&
+           tensor_bytes(epilogue->chain.output) >= LEAST_BYTES;
 }
 
 // A row being normalised: its values are seen as (x * prescale - center) * factor, or for softmax
@@ -155,7 +156,7 @@ static void map_rows(void *context, size_t task, Scratch *scratch) {
                .kernels = map->epilogue->kernels->lanes[map->dtype],
                .scratch = scratch,
                .first = task * map->task_values,
-               .length = shape_columns(&map->epilogue->shape),
+               .length = shape_columns(&map->epilogue->chain.shape),
                .prescale = 1,
                .factor = 1};
     size_t end = size_min(map->count, row.first + map->task_values);
@@ -164,17 +165,16 @@ static void map_rows(void *context, size_t task, Scratch *scratch) {
 }
 
 Work map_begin(Map *map, const Tensor *source, const Step *step, const Epilogue *epilogue) {
-    OpForm form = OPS[step->op].form;
-    bool by_rows = form == FORM_ROW || form == FORM_LAYER_NORM;
-    size_t columns = size_max(shape_columns(&epilogue->shape), 1);
+    bool by_rows = step_works_on_rows(step);
+    size_t columns = size_max(shape_columns(&epilogue->chain.shape), 1);
     map->step = step;
     map->epilogue = epilogue;
     map->dtype =
         by_rows || tensor_is_quantised(source) ? step->lane : whole_byte_dtype(source->dtype);
-    map->count = shape_count(&epilogue->shape);
+    map->count = shape_count(&epilogue->chain.shape);
     map->task_values = by_rows ? round_up(TASK_VALUES / 4, columns) : TASK_VALUES;
-    reader_init(&map->source, epilogue->kernels, source, false, &epilogue->shape);
-    double passes = 0.25 + (double)epilogue->link_count / 2 + (by_rows ? 2 : 0);
+    reader_init(&map->source, source, false, &epilogue->chain.shape);
+    double passes = 0.25 + (double)epilogue->chain.link_count / 2 + (by_rows ? 2 : 0);
     return (Work){.run = by_rows                   ? map_rows
                          : is_worth_streaming(map) ? stream_values
                                                    : map_values,

@@ -1,17 +1,15 @@
-// Keeps each value only until its last reader has run.
+// Begins each stage as the one before it ends, and finishes the job after the last.
 #include "compute/cpu/run.h"
 
 #include <string.h>
 
-#include "compute/memory.h"
+#include "compute/planning/values.h"
 
 void run_clear(Run *run) {
     if (!run->job)
         return;
     stage_clear(&run->stage);
-    for (size_t i = 0; run->values && i <= run->job->program.step_count; i++)
-        tensor_release(run->values[i]);
-    memory_free(run->values);
+    values_destroy(run->values, &run->job->program);
     run->values = NULL;
     run->job = NULL;
 }
@@ -36,19 +34,13 @@ static bool begin_stage(Run *run, const Step *first) {
 
 // False when the job is over, for better or worse.
 static bool begin_next_stage(Run *run) {
-    const Program *program = &run->job->program;
-    int last = (int)(run->stage.last - program->steps);
-    run->values[last + 1] = tensor_retain(run->stage.output);
+    const Step *last = run->stage.last;
+    Tensor *result = tensor_retain(run->stage.output);
     if (run->stage.indices)
         run->job->indices = tensor_retain(run->stage.indices);
     stage_clear(&run->stage);
-    for (int i = 0; i <= last; i++) {
-        if (program->steps[i].last_reader <= last) {
-            tensor_release(run->values[i + 1]);
-            run->values[i + 1] = NULL;
-        }
-    }
-    return last + 1 < (int)program->step_count && begin_stage(run, &program->steps[last + 1]);
+    const Step *next = values_advance(run->values, &run->job->program, last, result);
+    return next && begin_stage(run, next);
 }
 
 // Goes on until there is something to compute.
@@ -68,12 +60,11 @@ void run_begin(Run *run, const Kernels *kernels, Job *job) {
     job->batch_requests = 1;
     job->batch_rows = program->rows;
     stpcpy(stpcpy(stpcpy(job->kernel, kernels->name), " "), OPS[program->steps[0].op].name);
-    run->values = memory_alloc_zeroed((program->step_count + 1) * sizeof(Tensor *));
+    run->values = values_create(program);
     if (!run->values) {
         run_fail_out_of_memory(run);
         return;
     }
-    run->values[0] = tensor_retain(program->input);
     settle(run, begin_stage(run, program->steps));
 }
 

@@ -1,16 +1,22 @@
 // Builds a stage's epilogue and walks through its phases.
 #include "compute/cpu/stage.h"
 
-#include "compute/cpu/fuse.h"
+#include "compute/planning/fuse.h"
+#include "compute/planning/values.h"
 
 static bool create_outputs(Stage *stage, Error *error) {
     const Step *last = stage->last;
     if (!(stage->output = tensor_create(last->result.dtype, &last->result.shape, error)))
         return false;
-    if (last->op == OP_CAST)
-        stage->output->quantisation = quantisation_share(&last->quantisation);
     return last->op != OP_TOP_K ||
            (stage->indices = tensor_create(DTYPE_INT64, &last->result.shape, error));
+}
+
+static bool begin_product(Stage *stage, Precision precision, const Tensor *c, Error *error) {
+    bool has_bf16 = stage->epilogue.kernels->gemm[FAMILY_BF16][FORMAT_BF16].multiply;
+    stage->product.recipe = recipe_choose(stage->first, stage->source, precision, has_bf16);
+    return product_begin(&stage->product, stage->first, stage->source, c, &stage->epilogue.chain,
+                         error);
 }
 
 static bool build_epilogue(Stage *stage, const Program *program, Tensor *const *values,
@@ -18,19 +24,17 @@ static bool build_epilogue(Stage *stage, const Program *program, Tensor *const *
     Epilogue *epilogue = &stage->epilogue;
     const Step *first = stage->first;
     if (first->op == OP_MATMUL &&
-        !product_begin(&stage->product, first, program->precision, stage->source,
-                       operand_tensor(&first->addend, values), epilogue, error))
+        !begin_product(stage, program->precision, operand_tensor(&first->addend, values), error))
         return false;
-    for (const Step *step = first; step <= stage->last; step++)
-        fuse_step(epilogue, program, step, values);
+    fuse_steps(&epilogue->chain, program, first, values);
     if (stage->last->op == OP_TOP_K) {
-        stage->top = top_k_create(epilogue->kernels, stage->last, &epilogue->shape, stage->output,
-                                  stage->indices);
+        stage->top = top_k_create(epilogue->kernels, stage->last, &epilogue->chain.shape,
+                                  stage->output, stage->indices);
         if (!stage->top)
             return fail_out_of_memory(error);
         epilogue->sink = top_k_sink(stage->top);
     }
-    return !epilogue->failed || fail_out_of_memory(error);
+    return !epilogue->chain.failed || fail_out_of_memory(error);
 }
 
 static void begin_source(Stage *stage) {
@@ -46,15 +50,13 @@ static void begin_source(Stage *stage) {
 
 bool stage_begin(Stage *stage, const Kernels *kernels, const Program *program, const Step *first,
                  Tensor *const *values, Error *error) {
-    stage->first = stage->last = first;
-    while (stage->last->fuses)
-        stage->last++;
+    stage->first = first;
+    stage->last = fuse_last(first);
     stage->source = values[first->source];
     if (!create_outputs(stage, error))
         return false;
     stage->epilogue.kernels = kernels;
-    stage->epilogue.shape = first->op == OP_TOP_K ? stage->source->shape : first->result.shape;
-    stage->epilogue.output = stage->output;
+    stage->epilogue.chain = fuse_begin(first, stage->source, stage->output);
 
     // Nothing fuses before or behind such a cast, so it is the whole stage.
     bool measures = first->to.quantisation.automatic;
@@ -76,7 +78,7 @@ bool stage_advance(Stage *stage, Error *error) {
         stage->work = auto_scale_derive(&stage->scaler);
     } else if (stage->phase == PHASE_DERIVE) {
         if (stage->scaler.saw_non_finite)
-            return auto_scale_refuse(stage->first, error);
+            return step_refuse_non_finite(stage->first, error);
         begin_source(stage);
     } else {
         stage->work = stage->top ? top_k_next_work(stage->top) : (Work){0};
@@ -89,7 +91,7 @@ void stage_clear(Stage *stage) {
     top_k_destroy(stage->top);
     auto_scale_clear(&stage->scaler);
     product_end(&stage->product);
-    epilogue_clear(&stage->epilogue);
+    chain_clear(&stage->epilogue.chain);
     tensor_release(stage->output);
     tensor_release(stage->indices);
     *stage = (Stage){0};

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compute/cpu/auto_scale.h"
-#include "compute/cpu/gemm/product.h"
 #include "compute/cpu/top_k.h"
+#include "compute/planning/product.h"
 
 // In order. A stage skips those it has no use for.
 typedef enum {

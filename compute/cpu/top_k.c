@@ -76,7 +76,7 @@ TopK *top_k_create(const Kernels *kernels, const Step *step, const Shape *shape,
                   .heaps = memory_alloc_zeroed(size_mul(rows, sizeof(Heap))),
                   .entries = memory_alloc(size_mul(rows * k, sizeof(Entry))),
                   .unwritten = k};
-    view_init(&top->mask, kernels, step->top_k.mask, NULL, false, shape);
+    view_init(&top->mask, step->top_k.mask, NULL, false, shape);
     if (top->heaps && top->entries && build_filter(top, step))
         return top;
     top_k_destroy(top);
@@ -171,8 +171,9 @@ static void take(void *context, size_t position, size_t count, DType dtype, cons
         scores = (const float *)scratch->operand.bytes;
     }
     uint8_t mask_buffer[RUN];
-    const uint8_t *mask =
-        top->mask.tensor ? view_read(&top->mask, position, count, DTYPE_BOOL, mask_buffer) : NULL;
+    const uint8_t *mask = top->mask.tensor ? view_read(top->kernels, &top->mask, position, count,
+                                                       DTYPE_BOOL, mask_buffer)
+                                           : NULL;
     size_t row = position / top->columns, column = position % top->columns;
     for (size_t first = 0, end; first < count; first = end, row++, column = 0) {
         end = size_min(count, first + top->columns - column);

@@ -122,19 +122,12 @@ static void destroy(Backend *backend) {
     free(backend);
 }
 
-static size_t bytes_to_upload(const Tensor *tensor) {
-    return tensor && !tensor->stored ? tensor_bytes(tensor) : 0;
-}
-
 // Staging makes the bus as slow as one core's memcpy. docs/gpu-speed.md has the measurements.
 static bool is_faster(const Program *program, int cpu_threads) {
     const double trip_us = 40, step_us = 10, bytes_per_us = 8000;
     const ValueType *answer = &program->steps[program->step_count - 1].result;
-    size_t bytes = size_add(bytes_to_upload(program->input),
-                            dtype_bytes(answer->dtype, shape_count(&answer->shape)));
-    for (const Step *step = program->steps; step < program->steps + program->step_count; step++)
-        bytes = size_add(bytes, bytes_to_upload(step->operand.tensor) +
-                                    bytes_to_upload(step->addend.tensor));
+    size_t bytes =
+        size_add(program->inline_bytes, dtype_bytes(answer->dtype, shape_count(&answer->shape)));
     return trip_us + step_us * (double)program->step_count + (double)bytes / bytes_per_us <
            program->cost / cpu_threads;
 }

@@ -1,8 +1,8 @@
-// Puts the views that the CPU's planning makes into the terms of the GPU's kernels.
+// Puts views and readers into the terms of the GPU's kernels.
 #pragma once
 
-#include "compute/cpu/view.h"
 #include "compute/cuda/kernels.h"
+#include "compute/planning/view.h"
 
 // The tensors must be uploaded.
 GpuView describe_view(const View *view);

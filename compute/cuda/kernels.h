@@ -1,6 +1,6 @@
 // The kernels, as the host's C code queues them. Pointers are the GPU's, except to these structs.
 //
-// Views, readers and links mean what they do on the CPU: see compute/cpu/view.h and epilogue.h.
+// Views, readers and links are those of compute/planning/view.h and chain.h.
 #pragma once
 
 #include "compute/dtype.h"

@@ -1,4 +1,4 @@
-// The CPU's recipe says what must be exact. Within that, this picks the narrowest operands.
+// The recipe says what must be exact. Within that, this picks the narrowest operands.
 #include "compute/cuda/product.h"
 
 #include <stdio.h>
@@ -8,7 +8,6 @@
 #include "compute/cuda/gpu.h"
 #include "compute/cuda/mirror.h"
 #include "compute/engine.h"
-#include "compute/typing.h"
 
 // A piece has at most this many sums or values of a, and takes a few milliseconds at most, unless
 // that would leave it with too few rows to fill a tile.
@@ -59,17 +58,9 @@ static void choose_arithmetic(GpuStage *stage, Precision precision, const Recipe
     }
 }
 
-// The batch dimensions of `shape`, of which there are `rank`, and then the two given.
-static Shape matrices_of(Shape shape, int rank, size_t rows, size_t columns) {
-    shape.rank = rank > 0 ? rank : 0;
-    shape.dims[shape.rank++] = rows;
-    shape.dims[shape.rank++] = columns;
-    return shape;
-}
-
-static void add_term(Epilogue *epilogue, Op op, const View *left, const View *right, size_t times) {
+static void add_term(Chain *chain, Op op, const View *left, const View *right, size_t times) {
     Link *link =
-        left->tensor && right->tensor ? epilogue_add_view(epilogue, op, DTYPE_INT64, left) : NULL;
+        left->tensor && right->tensor ? chain_add_view(chain, op, DTYPE_INT64, left) : NULL;
     if (link) {
         link->other.scale = *right;
         link->factor = (double)times;
@@ -84,9 +75,9 @@ static bool correct_for_zero_points(GpuStage *stage) {
     const Quantisation *of_a = &a->quantisation, *of_b = &b->quantisation;
     size_t rows = matmul_sizes(&a->shape, &b->shape, step).rows;
     int rank = step->result.shape.rank - (a->shape.rank > 1) - (b->shape.rank > 1);
-    Shape result = matrices_of(step->result.shape, rank, rows, spec->columns);
-    Shape by_row = matrices_of(result, rank, rows, 1);
-    Shape by_column = matrices_of(b->shape, b->shape.rank - 2, 1, spec->columns);
+    Shape result = shape_of_matrices(&step->result.shape, rank, rows, spec->columns);
+    Shape by_row = shape_of_matrices(&result, rank, rows, 1);
+    Shape by_column = shape_of_matrices(&b->shape, b->shape.rank - 2, 1, spec->columns);
     if (of_b->zero_point && !(stage->row_sums = mirror_create(DTYPE_INT64, &by_row)))
         return false;
     if (of_a->zero_point) {
@@ -96,28 +87,25 @@ static bool correct_for_zero_points(GpuStage *stage) {
         gpu_sum_rows(&columns, shape_count(&by_column), mirror_data(stage->column_sums));
     }
     View y, z, sum_a, sum_b;
-    view_init(&y, NULL, of_a->zero_point, of_a->block, step->trans_a, &result);
-    view_init(&z, NULL, of_b->zero_point, of_b->block, step->trans_b, &result);
-    view_init(&sum_a, NULL, stage->row_sums, NULL, false, &result);
-    view_init(&sum_b, NULL, stage->column_sums, NULL, false, &result);
-    add_term(&stage->epilogue, OP_SUB, &sum_a, &z, 1);
-    add_term(&stage->epilogue, OP_SUB, &sum_b, &y, 1);
-    add_term(&stage->epilogue, OP_ADD, &y, &z, spec->depth);
+    view_init(&y, of_a->zero_point, of_a->block, step->trans_a, &result);
+    view_init(&z, of_b->zero_point, of_b->block, step->trans_b, &result);
+    view_init(&sum_a, stage->row_sums, NULL, false, &result);
+    view_init(&sum_b, stage->column_sums, NULL, false, &result);
+    add_term(&stage->chain, OP_SUB, &sum_a, &z, 1);
+    add_term(&stage->chain, OP_SUB, &sum_b, &y, 1);
+    add_term(&stage->chain, OP_ADD, &y, &z, spec->depth);
     return true;
 }
 
 bool gpu_product_begin(GpuStage *stage, Precision precision, const Tensor *c) {
-    // With no kernels and no permission, the recipe takes none of the CPU's shortcuts.
-    static const Kernels NO_KERNELS;
     Product *product = &stage->product;
     Error error = {0};
-    stage->epilogue.kernels = &NO_KERNELS;
-    product->recipe = recipe_choose(&NO_KERNELS, stage->first, PRECISION_FULL, stage->source);
+    // The GPU has shortcuts of its own, so the recipe is to take none.
+    product->recipe = recipe_choose(stage->first, stage->source, PRECISION_FULL, false);
     choose_arithmetic(stage, precision, &product->recipe);
     bool bytes = stage->sum_dtype == DTYPE_INT32;
     if (!weights_prepare(&stage->weights) || (bytes && !correct_for_zero_points(stage)) ||
-        !product_begin(product, stage->first, PRECISION_FULL, stage->source, c, &stage->epilogue,
-                       &error))
+        !product_begin(product, stage->first, stage->source, c, &stage->chain, &error))
         return false;
     if (!stage->weights.scaled)
         product->a.scale.tensor = NULL;
@@ -189,8 +177,7 @@ static void *gather_rows(GpuStage *const *stages, size_t total, GpuRows *rows) {
 static bool goes_straight_out(const GpuStage *stage) {
     DType dtype = stage->output->dtype;
     bool rounds = stage->sum_dtype == DTYPE_FP32 && (dtype == DTYPE_FP16 || dtype == DTYPE_BF16);
-    return stage->epilogue.link_count == 0 && !stage->indices &&
-           (dtype == stage->sum_dtype || rounds);
+    return stage->chain.link_count == 0 && !stage->indices && (dtype == stage->sum_dtype || rounds);
 }
 
 static const char *multiply_and_finish(GpuStage *const *stages, GpuProduct *piece) {

@@ -4,20 +4,17 @@
 #include <stdio.h>
 
 #include "compute/checked.h"
-#include "compute/cpu/auto_scale.h"
 #include "compute/cuda/mirror.h"
-#include "compute/memory.h"
+#include "compute/planning/values.h"
 
 void gpu_run_clear(GpuRun *run) {
     if (!run->job)
         return;
     gpu_cancel_downloads(run);
     gpu_stage_clear(&run->stage);
-    for (size_t i = 0; run->values && i <= run->job->program.step_count; i++)
-        tensor_release(run->values[i]);
+    values_destroy(run->values, &run->job->program);
     for (size_t i = 0; i < run->download_count; i++)
         tensor_release(run->downloads[i].to);
-    memory_free(run->values);
     tensor_release(run->indices);
     tensor_release(run->verdict);
     *run = (GpuRun){0};
@@ -55,9 +52,8 @@ static bool begin_computing(GpuRun *run) {
     job->batch_requests = 1;
     job->batch_rows = program->rows;
     snprintf(job->kernel, sizeof job->kernel, "cuda %s", OPS[program->steps[0].op].name);
-    if (!(run->values = memory_alloc_zeroed((program->step_count + 1) * sizeof(Tensor *))))
+    if (!(run->values = values_create(program)))
         return false;
-    run->values[0] = tensor_retain(program->input);
     run->phase = RUN_COMPUTING;
     return begin_stage(run, program->steps);
 }
@@ -110,22 +106,14 @@ static bool begin_downloading(GpuRun *run) {
             (add_download(run, fitted->scale) && add_download(run, fitted->zero_point)));
 }
 
-// Keeps each value only until its last reader is queued.
 static bool end_stage(GpuRun *run) {
-    const Program *program = &run->job->program;
-    int next = (int)(run->stage.last - program->steps) + 1;
-    run->values[next] = tensor_retain(run->stage.output);
+    const Step *last = run->stage.last;
+    Tensor *result = tensor_retain(run->stage.output);
     if (run->stage.indices)
         run->indices = tensor_retain(run->stage.indices);
     gpu_stage_clear(&run->stage);
-    for (int value = 1; value <= next; value++) {
-        if (program->steps[value - 1].last_reader < next) {
-            tensor_release(run->values[value]);
-            run->values[value] = NULL;
-        }
-    }
-    return next < (int)program->step_count ? begin_stage(run, &program->steps[next])
-                                           : begin_downloading(run);
+    const Step *next = values_advance(run->values, &run->job->program, last, result);
+    return next ? begin_stage(run, next) : begin_downloading(run);
 }
 
 static bool compute(GpuRun *run) {
@@ -146,7 +134,7 @@ static void hand_over(GpuRun *run) {
     Job *job = run->job;
     int32_t blamed = run->verdict ? *(int32_t *)on_host(run, run->verdict)->data : 0;
     if (blamed) {
-        auto_scale_refuse(&job->program.steps[blamed - 1], &job->error);
+        step_refuse_non_finite(&job->program.steps[blamed - 1], &job->error);
     } else {
         Quantisation quantisation = answer_of(run)->quantisation;
         quantisation.scale = on_host(run, quantisation.scale);

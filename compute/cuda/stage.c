@@ -2,18 +2,19 @@
 #include "compute/cuda/stage.h"
 
 #include "compute/checked.h"
-#include "compute/cpu/fuse.h"
 #include "compute/cuda/describe.h"
 #include "compute/cuda/gpu.h"
 #include "compute/cuda/mirror.h"
 #include "compute/cuda/product.h"
 #include "compute/memory.h"
+#include "compute/planning/fuse.h"
+#include "compute/planning/values.h"
 
 enum { PIECE_VALUES = 64 << 20, VALUES_PER_US = 50000 };
 
 static GpuReader read_source(const GpuStage *stage, DType plain_lane) {
     Reader reader;
-    reader_init(&reader, NULL, stage->source, false, &stage->epilogue.shape);
+    reader_init(&reader, stage->source, false, &stage->chain.shape);
     return describe_reader(&reader, reader_is_plain(&reader) ? plain_lane : stage->first->lane);
 }
 
@@ -26,7 +27,7 @@ static bool fit_scales(GpuStage *stage, const Tensor *verdict, int blame) {
         (fitted->shift && !(fitted->zero_point = mirror_create(target->dtype, &shape))))
         return false;
     View scales;
-    view_init(&scales, NULL, fitted->scale, fitted->block, false, &target->shape);
+    view_init(&scales, fitted->scale, fitted->block, false, &target->shape);
     gpu_fit_scales(&(GpuScaling){.source = read_source(stage, DTYPE_FP32),
                                  .scales = describe_view(&scales),
                                  .zero_points = mirror_data(fitted->zero_point),
@@ -40,53 +41,42 @@ static bool fit_scales(GpuStage *stage, const Tensor *verdict, int blame) {
 
 static bool plan(GpuStage *stage, const Program *program, Tensor *const *values) {
     const Step *first = stage->first;
-    Epilogue *epilogue = &stage->epilogue;
-    stage->rows = shape_rows(&epilogue->shape);
-    stage->columns = shape_columns(&epilogue->shape);
+    Chain *chain = &stage->chain;
+    stage->rows = shape_rows(&chain->shape);
+    stage->columns = shape_columns(&chain->shape);
     if (first->op == OP_MATMUL &&
         !gpu_product_begin(stage, program->precision, operand_tensor(&first->addend, values)))
         return false;
-    for (const Step *step = first; step <= stage->last; step++)
-        fuse_step(epilogue, program, step, values);
-    stage->links = memory_alloc(epilogue->link_count * sizeof *stage->links);
-    return stage->links && !epilogue->failed;
+    fuse_steps(chain, program, first, values);
+    stage->links = memory_alloc(chain->link_count * sizeof *stage->links);
+    return stage->links && !chain->failed;
 }
 
 bool gpu_stage_begin(GpuStage *stage, const Program *program, const Step *first,
                      Tensor *const *values, const Tensor *verdict) {
-    const Step *last = first;
-    while (last->fuses)
-        last++;
+    const Step *last = fuse_last(first);
     const Shape *shape = &last->result.shape;
     *stage = (GpuStage){.first = first, .last = last, .source = values[first->source]};
     if (!(stage->output = mirror_create(last->result.dtype, shape)) ||
         (last->op == OP_TOP_K && !(stage->indices = mirror_create(DTYPE_INT64, shape))))
         return false;
-    if (last->op == OP_CAST)
-        stage->output->quantisation = quantisation_share(&last->quantisation);
-    stage->epilogue.output = stage->output;
-    stage->epilogue.shape = first->op == OP_TOP_K ? stage->source->shape : first->result.shape;
+    stage->chain = fuse_begin(first, stage->source, stage->output);
     if (first->to.quantisation.automatic &&
         !fit_scales(stage, verdict, (int)(first - program->steps) + 1))
         return false;
     return shape_count(shape) == 0 || plan(stage, program, values);
 }
 
-static bool works_on_rows(const GpuStage *stage) {
-    OpForm form = OPS[stage->first->op].form;
-    return form == FORM_ROW || form == FORM_LAYER_NORM;
-}
-
 static void run_links(const GpuStage *stage, GpuMap *map) {
-    for (size_t i = 0; i < stage->epilogue.link_count; i++) {
-        const Link *link = &stage->epilogue.links[i];
+    for (size_t i = 0; i < stage->chain.link_count; i++) {
+        const Link *link = &stage->chain.links[i];
         stage->links[i] =
             (GpuLink){link->op,   link->result, link->binary,
                       link->swap, link->factor, describe_reader(&link->other, link->lane)};
     }
     map->links = stage->links;
-    map->link_count = stage->epilogue.link_count;
-    if (works_on_rows(stage))
+    map->link_count = stage->chain.link_count;
+    if (step_works_on_rows(stage->first))
         gpu_map_rows(map, stage->first->op, stage->first->epsilon);
     else
         gpu_map(map);
@@ -98,9 +88,9 @@ static size_t count_of(const Tensor *tensor) {
 
 static void rank_scores(const GpuStage *stage, GpuRows scores, size_t first) {
     const Step *step = stage->last;
-    size_t columns = shape_columns(&stage->epilogue.shape), k = shape_columns(&step->result.shape);
+    size_t columns = shape_columns(&stage->chain.shape), k = shape_columns(&step->result.shape);
     View mask;
-    view_init(&mask, NULL, step->top_k.mask, NULL, false, &stage->epilogue.shape);
+    view_init(&mask, step->top_k.mask, NULL, false, &stage->chain.shape);
     gpu_top_k(&(GpuTopK){.scores = {scores.data, scores.dtype, columns, columns},
                          .first_row = first / columns,
                          .rows = scores.columns / columns,
@@ -118,7 +108,7 @@ static void select_top(const GpuStage *stage, GpuMap *map) {
     const Step *step = stage->last;
     DType dtype = step->result.dtype == DTYPE_UINT64 ? DTYPE_UINT64 : step->lane;
     GpuRows scores = {(void *)map->source.data.data, dtype, map->count, map->count};
-    if (stage->first->op == OP_MATMUL && stage->epilogue.link_count == 0 &&
+    if (stage->first->op == OP_MATMUL && stage->chain.link_count == 0 &&
         stage->sum_dtype == dtype) {
         rank_scores(stage, scores, map->first);
         return;
@@ -147,7 +137,7 @@ static void queue_piece(GpuStage *stage, GpuReader source, size_t source_origin,
 }
 
 void gpu_stage_map(GpuStage *stage) {
-    DType lane = works_on_rows(stage) ? stage->first->lane : stage->source->dtype;
+    DType lane = step_works_on_rows(stage->first) ? stage->first->lane : stage->source->dtype;
     queue_piece(stage, read_source(stage, lane), 0,
                 size_clamp(PIECE_VALUES / stage->columns, 1, stage->rows - stage->next_row));
 }
@@ -160,7 +150,7 @@ void gpu_stage_finish(GpuStage *stage, const GpuRows *sums, size_t count) {
 void gpu_stage_clear(GpuStage *stage) {
     weights_clear(&stage->weights);
     product_end(&stage->product);
-    epilogue_clear(&stage->epilogue);
+    chain_clear(&stage->chain);
     memory_free(stage->links);
     tensor_release(stage->row_sums);
     tensor_release(stage->column_sums);

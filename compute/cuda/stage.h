@@ -1,18 +1,17 @@
-// Steps that fuse, queued a piece at a time. The CPU's own code plans them as a chain of links, so
-// that both devices round at the same places.
+// Steps that fuse, queued a piece at a time.
 #pragma once
 
-#include "compute/cpu/gemm/product.h"
 #include "compute/cuda/weights.h"
+#include "compute/planning/product.h"
 
 // Start from a zeroed one.
 typedef struct {
     const Step *first, *last;
     const Tensor *source;
     Tensor *output, *indices;
-    Epilogue epilogue;
-    GpuLink *links;                 // room to describe the epilogue's
-    size_t rows, columns, next_row; // of the epilogue's shape, or of the product
+    Chain chain;
+    GpuLink *links;                 // room to describe the chain's
+    size_t rows, columns, next_row; // of the chain's shape, or of the product
 
     // Where the first step is a matmul.
     Product product;

@@ -104,12 +104,10 @@ static const Form *shuffled_form(const Weights *weights) {
 
 static Reader read_by_columns(const Weights *weights) {
     const WeightsSpec *spec = weights->spec;
-    Shape shape = spec->tensor->shape;
-    shape.rank = shape.rank > 2 ? shape.rank - 2 : 0;
-    shape.dims[shape.rank++] = spec->columns;
-    shape.dims[shape.rank++] = spec->depth;
+    const Shape *own = &spec->tensor->shape;
+    Shape shape = shape_of_matrices(own, own->rank - 2, spec->columns, spec->depth);
     Reader reader;
-    reader_init(&reader, NULL, spec->tensor, !spec->transposed, &shape);
+    reader_init(&reader, spec->tensor, !spec->transposed, &shape);
     if (!weights->scaled)
         reader.scale.tensor = NULL;
     if (dtype_bits(weights->dtype) == 8)

@@ -1,8 +1,8 @@
 // The b of a product in the form that the GPU multiplies: made once if b is stored.
 #pragma once
 
-#include "compute/cpu/gemm/recipe.h"
 #include "compute/cuda/kernels.h"
+#include "compute/planning/recipe.h"
 
 typedef struct {
     const WeightsSpec *spec;

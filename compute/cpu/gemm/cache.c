@@ -47,8 +47,8 @@ static void pack_task(void *context, size_t task, Scratch *scratch) {
     Panels panels = packed_weights_block(packed, &block);
     weights_pack(&packed->source, &block, &panels, block.k == 0, scratch);
     if (FORMATS[spec->format].coded && !spec->segment)
-        packed->source.values.data.kernels->pack.sum_columns(
-            spec->format, &panels, packed_weights_sums(packed, &block), true);
+        packed->source.kernels->pack.sum_columns(spec->format, &panels,
+                                                 packed_weights_sums(packed, &block), true);
 }
 
 static void destroy(Derived *link) {

@@ -25,7 +25,8 @@ static size_t packing_task_rows(const Gemm *gemm) {
 static void pack_rows(void *context, size_t task, Scratch *scratch) {
     Gemm *gemm = context;
     const Pass *pass = &gemm->pass;
-    RowPacking packing = {.k = pass->k,
+    RowPacking packing = {.kernels = gemm->kernels,
+                          .k = pass->k,
                           .depth = pass->depth,
                           .block_depth = gemm->plan.block_depth,
                           .block_stride = pass->rows * ROW_STRIDE};
@@ -86,20 +87,22 @@ static void begin_pass(Gemm *gemm, size_t row, size_t k) {
     gemm->work = packing_work(gemm);
 }
 
-Gemm *gemm_create(const Cpu *cpu, Product *const *products, size_t count) {
+Gemm *gemm_create(const Cpu *cpu, const GemmShare *shares, size_t count) {
     Gemm *gemm = memory_alloc_zeroed(sizeof *gemm + count * sizeof(Member));
     if (!gemm)
         return NULL;
     Problem *problem = &gemm->problem;
     for (size_t i = 0; i < count; i++) {
-        gemm->members[i] = (Member){products[i], problem->rows, problem->rows + products[i]->rows};
-        problem->rows += products[i]->rows;
+        size_t end = problem->rows + shares[i].product->rows;
+        gemm->members[i] = (Member){shares[i].product, shares[i].epilogue, problem->rows, end};
+        problem->rows = end;
     }
     gemm->member_count = count;
     gemm->kernels = cpu->kernels;
-    problem->family = products[0]->recipe.family;
-    problem->weights = products[0]->recipe.weights;
-    problem->group_rows = problem->weights.matrices > 1 ? products[0]->matrix_rows : problem->rows;
+    const Product *lead = shares[0].product;
+    problem->family = lead->recipe.family;
+    problem->weights = lead->recipe.weights;
+    problem->group_rows = problem->weights.matrices > 1 ? lead->matrix_rows : problem->rows;
     // The job that brought the weights may be dropped before the others are done.
     tensor_retain((Tensor *)problem->weights.tensor);
     choose_weights(gemm, cpu);

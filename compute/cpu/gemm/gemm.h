@@ -1,13 +1,20 @@
 // The GEMM driver: one loop nest for every family and format, over the stacked rows of products.
 #pragma once
 
+#include "compute/cpu/epilogue.h"
 #include "compute/cpu/features.h"
-#include "compute/cpu/gemm/product.h"
+#include "compute/planning/product.h"
 
 typedef struct Gemm Gemm;
 
-// The products' recipes must stack. They are borrowed. NULL when memory is short.
-Gemm *gemm_create(const Cpu *cpu, Product *const *products, size_t count);
+// One job's part in it: its rows, and where their sums go. Both are borrowed.
+typedef struct {
+    const Product *product;
+    const Epilogue *epilogue;
+} GemmShare;
+
+// The products' recipes must stack. NULL when memory is short.
+Gemm *gemm_create(const Cpu *cpu, const GemmShare *shares, size_t count);
 void gemm_destroy(Gemm *gemm);
 
 // What has to run next; NULL once every sum has gone to its epilogue.

@@ -18,13 +18,13 @@ static void *direct_output(const Task *task, size_t row, size_t rows) {
     const Member *member = gemm_member_at(gemm, row);
     if (!member->product || row + rows > member->end_row)
         return NULL;
-    const Epilogue *epilogue = member->product->epilogue;
+    const Epilogue *epilogue = member->epilogue;
     DType dtype = FAMILIES[gemm->problem.family].sum;
-    if (!epilogue_only_stores(epilogue) || epilogue->output->dtype != dtype)
+    if (!epilogue_only_stores(epilogue) || epilogue->chain.output->dtype != dtype)
         return NULL;
     size_t position =
         (row - member->first_row) * gemm->problem.weights.columns + task->block.column;
-    return element_at(epilogue->output->data, dtype, position);
+    return element_at(epilogue->chain.output->data, dtype, position);
 }
 
 // Hands rows of finished sums to the epilogues of their jobs.
@@ -39,12 +39,11 @@ static void deliver(const Task *task, size_t row, size_t rows, DType dtype, cons
         if (!member->product)
             continue;
         size_t position = (row - member->first_row) * columns + task->block.column;
-        epilogue_apply(member->product->epilogue, position, count * task->block.columns, dtype,
-                       sums, task->scratch);
+        epilogue_apply(member->epilogue, position, count * task->block.columns, dtype, sums,
+                       task->scratch);
         // The same row of the next tile, which would otherwise wait for memory line by line.
         if (!contiguous && row + rows < member->end_row)
-            epilogue_prefetch(member->product->epilogue, position + rows * columns,
-                              task->block.columns);
+            epilogue_prefetch(member->epilogue, position + rows * columns, task->block.columns);
     }
 }
 

@@ -4,18 +4,19 @@
 #include <math.h>
 
 #include "compute/checked.h"
+#include "compute/cpu/read.h"
 #include "compute/number.h"
 
 // As "scale": "auto" has it. A row that is not finite gets a scale that makes its results NaN.
-static float find_row_scale(const Product *product, size_t row, Scratch *scratch) {
-    const LaneKernels *kernels = product->epilogue->kernels->lanes[DTYPE_FP32];
+static float find_row_scale(const Kernels *kernels, const Product *product, size_t row,
+                            Scratch *scratch) {
     size_t depth = product->recipe.weights.depth;
     double bounds[2] = {0, 0};
     for (size_t k = 0; k < depth; k += RUN) {
         size_t count = size_min(RUN, depth - k);
-        kernels->range(
-            reader_read(&product->a, row * depth + k, count, DTYPE_FP32, scratch->source.bytes),
-            count, bounds);
+        kernels->lanes[DTYPE_FP32]->range(reader_read(kernels, &product->a, row * depth + k, count,
+                                                      DTYPE_FP32, scratch->source.bytes),
+                                          count, bounds);
     }
     float scale = (float)fmax(-bounds[0], bounds[1]) / INT8_MAX;
     if (!isfinite(scale))
@@ -32,34 +33,37 @@ static void begin_corrections(const Product *product, const RowPacking *packing,
     int32_t *zeros = (int32_t *)scratch->source.bytes;
     bool has_zeros = product->zero_points.tensor;
     if (has_zeros)
-        view_copy(&product->zero_points, packing->row, packing->rows, DTYPE_INT32, zeros);
+        view_copy(packing->kernels, &product->zero_points, packing->row, packing->rows, DTYPE_INT32,
+                  zeros);
     for (size_t i = 0; i < packing->rows; i++) {
         int32_t zero = (has_zeros ? zeros[i] : 0) + (is_flipped(product) ? INT8_MIN : 0);
         packing->corrections[i] = (RowCorrection){zero, -zero * (int32_t)packing->depth};
     }
 }
 
-// Points `bytes` at its rows, which start at `row` and depth `k`.
-static void read_bytes(const Product *product, size_t row, size_t k, ByteRows *bytes,
+// Points `bytes` at the rows, `k` into the pass.
+static void read_bytes(const Product *product, const RowPacking *packing, size_t k, ByteRows *bytes,
                        Scratch *scratch) {
     const View *data = &product->a.data;
-    size_t depth = product->recipe.weights.depth, position = row * depth + k;
+    size_t row = packing->row, depth = product->recipe.weights.depth;
+    size_t position = row * depth + packing->k + k;
     DType dtype = is_flipped(product) ? DTYPE_UINT8 : DTYPE_INT8;
     uint8_t *staging = scratch->staging[0];
     bytes->values = staging;
     bytes->stride = ROW_STRIDE;
     if (product->row_scales) {
         for (size_t i = 0; i < bytes->rows; i++)
-            data->kernels->pack.quantise(
+            packing->kernels->pack.quantise(
                 (int8_t *)staging + i * ROW_STRIDE,
-                reader_read(&product->a, position + i * depth, bytes->count, DTYPE_FP32,
-                            scratch->source.bytes),
+                reader_read(packing->kernels, &product->a, position + i * depth, bytes->count,
+                            DTYPE_FP32, scratch->source.bytes),
                 bytes->count, ((const float *)product->row_scales->data)[row + i]);
     } else if (view_is_flat(data) && data->tensor->dtype == dtype) {
         bytes->values = element_at(data->tensor->data, dtype, position);
         bytes->stride = depth;
     } else {
-        view_copy_rows(data, (Rows){position, depth, bytes->rows, bytes->count}, dtype, staging);
+        view_copy_rows(packing->kernels, data, (Rows){position, depth, bytes->rows, bytes->count},
+                       dtype, staging);
     }
 }
 
@@ -67,7 +71,7 @@ static void read_bytes(const Product *product, size_t row, size_t k, ByteRows *b
 static void pack_byte_rows(const Product *product, const RowPacking *packing, Scratch *scratch) {
     for (size_t i = 0; product->row_scales && packing->k == 0 && i < packing->rows; i++)
         ((float *)product->row_scales->data)[packing->row + i] =
-            find_row_scale(product, packing->row + i, scratch);
+            find_row_scale(packing->kernels, product, packing->row + i, scratch);
     begin_corrections(product, packing, scratch);
     ByteRows bytes = {.format = product->recipe.weights.format,
                       .rows = packing->rows,
@@ -76,8 +80,8 @@ static void pack_byte_rows(const Product *product, const RowPacking *packing, Sc
     uint8_t *out = packing->out;
     for (size_t k = 0; k < packing->depth; k += bytes.count, out += packing->block_stride) {
         bytes.count = size_min(packing->block_depth, packing->depth - k);
-        read_bytes(product, packing->row, packing->k + k, &bytes, scratch);
-        product->epilogue->kernels->pack.arrange_rows(&bytes, out, packing->corrections);
+        read_bytes(product, packing, k, &bytes, scratch);
+        packing->kernels->pack.arrange_rows(&bytes, out, packing->corrections);
     }
 }
 
@@ -89,7 +93,7 @@ static void pack_lane_rows(const Product *product, const RowPacking *packing) {
     for (size_t k = 0; k < packing->depth; k += rows.count, out += packing->block_stride) {
         rows.position += rows.count;
         rows.count = size_min(packing->block_depth, packing->depth - k);
-        reader_copy_rows(&product->a, rows, lane, out);
+        reader_copy_rows(packing->kernels, &product->a, rows, lane, out);
         // A last line may be padded. Adding -0 changes no sum, not even a sum of -0.
         for (size_t at = rows.count; at % FORMATS[weights->format].line_depth; at++)
             for (size_t i = 0; i < rows.rows; i++)

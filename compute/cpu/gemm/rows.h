@@ -1,10 +1,12 @@
 // Packs rows of a for the microkernels.
 #pragma once
 
-#include "compute/cpu/gemm/product.h"
+#include "compute/cpu/work.h"
+#include "compute/planning/product.h"
 
 // Some rows of a product, and where they go for one pass of K.
 typedef struct {
+    const Kernels *kernels;
     size_t row, rows, k, depth;
     size_t block_depth, block_stride; // each depth block is that many bytes after the last
     uint8_t *out;

@@ -7,6 +7,7 @@
 
 typedef struct {
     const Product *product; // NULL once dropped
+    const Epilogue *epilogue;
     size_t first_row, end_row;
 } Member;
 

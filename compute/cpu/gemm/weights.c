@@ -19,13 +19,14 @@ static void init_parameter(View *view, const WeightsSource *source, const Tensor
         shape.dims[shape.rank - 2] = source->segments;
         shape.dims[shape.rank - 1] = spec->columns;
     }
-    view_init(view, source->values.data.kernels, parameter, block, spec->transposed, &shape);
+    view_init(view, parameter, block, spec->transposed, &shape);
 }
 
 void weights_source_init(WeightsSource *source, const Kernels *kernels, const WeightsSpec *spec) {
     const Quantisation *quantisation = &spec->tensor->quantisation;
+    source->kernels = kernels;
     source->spec = *spec;
-    reader_init(&source->values, kernels, spec->tensor, false, &spec->tensor->shape);
+    reader_init(&source->values, spec->tensor, false, &spec->tensor->shape);
     if (spec->format == FORMAT_INT64)
         source->values.scale.tensor = NULL; // it multiplies the finished sums
     if (!FORMATS[spec->format].coded)
@@ -116,9 +117,11 @@ static void stage_row(const Packing *packing, size_t k, size_t first, DType dtyp
     const Reader *values = &packing->source->values;
     size_t columns = k < packing->block->depth ? packing->block->columns - first : 0;
     if (FORMATS[packing->format].coded)
-        view_copy(&values->data, position_of(packing, k, first), columns, dtype, buffer);
+        view_copy(packing->kernels, &values->data, position_of(packing, k, first), columns, dtype,
+                  buffer);
     else
-        reader_copy(values, position_of(packing, k, first), columns, dtype, buffer);
+        reader_copy(packing->kernels, values, position_of(packing, k, first), columns, dtype,
+                    buffer);
     memset(element_at(buffer, dtype, columns), (int)code_offset(packing),
            dtype_bytes(dtype, packing->panels->count * PANEL - first - columns));
 }
@@ -188,7 +191,7 @@ static void stage_columns(const Packing *packing, size_t panel, size_t k, size_t
         if (filled && FORMATS[packing->format].coded)
             stage_codes(packing, position, depth, run);
         else if (filled)
-            reader_copy(&packing->source->values, position, depth, dtype, run);
+            reader_copy(packing->kernels, &packing->source->values, position, depth, dtype, run);
         memset(run + filled, 0, padded - filled);
     }
 }
@@ -233,7 +236,8 @@ static void pack_parameter(const Packing *packing, const View *view, float offse
     float *values = (float *)packing->scratch->staging[0];
     for (size_t i = 0; i < segments; i++) {
         size_t row = block->matrix * source->segments + first + i;
-        view_copy(view, row * source->spec.columns + block->column, given, DTYPE_FP32, values);
+        view_copy(packing->kernels, view, row * source->spec.columns + block->column, given,
+                  DTYPE_FP32, values);
         for (size_t column = offset ? 0 : given; column < padded; column++)
             values[column] = column < given ? values[column] + offset : offset;
         Panels line = {.lines = lines + i * step,
@@ -247,8 +251,7 @@ static void pack_parameter(const Packing *packing, const View *view, float offse
 
 void weights_pack(const WeightsSource *source, const WeightsBlock *block, const Panels *panels,
                   bool with_constants, Scratch *scratch) {
-    Packing packing = {source,  source->values.data.kernels, block, panels,
-                       scratch, source->spec.format};
+    Packing packing = {source, source->kernels, block, panels, scratch, source->spec.format};
     if (source->spec.transposed)
         pack_columns(&packing);
     else

@@ -1,8 +1,7 @@
 // Packs b into panels: a block at a time for one use, or whole and for good if it is stored.
 #pragma once
 
-#include "compute/cpu/gemm/recipe.h"
-#include "compute/cpu/view.h"
+#include "compute/cpu/read.h"
 
 // K is summed in passes of this depth. A pass of bytes fits int32, and makes a task of bounded
 // length.
@@ -18,6 +17,7 @@ typedef struct {
 
 // Reads b for packing.
 typedef struct {
+    const Kernels *kernels;
     WeightsSpec spec;
     Reader values;
     View scales, zeros; // Q formats: over [matrix][segment][column]

@@ -1,12 +1,11 @@
-// One job's matmul step: the rows that it brings to a GEMM, and where their sums go.
+// One job's matmul step: the rows that it brings to a GEMM, and what finishes their sums.
 #pragma once
 
-#include "compute/cpu/epilogue.h"
-#include "compute/cpu/gemm/recipe.h"
+#include "compute/planning/chain.h"
+#include "compute/planning/recipe.h"
 
 typedef struct {
     Recipe recipe;
-    const Epilogue *epilogue;
     size_t rows, matrix_rows; // in all, and of each matrix of the result
     Shape batch;              // of those matrices
     Reader a;                 // over [row][k]
@@ -15,9 +14,9 @@ typedef struct {
 } Product;
 
 // Adds the links that finish the step: scales, alpha and c. The result must not be empty.
-// Start from a zeroed Product. It borrows its arguments.
-bool product_begin(Product *product, const Step *step, Precision precision, const Tensor *a,
-                   const Tensor *c, Epilogue *epilogue, Error *error);
+// Start from a zeroed Product, with `recipe` set. It borrows its arguments.
+bool product_begin(Product *product, const Step *step, const Tensor *a, const Tensor *c,
+                   Chain *chain, Error *error);
 void product_end(Product *product);
 
 // The matrix of b that a row meets.

@@ -1,11 +1,10 @@
 // Every pair of operands has a recipe. The rarer ones are widened while they are packed.
-#include "compute/cpu/gemm/recipe.h"
+#include "compute/planning/recipe.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "compute/checked.h"
-#include "compute/typing.h"
 
 const FamilyInfo FAMILIES[FAMILY_COUNT] = {
     [FAMILY_FP32] = {" fp32 x ", DTYPE_FP32, DTYPE_FP32},
@@ -94,8 +93,7 @@ static bool may_be_bf16(const ValueType *type, Precision precision) {
                                                                       dtype_is_float(type->dtype)));
 }
 
-Recipe recipe_choose(const Kernels *kernels, const Step *step, Precision precision,
-                     const Tensor *a_tensor) {
+Recipe recipe_choose(const Step *step, const Tensor *a_tensor, Precision precision, bool has_bf16) {
     const Tensor *tensor = step->operand.tensor;
     MatmulSizes sizes = matmul_sizes(&a_tensor->shape, &tensor->shape, step);
     Recipe recipe = {.weights = {.tensor = tensor,
@@ -118,8 +116,7 @@ Recipe recipe_choose(const Kernels *kernels, const Step *step, Precision precisi
     } else if (whole || step->lane == DTYPE_FP64) {
         recipe.family = FAMILY_FP64;
         weights->format = FORMAT_FP64;
-    } else if (kernels->gemm[FAMILY_BF16][FORMAT_BF16].multiply &&
-               may_be_bf16(&a.type, precision) && may_be_bf16(&b.type, precision)) {
+    } else if (has_bf16 && may_be_bf16(&a.type, precision) && may_be_bf16(&b.type, precision)) {
         recipe.family = FAMILY_BF16;
         weights->format = FORMAT_BF16;
     } else if (!choose_codes(&b, weights)) {
@@ -137,7 +134,7 @@ bool recipes_stack(const Recipe *a, const Recipe *b) {
            a->weights.format == b->weights.format;
 }
 
-void recipe_name(const Recipe *recipe, const Kernels *kernels, char *name) {
-    char *end = stpcpy(stpcpy(name, kernels->name), FAMILIES[recipe->family].name);
+void recipe_name(const Recipe *recipe, const char *isa, char *name) {
+    char *end = stpcpy(stpcpy(name, isa), FAMILIES[recipe->family].name);
     stpcpy(end, dtype_name(recipe->weights.tensor->dtype));
 }

@@ -1,64 +1,57 @@
 // Sets up how a is read, and the links that turn sums into the step's result.
-#include "compute/cpu/gemm/product.h"
-
-#include "compute/typing.h"
+#include "compute/planning/product.h"
 
 // The batch dimensions, then the two given. Positions in the result are those in [rows][columns].
 static Shape matrices_shape(const Product *product, size_t rows, size_t columns) {
-    Shape shape = product->batch;
-    shape.dims[shape.rank++] = rows;
-    shape.dims[shape.rank++] = columns;
-    return shape;
+    return shape_of_matrices(&product->batch, product->batch.rank, rows, columns);
 }
 
-static void add_scale(Product *product, Epilogue *epilogue, DType lane, const Tensor *scale,
+static void add_scale(Product *product, Chain *chain, DType lane, const Tensor *scale,
                       const size_t *block, bool transposed) {
     if (!scale)
         return;
     Shape result = matrices_shape(product, product->matrix_rows, product->recipe.weights.columns);
     View view;
-    view_init(&view, epilogue->kernels, scale, block, transposed, &result);
-    epilogue_add_view(epilogue, OP_MUL, lane, &view);
+    view_init(&view, scale, block, transposed, &result);
+    chain_add_view(chain, OP_MUL, lane, &view);
 }
 
-static void add_alpha_and_c(Epilogue *epilogue, const Step *step, DType lane, const Tensor *c) {
+static void add_alpha_and_c(Chain *chain, const Step *step, DType lane, const Tensor *c) {
     if (step->alpha != 1)
-        epilogue_add_constant(epilogue, OP_MUL, lane, step->alpha);
-    Link *link = c ? epilogue_add_tensor(epilogue, OP_ADD, lane, c) : NULL;
+        chain_add_constant(chain, OP_MUL, lane, step->alpha);
+    Link *link = c ? chain_add_tensor(chain, OP_ADD, lane, c) : NULL;
     if (link)
         link->factor = step->beta;
 }
 
 static void add_links(Product *product, const Step *step, const Tensor *a, const Tensor *c,
-                      Epilogue *epilogue) {
+                      Chain *chain) {
     const Recipe *recipe = &product->recipe;
     const Quantisation *of_a = &a->quantisation, *of_b = &recipe->weights.tensor->quantisation;
     bool exact = family_is_exact(recipe->family) && !recipe->quantises_rows;
     ValueType c_type = c ? tensor_type(c) : (ValueType){0};
     bool joins = exact && c && type_is_integer(&c_type);
     if (joins)
-        add_alpha_and_c(epilogue, step,
-                        step->alpha == 1 && step->beta == 1 ? DTYPE_INT64 : DTYPE_FP64, c);
+        add_alpha_and_c(chain, step, step->alpha == 1 && step->beta == 1 ? DTYPE_INT64 : DTYPE_FP64,
+                        c);
     if (family_is_exact(recipe->family))
-        add_scale(product, epilogue, step->lane, of_b->scale, of_b->block, step->trans_b);
+        add_scale(product, chain, step->lane, of_b->scale, of_b->block, step->trans_b);
     if (exact)
-        add_scale(product, epilogue, step->lane, of_a->scale, of_a->block, step->trans_a);
-    add_scale(product, epilogue, step->lane, product->row_scales, NULL, false);
+        add_scale(product, chain, step->lane, of_a->scale, of_a->block, step->trans_a);
+    add_scale(product, chain, step->lane, product->row_scales, NULL, false);
     if (!joins)
-        add_alpha_and_c(epilogue, step, step->lane, c);
+        add_alpha_and_c(chain, step, step->lane, c);
     // Later steps must see the result's own dtype, whatever the sums were held in.
     bool narrows = recipe->family == FAMILY_FP64 && step->lane == DTYPE_FP32;
-    if (epilogue->link_count > 0)
-        epilogue->links[epilogue->link_count - 1].result = step->result.dtype;
+    if (chain->link_count > 0)
+        chain->links[chain->link_count - 1].result = step->result.dtype;
     else if (narrows || (family_is_exact(recipe->family) && dtype_is_float(step->lane)))
-        epilogue_add_constant(epilogue, OP_MUL, step->lane, 1);
+        chain_add_constant(chain, OP_MUL, step->lane, 1);
 }
 
-bool product_begin(Product *product, const Step *step, Precision precision, const Tensor *a,
-                   const Tensor *c, Epilogue *epilogue, Error *error) {
+bool product_begin(Product *product, const Step *step, const Tensor *a, const Tensor *c,
+                   Chain *chain, Error *error) {
     const Recipe *recipe = &product->recipe;
-    product->recipe = recipe_choose(epilogue->kernels, step, precision, a);
-    product->epilogue = epilogue;
     product->batch = step->result.shape;
     product->batch.rank -= (a->shape.rank > 1) + (recipe->weights.tensor->shape.rank > 1);
     product->matrix_rows = matmul_sizes(&a->shape, &recipe->weights.tensor->shape, step).rows;
@@ -66,17 +59,17 @@ bool product_begin(Product *product, const Step *step, Precision precision, cons
 
     Shape values = matrices_shape(product, product->matrix_rows, recipe->weights.depth);
     Shape rows = matrices_shape(product, product->matrix_rows, 1);
-    reader_init(&product->a, epilogue->kernels, a, step->trans_a, &values);
+    reader_init(&product->a, a, step->trans_a, &values);
     if (recipe->quantises_rows) {
         if (!(product->row_scales = tensor_create(DTYPE_FP32, &rows, error)))
             return false;
     } else if (recipe->family == FAMILY_INT8) {
-        view_init(&product->zero_points, epilogue->kernels, a->quantisation.zero_point,
-                  a->quantisation.block, step->trans_a, &rows);
+        view_init(&product->zero_points, a->quantisation.zero_point, a->quantisation.block,
+                  step->trans_a, &rows);
     } else if (recipe->family == FAMILY_INT64) {
         product->a.scale.tensor = NULL; // it multiplies the finished sums
     }
-    add_links(product, step, a, matmul_adds(step) ? c : NULL, epilogue);
+    add_links(product, step, a, matmul_adds(step) ? c : NULL, chain);
     return true;
 }
 
