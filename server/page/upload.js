@@ -1,0 +1,113 @@
+// Stores a dropped or chosen file, and shows how far it has come.
+/* exported setUpUpload, updateStoreButton */
+
+const SAMPLE = JSON.stringify({dtype: "fp16", data: [[1, 2, 3], [4, 5, 6]]});
+
+const filePicker = typed("#file", HTMLInputElement);
+const nameField = typed("#name", HTMLInputElement);
+const storeButton = typed("#store", HTMLButtonElement);
+const progressBar = typed("#progress", HTMLProgressElement);
+
+/** @type {File | null} */
+let chosenFile = null;
+/** @type {XMLHttpRequest | null} fetch cannot report an upload's progress */
+let transfer = null;
+
+/** @returns {void} */
+function updateStoreButton() {
+    storeButton.disabled = !chosenFile;
+    say("store", storedNames.has(nameField.value.trim()) ? "Replace" : "Store");
+}
+
+/** @param {string} fileName @returns {string} */
+function suggestName(fileName) {
+    const stem = fileName.replace(/\.[^.]*$/, "");
+    return stem.replace(/[^\w.-]+/g, "-").replace(/^[_.-]+|-$/g, "").slice(0, 128) || "tensor";
+}
+
+/** @param {FileList | null} files @returns {void} */
+function chooseFile(files) {
+    if (!files || files.length === 0) return;
+    if (files.length > 1) {
+        say("upload-status", `These are ${files.length} files. Drop one at a time.`, "error");
+        return;
+    }
+    chosenFile = files[0];
+    say("chosen", `${chosenFile.name} (${formatBytes(chosenFile.size)})`);
+    say("upload-status", "");
+    nameField.value = suggestName(chosenFile.name);
+    nameField.focus();
+    updateStoreButton();
+}
+
+/** @param {ProgressEvent} event @returns {void} */
+function showProgress({loaded, total}) {
+    progressBar.value = total ? loaded / total : 1;
+    const sent = `Sent ${formatBytes(loaded)} of ${formatBytes(total)}`;
+    say("upload-status", loaded < total ? sent : "Sent. The server is storing it.", "note");
+}
+
+/** @param {XMLHttpRequest} request @returns {void} */
+function showStored({status, responseText}) {
+    if (status !== 200) {
+        say("upload-status", explain(status, responseText), "error");
+        return;
+    }
+    /** @type {StoredTensor & {tensors?: StoredTensor[]}} */
+    const stored = JSON.parse(responseText);
+    const content = stored.tensors ? `${stored.tensors.length} tensor(s)` : formatShape(stored);
+    say("upload-status", `Stored ${stored.name}: ${content}`, "");
+}
+
+/** @param {XMLHttpRequest | null} request @returns {void} */
+function setTransfer(request) {
+    transfer = request;
+    progressBar.value = 0;
+    progressBar.hidden = element("cancel").hidden = !request;
+}
+
+/** @param {string} name @param {string} query @param {Blob | string} body @returns {void} */
+function upload(name, query, body) {
+    if (transfer) return;
+    const request = new XMLHttpRequest();
+    request.open("PUT", `${ROOT}/v1/tensors/${encodeURIComponent(name)}?${query}`);
+    for (const header of Object.entries(authorization())) request.setRequestHeader(...header);
+    request.upload.onprogress = showProgress;
+    request.onload = () => showStored(request);
+    request.onabort = () => say("upload-status", "Cancelled.", "");
+    request.onerror = () => say("upload-status",
+        "The upload broke off. Check that the server runs, and choose the file again.", "error");
+    request.onloadend = () => setTransfer(null);
+    setTransfer(request);
+    say("upload-status", "Sending", "note");
+    request.send(body);
+}
+
+/**
+ * The whole page takes a drop, since a near miss would make the browser leave for the file.
+ * @param {DragEvent} event @returns {void}
+ */
+function onDrag(event) {
+    if (!event.dataTransfer || !event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    element("drop").classList.toggle("over", event.type === "dragover");
+    if (event.type === "drop") chooseFile(event.dataTransfer.files);
+}
+
+/** @returns {void} */
+function setUpUpload() {
+    document.ondragover = document.ondragleave = document.ondrop = onDrag;
+    filePicker.onchange = () => {
+        chooseFile(filePicker.files);
+        filePicker.value = ""; // so that the same file can be chosen again once it has changed
+    };
+    nameField.oninput = updateStoreButton;
+    element("upload-form").onsubmit = event => {
+        event.preventDefault();
+        const query = [typed("#conversion", HTMLSelectElement).value];
+        if (typed("#normalize", HTMLInputElement).checked) query.push("normalize=l2");
+        if (chosenFile) upload(nameField.value.trim(), query.filter(Boolean).join("&"), chosenFile);
+    };
+    element("cancel").onclick = () => transfer && transfer.abort();
+    element("sample").onclick = () => upload("sample", "", SAMPLE);
+}
