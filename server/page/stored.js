@@ -43,7 +43,8 @@ async function refreshStored() {
     /** @type {(tensor: StoredTensor) => string} */
     const describeTensor = tensor => `${formatShape(tensor)}, ${formatBytes(tensor.bytes)}`;
     /** @type {(model: Model) => string} */
-    const describeModel = ({input, outputs}) => `${formatShape(input)} → ${formatShape(outputs[0])}`;
+    const describeModel = ({input, outputs}) =>
+        `${formatShape(input)} → ${formatShape(outputs[0])}`;
     offerExamples([
         ...showList("tensors", tensors, describeTensor, tensorExample),
         ...showList("models", models, describeModel, modelExample),

@@ -34,7 +34,9 @@ def page():
     program = shutil.which("chromium")
     assert program, "these tests need chromium on the PATH"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=[*OFFLINE, "--disable-gpu"])
+        browser = playwright.chromium.launch(
+            executable_path=program, args=[*OFFLINE, "--disable-gpu"]
+        )
         page = browser.new_page(ignore_https_errors=True)
         page.set_default_timeout(PATIENCE_MS)
         page.add_init_script(WATCH)

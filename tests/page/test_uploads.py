@@ -35,7 +35,7 @@ def test_a_dropped_file_is_named_converted_and_listed(page, visit, gemmd, tmp_pa
 
 
 def test_keys_and_errors_stay_text(page, visit, gemmd, tmp_path):
-    key = "<img src=x> it's \"$HOME\" &amp;"
+    key = '<img src=x> it\'s "$HOME" &amp;'
     save_file({key: np.eye(2, dtype=np.float32)}, tmp_path / "f.safetensors")
     visit(gemmd.port, provokes=["400"])
     store(page, tmp_path / "f.safetensors")
