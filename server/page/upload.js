@@ -2,6 +2,9 @@
 /* exported setUpUpload, updateStoreButton */
 
 const SAMPLE = JSON.stringify({dtype: "fp16", data: [[1, 2, 3], [4, 5, 6]]});
+// The browser does not say which it was.
+const BROKEN_OFF = "The upload broke off: the server is gone, or the file is unreadable " +
+    "(a folder, or changed since you chose it).";
 
 const filePicker = typed("#file", HTMLInputElement);
 const nameField = typed("#name", HTMLInputElement);
@@ -75,8 +78,7 @@ function upload(name, query, body) {
     request.upload.onprogress = showProgress;
     request.onload = () => showStored(request);
     request.onabort = () => say("upload-status", "Cancelled.", "");
-    request.onerror = () => say("upload-status",
-        "The upload broke off. Check that the server runs, and choose the file again.", "error");
+    request.onerror = () => say("upload-status", BROKEN_OFF, "error");
     request.onloadend = () => setTransfer(null);
     setTransfer(request);
     say("upload-status", "Sending", "note");
