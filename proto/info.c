@@ -14,5 +14,5 @@ void info_write(Buffer *out, const EngineInfo *engine, const Limit *limits, size
     buffer_append_text(out, ",\"limits\":{");
     for (size_t i = 0; i < limit_count; i++)
         buffer_printf(out, "%s\"%s\":%zu", i ? "," : "", limits[i].name, limits[i].value);
-    buffer_append_text(out, "}}");
+    buffer_append_text(out, "}}\n");
 }

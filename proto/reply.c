@@ -133,7 +133,9 @@ static bool refuse(const Writer *writer, size_t max_bytes, Error *error) {
 bool reply_write_tensor(Buffer *out, const Tensor *tensor, Encoding encoding, size_t max_bytes,
                         Error *error) {
     Writer writer = {out, encoding, size_add(out->size, max_bytes), NULL};
-    return write_tensor(&writer, "", tensor) || refuse(&writer, max_bytes, error);
+    bool done = write_tensor(&writer, "", tensor);
+    buffer_append_text(out, "\n");
+    return (done && has_room(&writer, 0)) || refuse(&writer, max_bytes, error);
 }
 
 // What a .npy file could not hold of the program's answer, or NULL.
@@ -248,13 +250,19 @@ void reply_format_server_timing(char text[SERVER_TIMING_SIZE], const Timing *tim
     *write_phases(text, LABELS, timing, 10000) = '\0';
 }
 
+static size_t stored_bytes(const Tensor *tensor) {
+    return tensor ? tensor_bytes(tensor) + stored_bytes(tensor->quantisation.scale) +
+                        stored_bytes(tensor->quantisation.zero_point)
+                  : 0;
+}
+
 void reply_write_tensor_summary(Buffer *out, const char *name, const Tensor *tensor) {
     buffer_append_text(out, "{\"name\":");
     buffer_append_json_string(out, name);
     buffer_append_text(out, ",");
     write_type(out, tensor);
     buffer_append_text(out, ",\"bytes\":");
-    buffer_append_unsigned(out, tensor_bytes(tensor));
+    buffer_append_unsigned(out, stored_bytes(tensor));
     buffer_append_text(out, "}");
 }
 

@@ -29,11 +29,12 @@ void reply_write_timing(Buffer *out, const Framing *framing, const Timing *timin
 enum { SERVER_TIMING_SIZE = 192 };
 void reply_format_server_timing(char text[SERVER_TIMING_SIZE], const Timing *timing);
 
-// One tensor, in a form that can be sent back as it is. `encoding` is base64 or JSON.
+// One tensor as a whole body, in a form that can be sent back as it is. `encoding` is base64 or
+// JSON.
 bool reply_write_tensor(Buffer *out, const Tensor *tensor, Encoding encoding, size_t max_bytes,
                         Error *error);
 
-// {"name", "dtype", "shape", "bytes"}.
+// {"name", "dtype", "shape", "bytes"}. The bytes include those of scales and zero points.
 void reply_write_tensor_summary(Buffer *out, const char *name, const Tensor *tensor);
 
 void reply_write_error(Buffer *out, const Error *error);

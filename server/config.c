@@ -192,31 +192,54 @@ static bool assign(Config *config, Assignment given, Error *error) {
     return given.setting->parse(&given, (char *)config + given.setting->offset, error);
 }
 
+static const char VARIABLE_PREFIX[] = "GEMMD_";
+
+// Returns the length.
+static size_t spell_variable(const char *flag, char name[NAME_SIZE]) {
+    snprintf(name, NAME_SIZE, "%s%s", VARIABLE_PREFIX, flag + strlen("--"));
+    for (char *letter = name; *letter; letter++)
+        *letter = (char)(*letter == '-' ? '_' : toupper(*letter));
+    return strlen(name);
+}
+
 // An empty variable counts as unset, as templates often leave them so.
 static bool read_variable(Config *config, const Setting *setting, char *const *environment,
                           Error *error) {
     char name[NAME_SIZE];
-    size_t length = (size_t)snprintf(name, sizeof name, "GEMMD%s", setting->flag + 1);
-    for (char *letter = name; *letter; letter++)
-        *letter = (char)(*letter == '-' ? '_' : toupper(*letter));
+    size_t length = spell_variable(setting->flag, name);
     for (char *const *entry = environment; *entry; entry++)
         if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=' && (*entry)[length + 1])
             return assign(config, (Assignment){setting, name, *entry + length + 1}, error);
     return true;
 }
 
+// `word` is a flag or variable without its prefix. Other servers take the address in two parts.
+static const char *nearest_flag(const char *word) {
+    static const char *const FOR_LISTEN[] = {"port", "p", "host", "bind", "address"};
+    if (find_word(word, FOR_LISTEN, COUNT_OF(FOR_LISTEN)) >= 0)
+        return "--listen";
+    const char *words[SETTING_COUNT];
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        words[i] = SETTINGS[i].flag + strlen("--");
+    return nearest_name(word, words, SETTING_COUNT) - strlen("--");
+}
+
 static const Setting *find_setting(const char *argument, Error *error) {
     char flag[NAME_SIZE];
     snprintf(flag, sizeof flag, "%.*s", (int)strcspn(argument, "="), argument);
     const char *wanted = strcmp(flag, "-h") == 0 ? "--help" : flag;
-    const char *flags[SETTING_COUNT];
-    for (size_t i = 0; i < SETTING_COUNT; i++) {
-        flags[i] = SETTINGS[i].flag;
-        if (strcmp(wanted, flags[i]) == 0)
-            return &SETTINGS[i];
-    }
-    error_set(error, ERROR_UNKNOWN_FIELD, flag, "%s is not a flag; the nearest is %s", flag,
-              nearest_name(flag, flags, SETTING_COUNT));
+    for (const Setting *setting = SETTINGS; setting < SETTINGS + SETTING_COUNT; setting++)
+        if (strcmp(wanted, setting->flag) == 0)
+            return setting;
+    if (*flag == '-')
+        error_set(error, ERROR_UNKNOWN_FIELD, flag, "%s is not a flag; the nearest is %s", flag,
+                  nearest_flag(flag + strspn(flag, "-")));
+    else
+        error_set(
+            error, ERROR_UNKNOWN_FIELD, flag,
+            "%s is not a flag, and gemmd takes nothing else; a switch stands alone, and a file "
+            "is sent once it runs, with `curl -T FILE URL/v1/tensors/NAME`",
+            flag);
     return NULL;
 }
 
@@ -259,6 +282,26 @@ bool config_read(Config *config, char *const *arguments, char *const *environmen
     return !config->tls_cert == !config->tls_key ||
            fail(error, ERROR_MISSING_FIELD, config->tls_cert ? "--tls-key" : "--tls-cert",
                 "--tls-cert and --tls-key go together; give both, even if they are one file");
+}
+
+// Kubernetes sets GEMMD_PORT=tcp://..., GEMMD_PORT_8000_TCP and GEMMD_SERVICE_HOST for a Service
+// named gemmd, and clients keep the server's address in GEMMD_URL.
+static bool is_for_others(const char *entry) {
+    return strstr(entry, "://") || strstr(entry, "_PORT_") || strstr(entry, "_SERVICE_");
+}
+
+void config_warn_of_strays(char *const *environment, const Log *log) {
+    for (char *const *entry = environment; *entry; entry++) {
+        if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) != 0 || is_for_others(*entry))
+            continue;
+        char name[NAME_SIZE], nearest[NAME_SIZE], reason[2 * NAME_SIZE];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+        spell_variable(nearest_flag(name + strlen(VARIABLE_PREFIX)), nearest);
+        snprintf(reason, sizeof reason, "it is not a setting; the nearest is %s", nearest);
+        if (strcmp(name, nearest) != 0)
+            LOG(log, LOG_WARNING, "ignored", {"variable", .text = name},
+                {"reason", .text = reason});
+    }
 }
 
 void config_print_help(FILE *out) {

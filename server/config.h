@@ -34,4 +34,7 @@ typedef struct {
 // Both lists end with NULL and must outlive the config. `arguments` omits the program's name.
 bool config_read(Config *config, char *const *arguments, char *const *environment, Error *error);
 
+// Logs each GEMMD_* variable that is no setting. Other programs may use them, so they are no error.
+void config_warn_of_strays(char *const *environment, const Log *log);
+
 void config_print_help(FILE *out);

@@ -28,6 +28,7 @@ int main(int count, char **arguments) {
         return ready ? EXIT_SUCCESS : EXIT_FAILURE;
     }
     Log log = {stderr, config.log_format};
+    config_warn_of_strays(environ, &log);
     if (service_run(&config, &log, &error))
         return EXIT_SUCCESS;
     LOG(&log, LOG_ERROR, "not_started", {"error", .text = error.message});

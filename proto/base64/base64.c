@@ -136,6 +136,15 @@ bool base64_measure(const char *text, size_t length, const char *field, size_t *
     if (length >= 5 && memcmp(text, "data:", 5) == 0)
         return fail(error, ERROR_INVALID_DATA, field,
                     "%s is a data: URL; send only the base64 that follows its comma", field);
+    if (length >= 2 && memcmp(text, "b'", 2) == 0)
+        return fail(
+            error, ERROR_INVALID_DATA, field,
+            "%s has Python's b'...' around it; use base64.b64encode(...).decode(), not str()",
+            field);
+    if (length >= 1 && *text == '[')
+        return fail(error, ERROR_INVALID_DATA, field,
+                    "%s is a list inside a string; leave out the quotes, as a string holds base64",
+                    field);
     size_t digits = 0;
     size_t padding = 0;
     for (size_t at = 0, position = 1; at < length; position++) {

@@ -16,13 +16,8 @@ typedef struct {
 } Parser;
 
 static bool take(Parser *parser, const char *token) {
-    Scanner *scanner = &parser->scanner;
-    size_t length = strlen(token);
-    scan_peek(scanner);
-    if ((size_t)(scanner->end - scanner->at) < length || memcmp(scanner->at, token, length) != 0)
-        return false;
-    scanner->at += length;
-    return true;
+    scan_peek(&parser->scanner);
+    return scan_take(&parser->scanner, token);
 }
 
 static bool refuse_syntax(const Parser *parser, const char *expected) {

@@ -70,8 +70,7 @@ static bool is_safetensors(Head head) {
 
 static Head skip_blanks(Head head) {
     Scanner scanner = {.at = head.bytes, .end = head.bytes + head.size};
-    if (starts_with(head, (Head)HEAD("\xEF\xBB\xBF")))
-        scanner.at += 3;
+    scan_take(&scanner, BYTE_ORDER_MARK);
     scan_peek(&scanner);
     return (Head){scanner.at, scanner.end - scanner.at};
 }
@@ -125,8 +124,8 @@ static bool refuse_unknown(Head head, Error *error) {
         length++;
     if (length > 8 || (size_t)length == head.size)
         return fail(error, ERROR_INVALID_DATA, NULL,
-                    "the file is text that starts \"%.*s\"; send JSON, .npy or .safetensors, and "
-                    "if you downloaded it, check that the download worked",
+                    "the file is text that starts \"%.*s\"; send JSON, .npy or .safetensors, as "
+                    "with `curl -T FILE`, and if you downloaded it, check that the download worked",
                     length, head.bytes);
     return fail(error, ERROR_INVALID_DATA, NULL,
                 "the file is not JSON, .npy or .safetensors; if it holds raw values, " SAVE_ARRAYS);

@@ -4,10 +4,8 @@
 #include "compute/checked.h"
 #include "proto/json/loader.h"
 #include "proto/json/recent.h"
+#include "proto/json/syntax.h"
 #include "proto/text/escape.h"
-#include "proto/text/utf8.h"
-
-enum { EXCERPT_LENGTH = 24 };
 
 typedef struct {
     Scanner scanner;
@@ -122,20 +120,6 @@ static const char *find_token(const char *text, const char *end, size_t position
     return lifter.token;
 }
 
-static bool refuse_at(const char *text, const Scanner *fault, Error *error) {
-    size_t line = 1;
-    size_t column = 1;
-    for (; text < fault->at; text++) {
-        line += *text == '\n';
-        column = *text == '\n' ? 1 : column + !utf8_is_continuation(*text);
-    }
-    int shown = 0;
-    while (shown < EXCERPT_LENGTH && shown < fault->end - text && (uint8_t)text[shown] >= ' ')
-        shown++;
-    return fail(error, ERROR_INVALID_JSON, NULL, "invalid JSON at line %zu, column %zu%s%.*s%s: %s",
-                line, column, shown ? ", at `" : "", shown, text, shown ? "`" : "", fault->problem);
-}
-
 // Reports whichever comes first: what jansson found in the skeleton, or what ended the lifting.
 static bool refuse_syntax(const char *text, const Lifter *lifter, json_error_t *found,
                           Error *error) {
@@ -152,7 +136,8 @@ static bool refuse_syntax(const char *text, const Lifter *lifter, json_error_t *
     }
     if (!fault.problem)
         fault.problem = "the text ends too early";
-    return refuse_at(text, &fault, error);
+    syntax_report(text, &fault, error);
+    return false;
 }
 
 static bool parse_skeleton(Document *document, const char *text, const Lifter *lifter,
@@ -176,21 +161,17 @@ static bool parse_skeleton(Document *document, const char *text, const Lifter *l
            refuse_syntax(text, lifter, document->root ? NULL : &found, error);
 }
 
-static bool starts_with(const char *text, size_t size, const char *prefix) {
-    return size >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool parse(Document *document, const char *text, size_t size, bool any_key, Error *error) {
     *document = (Document){0};
     if (size == 0)
         return fail(error, ERROR_INVALID_JSON, NULL, "the body is empty; send JSON");
-    if (starts_with(text, size, "\xFF\xFE") || starts_with(text, size, "\xFE\xFF"))
+    Scanner body = {.at = text, .end = text + size};
+    if (scan_sees(&body, "\xFF\xFE") || scan_sees(&body, "\xFE\xFF"))
         return fail(error, ERROR_INVALID_JSON, NULL, "the body is UTF-16; save it as UTF-8");
-    const char *end = text + size;
-    text += starts_with(text, size, "\xEF\xBB\xBF") ? 3 : 0;
-    Lifter lifter = lift_text(text, end, MAX_SKELETON + 1, any_key);
+    scan_take(&body, BYTE_ORDER_MARK);
+    Lifter lifter = lift_text(body.at, body.end, MAX_SKELETON + 1, any_key);
     document->spans = lifter.spans;
-    bool parsed = parse_skeleton(document, text, &lifter, error);
+    bool parsed = parse_skeleton(document, body.at, &lifter, error);
     buffer_clear(&lifter.skeleton);
     return parsed;
 }

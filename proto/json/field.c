@@ -100,12 +100,9 @@ bool field_read_string(const Field *field, const char **result) {
 
 static bool refuse_choice(const Field *field, const char *const *names, size_t count) {
     const char *text = json_string_value(field->value);
-    char list[MESSAGE_SIZE] = "";
-    for (size_t i = 0, length = 0; i < count && length < sizeof list; i++)
-        length += snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "", names[i]);
     return field_fail(field, ERROR_INVALID_VALUE,
                       "is \"%.*s\", which is unknown; the nearest is \"%s\" (of %s)", QUOTED_LENGTH,
-                      text, nearest_name(text, names, count), list);
+                      text, nearest_name(text, names, count), list_names(names, count).text);
 }
 
 bool field_read_choice(const Field *field, const char *const *names, size_t count, int *result) {
@@ -127,6 +124,15 @@ bool field_read_dtype(const Field *field, DType *result) {
         return false;
     if (!text || (*result = dtype_parse(text)) != DTYPE_NONE)
         return true;
+    if (strcmp(text, "float") == 0 || strcmp(text, "int") == 0)
+        return field_fail(
+            field, ERROR_INVALID_VALUE,
+            "is \"%s\", which has 64 bits in numpy and 32 in PyTorch; write %s32 or %s64", text,
+            text, text);
+    if (*text && strchr("<>|", *text))
+        return field_fail(field, ERROR_INVALID_VALUE,
+                          "is \"%.*s\", which is numpy's short code; send x.dtype.name",
+                          QUOTED_LENGTH, text);
     const char *names[DTYPE_COUNT];
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         names[dtype] = dtype_name(dtype);

@@ -89,7 +89,8 @@ static bool refuse_value(const Walk *walk, const char *start) {
 static bool refuse_length(const Walk *walk, int depth, const char *comparison, size_t length) {
     char problem[MESSAGE_SIZE];
     snprintf(problem, sizeof problem,
-             "has length %s%zu, but the first at its depth has %zu; arrays may not be ragged",
+             "has length %s%zu, but the first at its depth has %zu; arrays may not be ragged, so "
+             "pad them to one length",
              comparison, length, walk->nesting->dims[depth]);
     return refuse(walk, depth, problem);
 }
@@ -181,8 +182,9 @@ static Walk start_walk(const Field *field, const Span *values, DType dtype) {
 static bool check_shape(const Field *field, const Span *values, const Shape *shape) {
     const Shape *nesting = &values->shape;
     if (values->count != shape_count(shape))
-        return field_fail(field, ERROR_INVALID_DATA, "has %zu values, but shape %s needs %zu",
-                          values->count, shape_text(shape).text, shape_count(shape));
+        return field_fail(field, ERROR_INVALID_DATA,
+                          "has %zu values, but shape %s needs %zu; make them agree", values->count,
+                          shape_text(shape).text, shape_count(shape));
     Shape visible = *shape;
     if (values->count == 0 && nesting->rank < shape->rank)
         visible.rank = nesting->rank;

@@ -39,20 +39,15 @@ static bool scan_string(Scanner *scanner) {
 
 static bool scan_word(Scanner *scanner) {
     static const char *const WORDS[] = {"true", "false", "null", "NaN", "Infinity", "-Infinity"};
-    size_t left = scanner->end - scanner->at;
-    for (size_t i = 0; i < COUNT_OF(WORDS); i++) {
-        size_t length = strlen(WORDS[i]);
-        if (length <= left && memcmp(scanner->at, WORDS[i], length) == 0) {
-            scanner->at += length;
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (scan_take(scanner, WORDS[i]))
             return true;
-        }
-    }
     return false;
 }
 
 static const char *value_problem(char byte) {
     if (decimal_is_digit(byte) || byte == '-' || byte == '+' || byte == '.')
-        return "a number is malformed";
+        return "a number is malformed (write it like 1, 1.0, 0.5 or -2e-3)";
     if (byte == ']')
         return "a value must follow a comma";
     if (byte == '/' || byte == '#')

@@ -1,9 +1,13 @@
 // Checks JSON strings, numbers and arrays of them in place, building nothing.
 #pragma once
 
+#include <string.h>
+
 #include "compute/shape.h"
 
 enum { MAX_NESTING = 32 };
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 typedef enum {
     SPAN_SCALAR, // a number, or a word such as NaN
@@ -35,6 +39,19 @@ static inline char scan_peek(Scanner *scanner) {
             return next;
     }
     return 0;
+}
+
+// Whether `text` comes next.
+static inline bool scan_sees(const Scanner *scanner, const char *text) {
+    size_t length = strlen(text);
+    return (size_t)(scanner->end - scanner->at) >= length && memcmp(scanner->at, text, length) == 0;
+}
+
+// Moves past `text`, if it comes next.
+static inline bool scan_take(Scanner *scanner, const char *text) {
+    bool seen = scan_sees(scanner, text);
+    scanner->at += seen ? strlen(text) : 0;
+    return seen;
 }
 
 // A string, a number, true, false, null, NaN, Infinity or -Infinity.

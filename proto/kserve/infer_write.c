@@ -124,7 +124,7 @@ static bool write_json(Writer *writer, const char *model_name, const Infer *infe
         if (!write_output(writer, &infer->outputs[i]))
             return false;
     }
-    buffer_append_text(out, "]}");
+    buffer_append_text(out, "]}\n");
     return out->size <= writer->limit;
 }
 

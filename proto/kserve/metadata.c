@@ -14,7 +14,7 @@ typedef struct {
 void metadata_write_server(Buffer *out) {
     buffer_append_text(out, "{\"name\":\"gemmd\",\"version\":\"" GEMMD_VERSION "\",\"extensions\":["
                             "\"binary_tensor_data\",\"classification\",\"model_configuration\","
-                            "\"model_repository\",\"schedule_policy\",\"statistics\"]}");
+                            "\"model_repository\",\"schedule_policy\",\"statistics\"]}\n");
 }
 
 static void write_port(Buffer *out, const Dialect *dialect, const char *name, DType dtype,
@@ -45,7 +45,7 @@ static bool write_ports(Buffer *out, const Dialect *dialect, const Signature *si
         write_port(out, dialect, OUTPUT_NAMES[OUTPUT_INDICES], DTYPE_INT64,
                    signature->output_shape);
     }
-    buffer_append_text(out, "]}");
+    buffer_append_text(out, "]}\n");
     return true;
 }
 

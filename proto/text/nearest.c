@@ -2,6 +2,7 @@
 #include "proto/text/nearest.h"
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "compute/checked.h"
@@ -42,4 +43,13 @@ const char *nearest_name(const char *text, const char *const *names, size_t coun
         }
     }
     return nearest;
+}
+
+NameList list_names(const char *const *names, size_t count) {
+    NameList list = {""};
+    for (size_t i = 0, length = 0; i < count && length < sizeof list.text; i++)
+        if (names[i])
+            length += snprintf(list.text + length, sizeof list.text - length, "%s%s",
+                               length ? ", " : "", names[i]);
+    return list;
 }

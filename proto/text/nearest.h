@@ -1,7 +1,15 @@
-// Finds the name that someone meant to write.
+// Finds the name that someone meant to write, and lists those there are.
 #pragma once
 
 #include <stddef.h>
 
+#include "compute/error.h"
+
 // Of the names that are not NULL, the one that `text` is most likely a slip for.
 const char *nearest_name(const char *text, const char *const *names, size_t count);
+
+// "a, b, c", of the names that are not NULL.
+typedef struct {
+    char text[MESSAGE_SIZE];
+} NameList;
+NameList list_names(const char *const *names, size_t count);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "compute/checked.h"
 #include "proto/text/nearest.h"
 
 _Static_assert(KEY_COUNT <= 64, "a KeySet has a bit for each key");
@@ -68,13 +69,38 @@ static Key find_key(const char *name, KeySet keys) {
     return KEY_COUNT;
 }
 
+// What other libraries call our keys, which no likeness of spelling would find.
+static const struct {
+    const char *name;
+    KeySet meant;
+} SYNONYMS[] = {
+    {"input", KEY(X) | KEY(A)},
+    {"inputs", KEY(X) | KEY(A)},
+    {"x", KEY(A)},
+    {"a", KEY(X)},
+    {"b", KEY(OTHER)},
+    {"value", KEY(OTHER) | KEY(DATA)},
+    {"values", KEY(DATA)},
+    {"weight", KEY(B)},
+    {"weights", KEY(B)},
+    {"bias", KEY(C)},
+    {"dtype", KEY(TO)},
+    {"name", KEY(REF) | KEY(AS)},
+    {"layers", KEY(STEPS)},
+    {"dims", KEY(SHAPE)},
+};
+
 static bool refuse_unknown(const Field *field, KeySet allowed) {
     const char *names[KEY_COUNT];
     for (int key = 0; key < KEY_COUNT; key++)
         names[key] = allowed >> key & 1 ? NAMES[key] : NULL;
+    const char *nearest = nearest_name(field->name, names, KEY_COUNT);
+    for (size_t i = 0; i < COUNT_OF(SYNONYMS); i++)
+        if (SYNONYMS[i].meant & allowed && strcmp(field->name, SYNONYMS[i].name) == 0)
+            nearest = NAMES[first_key(SYNONYMS[i].meant & allowed)];
     return field_fail(field, ERROR_UNKNOWN_FIELD,
-                      "is not a known field here; the nearest is \"%s\"",
-                      nearest_name(field->name, names, KEY_COUNT));
+                      "is not a known field here; the nearest is \"%s\" (of %s)", nearest,
+                      list_names(names, KEY_COUNT).text);
 }
 
 bool members_read(const Field *object, KeySet allowed, Members *members) {

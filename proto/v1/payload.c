@@ -37,12 +37,13 @@ static bool refuse(const Field *data, const Layout *layout) {
     if (!base64_measure(text->start, text->end - text->start, field_spell(data).text, &size,
                         data->reader->error))
         return false;
-    char remark[64] = "";
+    char remark[80] = "; correct the shape or the dtype";
     DType fitting = fitting_dtype(layout, size);
     if (layout->padded)
         snprintf(remark, sizeof remark, " with row_bytes %zu", layout->row_bytes);
     else if (fitting != DTYPE_NONE)
-        snprintf(remark, sizeof remark, "; the data would fit %s", dtype_name(fitting));
+        snprintf(remark, sizeof remark, "; the data would fit %s, so say that or convert it",
+                 dtype_name(fitting));
     return field_fail(data, ERROR_INVALID_DATA, "has %zu bytes, but %s of shape %s needs %zu%s",
                       size, dtype_name(layout->dtype), shape_text(&layout->shape).text,
                       layout_bytes(layout), remark);

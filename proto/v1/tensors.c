@@ -51,7 +51,9 @@ static bool read_ref(const Members *members, Tensor **result) {
         reader->catalog ? reader->catalog->find_tensor(reader->catalog->context, name) : NULL;
     if (!stored)
         return field_fail(ref, ERROR_NOT_FOUND,
-                          "is \"%.160s\", and no tensor is stored under that name", name);
+                          "is \"%.160s\", and no tensor is stored under that name; GET /v1/tensors "
+                          "lists those that are",
+                          name);
     *result = stored;
     if (!(members->present & QUANTISATION_KEYS))
         return true;

@@ -78,13 +78,8 @@ static bool find_route(Exchange *exchange, Error *error) {
         return false;
     if (exchange->route)
         return exchange->route->while_stopping || check_serving(http, error);
-    MethodList methods = router_methods(routes, exchange->path);
-    if (*methods.text)
-        return fail(error, ERROR_METHOD_NOT_ALLOWED, NULL, "%.200s takes %s, not %.20s",
-                    exchange->path, methods.text, exchange->method);
-    return fail(error, ERROR_NOT_FOUND, NULL,
-                "there is no route %.200s; jobs go to /v1/matmul, /v1/cast or /v1/run",
-                exchange->path);
+    router_report_miss(routes, exchange->method, exchange->path, error);
+    return false;
 }
 
 static void choose_request_id(Exchange *exchange) {

@@ -58,9 +58,13 @@ bool keys_read(Keys *keys, const char *path, Error *error) {
 }
 
 bool keys_check(const Keys *keys, const char *authorization, Error *error) {
-    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
+    if (!authorization)
         return fail(error, ERROR_UNAUTHORIZED, "Authorization",
                     "this server needs a key; send the header Authorization: Bearer KEY");
+    if (strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
+        return fail(
+            error, ERROR_UNAUTHORIZED, "Authorization",
+            "the header must have the word Bearer and then the key: Authorization: Bearer KEY");
     const char *key = authorization + strlen(SCHEME);
     size_t length = trim(&key);
     unsigned char digest[DIGEST_SIZE];

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compute/checked.h"
+#include "proto/text/nearest.h"
 
 static const char WILDCARD[] = "{name}";
 
@@ -45,4 +46,25 @@ MethodList router_methods(const Route *routes, const char *path) {
                  route->method, strcmp(route->method, "GET") == 0 ? ", HEAD" : "");
     }
     return list;
+}
+
+static const char *nearest_pattern(const Route *routes, const char *path) {
+    const char *nearest = NULL;
+    for (const Route *route = routes; route->method; route++)
+        nearest = nearest_name(path, (const char *[]){nearest, route->pattern}, 2);
+    return nearest;
+}
+
+void router_report_miss(const Route *routes, const char *method, const char *path, Error *error) {
+    MethodList methods = router_methods(routes, path);
+    if (*methods.text)
+        error_set(error, ERROR_METHOD_NOT_ALLOWED, NULL,
+                  "%.200s takes %s, not %.20s; change the method, as with `curl -X`, or find the "
+                  "route in /openapi.json",
+                  path, methods.text, method);
+    else
+        error_set(error, ERROR_NOT_FOUND, NULL,
+                  "there is no route %.200s; %sthe nearest is %s, and /openapi.json lists them all",
+                  path, *path && path[strlen(path) - 1] == '/' ? "none ends in a slash, " : "",
+                  nearest_pattern(routes, path));
 }

@@ -12,3 +12,6 @@ typedef struct {
     char text[64];
 } MethodList;
 MethodList router_methods(const Route *routes, const char *path);
+
+// Tells a request that found no route which method or path it may have meant.
+void router_report_miss(const Route *routes, const char *method, const char *path, Error *error);

@@ -34,13 +34,13 @@ void kserve_get_server(Exchange *exchange) {
 }
 
 void kserve_get_live(Exchange *exchange) {
-    buffer_append_text(&exchange->reply, "{\"live\":true}");
+    buffer_append_text(&exchange->reply, "{\"live\":true}\n");
     exchange_answer(exchange);
 }
 
 void kserve_get_ready(Exchange *exchange) {
     service_check_ready(exchange->context, &exchange->error);
-    buffer_append_text(&exchange->reply, "{\"ready\":true}");
+    buffer_append_text(&exchange->reply, "{\"ready\":true}\n");
     exchange_answer(exchange);
 }
 
@@ -65,7 +65,7 @@ static void write_config(Exchange *exchange, const Model *model) {
 static void write_readiness(Exchange *exchange, const Model *model) {
     buffer_append_text(&exchange->reply, "{\"name\":");
     buffer_append_json_string(&exchange->reply, model->name);
-    buffer_append_text(&exchange->reply, ",\"ready\":true}");
+    buffer_append_text(&exchange->reply, ",\"ready\":true}\n");
 }
 
 void kserve_get_model(Exchange *exchange) {
@@ -99,7 +99,7 @@ static void write_statistics(Exchange *exchange, const Model *only) {
     buffer_append_text(&exchange->reply, "{\"model_stats\":[");
     models_each(service->models, list_statistics,
                 &(Listing){&exchange->reply, only ? only->name : NULL, 0});
-    buffer_append_text(&exchange->reply, "]}");
+    buffer_append_text(&exchange->reply, "]}\n");
 }
 
 void kserve_get_statistics(Exchange *exchange) {

@@ -30,7 +30,7 @@ static void write_index(Exchange *exchange) {
         return;
     buffer_append_text(index.out, "[");
     models_each(service->models, list_one, &index);
-    buffer_append_text(index.out, "]");
+    buffer_append_text(index.out, "]\n");
 }
 
 void kserve_post_index(Exchange *exchange) {
@@ -40,7 +40,7 @@ void kserve_post_index(Exchange *exchange) {
 static void write_state(Buffer *out, const char *name, bool loaded) {
     buffer_append_text(out, "{\"name\":");
     buffer_append_json_string(out, name);
-    buffer_printf(out, ",\"load\":%s}", loaded ? "true" : "false");
+    buffer_printf(out, ",\"load\":%s}\n", loaded ? "true" : "false");
 }
 
 static void set_loaded(Exchange *exchange, bool loaded) {

@@ -62,8 +62,13 @@ static Model *read_body(Exchange *exchange, Error *error) {
     return models_read(service->models, exchange->name, payload_body(exchange), error);
 }
 
+static void write_stored(Buffer *out, const Model *model) {
+    model_write_summary(out, model);
+    buffer_append_text(out, "\n");
+}
+
 void put_model(Exchange *exchange) {
-    static const ModelCodec CODEC = {read_body, model_write_summary};
+    static const ModelCodec CODEC = {read_body, write_stored};
     if (exchange_check_query(exchange, NULL, &exchange->error))
         models_serve_put(exchange, &CODEC);
     else
@@ -73,8 +78,11 @@ void put_model(Exchange *exchange) {
 static void write_definition(Exchange *exchange) {
     const Service *service = exchange->context;
     Model *model = models_find(service->models, exchange->name, "name", &exchange->error);
-    if (model)
-        buffer_append(&exchange->reply, model->text.bytes, model->text.size);
+    if (!model)
+        return;
+    const Body *text = &model->text;
+    buffer_append(&exchange->reply, text->bytes, text->size);
+    buffer_append(&exchange->reply, "\n", text->bytes[text->size - 1] != '\n');
     model_release(model);
 }
 
@@ -90,7 +98,7 @@ static void remove_model(Exchange *exchange) {
     const Service *service = exchange->context;
     if (!models_remove(service->models, exchange->name, &exchange->error))
         return;
-    buffer_printf(&exchange->reply, "{\"deleted\":\"%s\"}", exchange->name);
+    buffer_printf(&exchange->reply, "{\"deleted\":\"%s\"}\n", exchange->name);
     LOG(service->log, LOG_INFO, "deleted", {"model", .text = exchange->name});
 }
 
@@ -115,7 +123,7 @@ void list_models(Exchange *exchange) {
     if (exchange_check_query(exchange, NULL, &exchange->error)) {
         buffer_append_text(&exchange->reply, "{\"models\":[");
         models_each(service->models, list_one, &exchange->reply);
-        buffer_append_text(&exchange->reply, "]}");
+        buffer_append_text(&exchange->reply, "]}\n");
     }
     exchange_answer(exchange);
 }

@@ -15,7 +15,7 @@ void get_health(Exchange *exchange) {
 // While loading and during a drain this route is refused like any work.
 void get_readiness(Exchange *exchange) {
     service_check_ready(exchange->context, &exchange->error);
-    buffer_append_text(&exchange->reply, "{\"status\":\"ready\"}");
+    buffer_append_text(&exchange->reply, "{\"status\":\"ready\"}\n");
     exchange_answer(exchange);
 }
 

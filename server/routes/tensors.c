@@ -90,7 +90,7 @@ static void remove_from_store(Exchange *exchange) {
     memory_drop_spares();
     buffer_append_text(&exchange->reply, "{\"deleted\":");
     buffer_append_json_string(&exchange->reply, exchange->name);
-    buffer_append_text(&exchange->reply, "}");
+    buffer_append_text(&exchange->reply, "}\n");
     LOG(service->log, LOG_INFO, "deleted", {"name", .text = exchange->name});
 }
 

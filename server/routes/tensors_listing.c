@@ -28,6 +28,5 @@ void listing_add(void *listing, const char *name, const Tensor *tensor) {
 void listing_end(Listing *listing) {
     if (listing->count == 0)
         open_list(listing);
-    if (!listing->is_lone)
-        buffer_append_text(listing->out, "]}");
+    buffer_append_text(listing->out, listing->is_lone ? "\n" : "]}\n");
 }

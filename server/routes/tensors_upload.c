@@ -241,7 +241,7 @@ static void store_rows(Arrival *arrival, Error *error) {
     const Tensor *grown = arrival->target.tensor;
     reply_write_tensor_summary(&exchange->reply, exchange->name, grown);
     exchange->reply.size--; // reopens the object
-    buffer_printf(&exchange->reply, ",\"first_index\":%zu}",
+    buffer_printf(&exchange->reply, ",\"first_index\":%zu}\n",
                   grown->shape.dims[0] - rows->shape.dims[0]);
 }
 

@@ -67,6 +67,7 @@ void assert_tensor(const Tensor *tensor, const char *expected) {
     Error error;
     ck_assert_ptr_nonnull(tensor);
     ck_assert(reply_write_tensor(&out, tensor, ENCODING_JSON, SIZE_MAX, &error));
+    ck_assert(out.bytes[--out.size] == '\n');
     assert_written(&out, expected);
 }
 

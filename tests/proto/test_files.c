@@ -228,7 +228,7 @@ static void assert_item(const Item *item, const Source *file, const NamedTensor 
     Tensor *tensor = archive_load(item, file, &error);
     Buffer text = {0};
     ck_assert(reply_write_tensor(&text, expected->tensor, ENCODING_JSON, SIZE_MAX, &error));
-    buffer_append(&text, "", 1);
+    text.bytes[text.size - 1] = '\0'; // for its newline
     assert_tensor(tensor, text.bytes);
     buffer_clear(&text);
     tensor_release(tensor);

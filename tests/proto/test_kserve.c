@@ -67,7 +67,7 @@ END_TEST
     "{" INPUT(input) ",'outputs':[{'name':'output','parameters':{'classification':3}}]}"
 #define CLASSES(shape, data)                                                                       \
     "{'model_name':'m','model_version':'1','outputs':[{'name':'output','datatype':'BYTES',"        \
-    "'shape':" shape ",'data':" data "}]}"
+    "'shape':" shape ",'data':" data "}]}\n"
 
 static const char *const ANSWERS[][2] = {
     {CLASSIFY("'datatype':'FP32','shape':[3],'data':[NaN,-Infinity,0.5]"),

@@ -62,6 +62,17 @@ START_TEST(endless_empty_rows_are_refused_unwritten) {
 }
 END_TEST
 
+START_TEST(a_summary_counts_scales_and_zero_points) {
+    Error error;
+    Tensor *tensor = parse_tensor(
+        "{'dtype':'int8','data':[[1,2,3],[4,5,6]],'scale':[[0.5],[2]],'zero_point':1}", &error);
+    Buffer out = {0};
+    reply_write_tensor_summary(&out, "q", tensor);
+    assert_written(&out, "{'name':'q','dtype':'int8','shape':[2,3],'bytes':15}");
+    tensor_release(tensor);
+}
+END_TEST
+
 START_TEST(errors_stay_valid_json) {
     Buffer out = {0};
     reply_write_error(&out, &(Error){ERROR_SHAPE_MISMATCH, "b\xE2\x82",
@@ -91,6 +102,7 @@ SUITE(reply) {
     tcase_add_test(tests, server_timing_is_in_milliseconds);
     tcase_add_loop_test(tests, the_limit_is_exact, ENCODING_BASE64, ENCODING_JSON + 1);
     tcase_add_test(tests, endless_empty_rows_are_refused_unwritten);
+    tcase_add_test(tests, a_summary_counts_scales_and_zero_points);
     tcase_add_test(tests, errors_stay_valid_json);
     tcase_add_test(tests, a_buffer_grows_and_remembers_failure);
 }
