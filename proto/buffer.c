@@ -113,6 +113,11 @@ void buffer_append_json_string(Buffer *buffer, const char *text) {
     buffer_append_text(buffer, "\"");
 }
 
+void buffer_open_named(Buffer *buffer, const char *name) {
+    buffer_append_text(buffer, "{\"name\":");
+    buffer_append_json_string(buffer, name);
+}
+
 void buffer_clear(Buffer *buffer) {
     memory_free(buffer->bytes);
     *buffer = (Buffer){0};

@@ -1,4 +1,4 @@
-// What a server tells about itself. Only the CPU's name comes from outside and needs escaping.
+// Writes what a server tells about itself. Only the CPU's name is foreign, and needs escaping.
 #include "proto/info.h"
 
 void info_write(Buffer *out, const EngineInfo *engine, const Limit *limits, size_t limit_count) {

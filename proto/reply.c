@@ -257,8 +257,7 @@ static size_t stored_bytes(const Tensor *tensor) {
 }
 
 void reply_write_tensor_summary(Buffer *out, const char *name, const Tensor *tensor) {
-    buffer_append_text(out, "{\"name\":");
-    buffer_append_json_string(out, name);
+    buffer_open_named(out, name);
     buffer_append_text(out, ",");
     write_type(out, tensor);
     buffer_append_text(out, ",\"bytes\":");

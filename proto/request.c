@@ -1,4 +1,4 @@
-// The three kinds of job are three ways to write a program; they differ by a row of a table.
+// Reads jobs. Their three kinds are three ways to write a program, and differ by a row of a table.
 #include "proto/request.h"
 
 #include <string.h>

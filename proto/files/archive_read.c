@@ -25,7 +25,7 @@ static bool parse_sizes(const char *text, Shape *sizes, bool *starved) {
         return false;
     json_error_t found;
     json_t *list = loader_parse(text, strlen(text), 0, &found);
-    *starved = !list && !found.text[0];
+    *starved = !list && loader_ran_short(&found);
     bool parsed = safetensors_read_sizes(list, sizes);
     json_decref(list);
     return parsed;

@@ -54,7 +54,7 @@ static json_t *parse_header(const char *text, size_t size, Error *error) {
     json_t *header = loader_parse(text, size, JSON_REJECT_DUPLICATES, &found);
     if (json_is_object(header))
         return header;
-    if (!header && (!found.text[0] || json_error_code(&found) == json_error_out_of_memory))
+    if (!header && loader_ran_short(&found))
         error_set_out_of_memory(error);
     else
         error_set(error, ERROR_INVALID_DATA, NULL,

@@ -124,7 +124,7 @@ static const char *find_token(const char *text, const char *end, size_t position
 static bool refuse_syntax(const char *text, const Lifter *lifter, json_error_t *found,
                           Error *error) {
     Scanner fault = lifter->scanner;
-    if (found && (!found->text[0] || json_error_code(found) == json_error_out_of_memory))
+    if (found && loader_ran_short(found))
         return fail_out_of_memory(error);
     if (found && json_error_code(found) != json_error_premature_end_of_input) {
         // jansson's excerpt would show the skeleton.
@@ -135,7 +135,7 @@ static bool refuse_syntax(const char *text, const Lifter *lifter, json_error_t *
         fault.problem = found->text;
     }
     if (!fault.problem)
-        fault.problem = "the text ends too early";
+        fault.problem = SCAN_ENDED_EARLY;
     syntax_report(text, &fault, error);
     return false;
 }

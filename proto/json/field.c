@@ -60,6 +60,24 @@ void field_report_type(const Field *field, const char *expected) {
                      TYPES[field->value ? json_typeof(field->value) : JSON_NULL]);
 }
 
+bool field_require(const Field *object, const char *name, Field *member) {
+    *member = field_member(object, name);
+    return member->value || field_fail(member, ERROR_MISSING_FIELD, "is required");
+}
+
+// An empty list holds no object, so it was lifted.
+bool field_is_list_of_objects(const Field *field) {
+    const Span *span = field_span(field);
+    return span ? span->kind == SPAN_ARRAY && span->shape.dims[0] == 0
+                : json_is_array(field->value);
+}
+
+bool field_check_addressable(const Field *field, const Shape *shape) {
+    return shape_is_addressable(shape) ||
+           field_fail(field, ERROR_INVALID_VALUE, "is %s, which is more than any memory can hold",
+                      shape_text(shape).text);
+}
+
 bool field_read_bool(const Field *field, bool *result) {
     if (!field->value)
         return true;

@@ -40,6 +40,15 @@ void field_report_type(const Field *field, const char *expected);
 
 const Span *field_span(const Field *field);
 
+// field_member, for one that must be there.
+bool field_require(const Field *object, const char *name, Field *member);
+
+// Whether it is a list that holds objects, or an empty one. json_array_size tells how many.
+bool field_is_list_of_objects(const Field *field);
+
+// Refuses a shape, read from `field`, whose size would overflow.
+bool field_check_addressable(const Field *field, const Shape *shape);
+
 // These leave `result` as it is if the field is absent.
 bool field_read_bool(const Field *field, bool *result);
 bool field_read_integer(const Field *field, int64_t lowest, int64_t highest, int64_t *result);

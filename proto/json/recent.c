@@ -1,4 +1,4 @@
-// A ring of entries, searched whole.
+// Keeps the latest parse trees in a ring, which is searched whole.
 #include "proto/json/recent.h"
 
 #include <string.h>

@@ -5,8 +5,10 @@
 #include "proto/text/decimal.h"
 #include "proto/text/escape.h"
 
+const char SCAN_ENDED_EARLY[] = "the text ends too early";
+
 static bool refuse(Scanner *scanner, const char *problem) {
-    scanner->problem = scanner->at < scanner->end ? problem : "the text ends too early";
+    scanner->problem = scanner->at < scanner->end ? problem : SCAN_ENDED_EARLY;
     return false;
 }
 

@@ -31,6 +31,9 @@ typedef struct {
     const char *problem;
 } Scanner;
 
+// The problem of any scan that fails at the end of the text.
+extern const char SCAN_ENDED_EARLY[];
+
 // Skips white space and returns the next byte, or 0 at the end.
 static inline char scan_peek(Scanner *scanner) {
     for (; scanner->at < scanner->end; scanner->at++) {

@@ -28,6 +28,8 @@ static const char *advise_on_start(const Scanner *body) {
     if (scan_sees(body, "'{") || scan_sees(body, "'["))
         return "the shell has kept the single quotes; put the JSON in a file, and use `curl -d "
                "@FILE`";
+    if (scan_sees(body, "```"))
+        return "remove the Markdown fence around the JSON";
     if (isalpha((unsigned char)*body->at))
         return "send JSON such as {\"x\": [1, 2]}, not a form or a file's name, for which curl "
                "needs `-d @FILE`";

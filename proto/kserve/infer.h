@@ -7,10 +7,6 @@
 
 #define KSERVE_VERSION "1"
 
-typedef enum { OUTPUT_VALUES, OUTPUT_INDICES, OUTPUT_KIND_COUNT } OutputKind;
-
-extern const char *const OUTPUT_NAMES[OUTPUT_KIND_COUNT];
-
 typedef struct {
     OutputKind kind;
     bool binary;

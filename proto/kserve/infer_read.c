@@ -7,20 +7,15 @@
 #include "proto/kserve/infer.h"
 #include "proto/kserve/members.h"
 
-const char *const OUTPUT_NAMES[OUTPUT_KIND_COUNT] = {"output", "indices"};
-
 // An element of a list, with room for the name that errors give it.
 typedef struct {
     char name[32];
     Field field, parameters;
 } Element;
 
-// The document lifts a list without objects, so an empty one is a span.
 static bool count_elements(const Field *list, size_t *count) {
-    const Span *span = field_span(list);
     *count = json_array_size(list->value);
-    return !list->value || json_is_array(list->value) ||
-           (span && span->kind == SPAN_ARRAY && span->shape.dims[0] == 0) ||
+    return !list->value || field_is_list_of_objects(list) ||
            field_fail_type(list, "a list of objects");
 }
 
@@ -37,15 +32,10 @@ static bool open_element(const Field *list, size_t index, Element *element) {
                       "asks for shared memory, which is not served; send tensors in the body");
 }
 
-static bool require(const Field *object, const char *name, Field *field) {
-    *field = field_member(object, name);
-    return field->value || field_fail(field, ERROR_MISSING_FIELD, "is required");
-}
-
 static bool check_input_name(const Field *input, const char *expected) {
     Field field;
     const char *name = "";
-    return require(input, "name", &field) && field_read_string(&field, &name) &&
+    return field_require(input, "name", &field) && field_read_string(&field, &name) &&
            (strcmp(name, expected) == 0 ||
             field_fail(&field, ERROR_INVALID_VALUE,
                        "is \"%.130s\", but the model's input is \"%s\"", name, expected));
@@ -53,16 +43,15 @@ static bool check_input_name(const Field *input, const char *expected) {
 
 static bool read_type(const Field *input, Array *array) {
     Field datatype, shape;
-    if (!require(input, "datatype", &datatype) || !field_read_dtype(&datatype, &array->dtype) ||
-        !require(input, "shape", &shape) || !field_read_shape(&shape, &array->shape))
+    if (!field_require(input, "datatype", &datatype) ||
+        !field_read_dtype(&datatype, &array->dtype) || !field_require(input, "shape", &shape) ||
+        !field_read_shape(&shape, &array->shape))
         return false;
     if (!DTYPES[array->dtype].kserve)
         return field_fail(&datatype, ERROR_INVALID_VALUE,
                           "is %s, which KServe has no datatype for; use /v1/run",
                           dtype_name(array->dtype));
-    return shape_is_addressable(&array->shape) ||
-           field_fail(&shape, ERROR_INVALID_VALUE, "is %s, which is more than any memory can hold",
-                      shape_text(&array->shape).text);
+    return field_check_addressable(&shape, &array->shape);
 }
 
 // A model has one input, so that takes the whole tail.
@@ -96,14 +85,14 @@ static bool read_data(const Element *input, const Array *array, Tensor **tensor)
     if (data.reader->tail.size > 0)
         return field_fail(&size, ERROR_MISSING_FIELD, "is required, as %zu bytes follow the JSON",
                           data.reader->tail.size);
-    return require(&input->field, "data", &data) &&
+    return field_require(&input->field, "data", &data) &&
            (*tensor = numbers_read_tensor(&data, array->dtype, &array->shape));
 }
 
 static bool read_input(const Field *root, const char *name, Program *program) {
     Field list;
     size_t count;
-    if (!require(root, "inputs", &list) || !count_elements(&list, &count))
+    if (!field_require(root, "inputs", &list) || !count_elements(&list, &count))
         return false;
     if (count != 1)
         return field_fail(&list, ERROR_INVALID_VALUE,
@@ -121,7 +110,7 @@ static bool read_output(const Element *element, Infer *infer) {
     Output output = {.binary = infer->binary};
     int kind = OUTPUT_VALUES;
     int64_t classes = 0;
-    if (!require(&element->field, "name", &name) ||
+    if (!field_require(&element->field, "name", &name) ||
         !field_read_choice(&name, OUTPUT_NAMES, OUTPUT_KIND_COUNT, &kind) ||
         !field_read_bool(&binary, &output.binary) ||
         !field_read_integer(&classification, 0, INT64_MAX, &classes))

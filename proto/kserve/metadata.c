@@ -21,8 +21,7 @@ static void write_port(Buffer *out, const Dialect *dialect, const char *name, DT
                        Shape shape) {
     if (dialect->hides_rows)
         memmove(shape.dims, shape.dims + 1, --shape.rank * sizeof *shape.dims);
-    buffer_append_text(out, "{\"name\":");
-    buffer_append_json_string(out, name);
+    buffer_open_named(out, name);
     buffer_printf(out, ",\"%s\":\"%s%s\",\"%s\":", dialect->type_key, dialect->type_prefix,
                   DTYPES[dtype].kserve, dialect->shape_key);
     signature_write_shape(out, &shape);
@@ -49,14 +48,9 @@ static bool write_ports(Buffer *out, const Dialect *dialect, const Signature *si
     return true;
 }
 
-static void write_name(Buffer *out, const Model *model) {
-    buffer_append_text(out, "{\"name\":");
-    buffer_append_json_string(out, model->name);
-}
-
 bool metadata_write_model(Buffer *out, const Model *model, Error *error) {
     static const Dialect DIALECT = {"inputs", "outputs", "datatype", "", "shape", false};
-    write_name(out, model);
+    buffer_open_named(out, model->name);
     buffer_append_text(out, ",\"versions\":[\"" KSERVE_VERSION "\"],\"platform\":\"gemmd\"");
     return write_ports(out, &DIALECT, &model->signature, error);
 }
@@ -70,7 +64,7 @@ bool metadata_write_config(Buffer *out, const Model *model, size_t max_batch_row
     const Signature *signature = &model->signature;
     bool batched =
         has_open_rows(&signature->input_shape) && has_open_rows(&signature->output_shape);
-    write_name(out, model);
+    buffer_open_named(out, model->name);
     buffer_printf(out, ",\"platform\":\"gemmd\",\"backend\":\"gemmd\",\"max_batch_size\":%zu",
                   batched ? max_batch_rows : 0);
     if (batched)
@@ -83,7 +77,7 @@ bool metadata_write_config(Buffer *out, const Model *model, size_t max_batch_row
 }
 
 void metadata_write_index_entry(Buffer *out, const Model *model, bool loaded) {
-    write_name(out, model);
+    buffer_open_named(out, model->name);
     buffer_printf(out, ",\"version\":\"" KSERVE_VERSION "\",\"state\":\"%s\",\"reason\":\"%s\"}",
                   loaded ? "READY" : "UNAVAILABLE", loaded ? "" : "unloaded");
 }

@@ -68,8 +68,7 @@ static void write_phases(Buffer *out, const Duration *phases, Phase first, int c
 }
 
 void statistics_write(Buffer *out, const char *model_name, const Statistics *statistics) {
-    buffer_append_text(out, "{\"name\":");
-    buffer_append_json_string(out, model_name);
+    buffer_open_named(out, model_name);
     buffer_printf(out,
                   ",\"version\":\"" KSERVE_VERSION "\",\"last_inference\":%" PRIu64
                   ",\"inference_count\":%" PRIu64 ",\"execution_count\":%" PRIu64

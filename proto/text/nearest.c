@@ -1,4 +1,4 @@
-// Ranks names by edit distance.
+// Ranks names by edit distance, and joins them for messages.
 #include "proto/text/nearest.h"
 
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-// Two short lists, searched in order. Their keys point into the document.
+// Keeps what a reading made and found in two short lists, whose keys point into the document.
 #include "proto/v1/bindings.h"
 
 #include <stdlib.h>

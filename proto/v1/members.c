@@ -123,10 +123,7 @@ bool members_read(const Field *object, KeySet allowed, Members *members) {
 
 bool members_require(const Members *members, KeySet required) {
     KeySet missing = required & ~members->present;
-    if (!missing)
-        return true;
-    Field field = field_member(members->object, NAMES[first_key(missing)]);
-    return field_fail(&field, ERROR_MISSING_FIELD, "is required");
+    return !missing || field_require(members->object, NAMES[first_key(missing)], &(Field){0});
 }
 
 bool members_forbid(const Members *members, KeySet keys, const char *reason) {

@@ -118,8 +118,7 @@ bool model_apply(const Model *model, Program *program, Error *error) {
 }
 
 static void write_port(Buffer *out, const char *name, DType dtype, const Shape *shape) {
-    buffer_append_text(out, "{\"name\":");
-    buffer_append_json_string(out, name);
+    buffer_open_named(out, name);
     buffer_printf(out, ",\"dtype\":\"%s\",\"shape\":", dtype_name(dtype));
     signature_write_shape(out, shape);
     buffer_append_text(out, "}");
@@ -127,15 +126,14 @@ static void write_port(Buffer *out, const char *name, DType dtype, const Shape *
 
 void model_write_summary(Buffer *out, const Model *model) {
     const Signature *signature = &model->signature;
-    buffer_append_text(out, "{\"name\":");
-    buffer_append_json_string(out, model->name);
+    buffer_open_named(out, model->name);
     buffer_append_text(out, ",\"input\":");
     write_port(out, signature->input_name, signature->input_dtype, &signature->input_shape);
     buffer_append_text(out, ",\"outputs\":[");
-    write_port(out, "output", signature->output_dtype, &signature->output_shape);
+    write_port(out, OUTPUT_NAMES[OUTPUT_VALUES], signature->output_dtype, &signature->output_shape);
     if (signature->has_indices) {
         buffer_append_text(out, ",");
-        write_port(out, "indices", DTYPE_INT64, &signature->output_shape);
+        write_port(out, OUTPUT_NAMES[OUTPUT_INDICES], DTYPE_INT64, &signature->output_shape);
     }
     buffer_append_text(out, "]}");
 }

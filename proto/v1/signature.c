@@ -4,6 +4,8 @@
 
 #include "compute/typing.h"
 
+const char *const OUTPUT_NAMES[OUTPUT_KIND_COUNT] = {"output", "indices"};
+
 // An open last axis is tried this wide, so that neither k nor an index is limited by it.
 static const size_t WIDE = (size_t)1 << 32;
 

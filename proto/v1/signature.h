@@ -7,6 +7,10 @@
 // A dimension that may have any size. Clients know it as -1.
 #define ANY_SIZE SIZE_MAX
 
+typedef enum { OUTPUT_VALUES, OUTPUT_INDICES, OUTPUT_KIND_COUNT } OutputKind;
+
+extern const char *const OUTPUT_NAMES[OUTPUT_KIND_COUNT];
+
 typedef struct {
     char input_name[VARIABLE_SIZE];
     DType input_dtype, output_dtype;

@@ -1,4 +1,4 @@
-// One row and one reader for each form of step.
+// Reads steps into a program, with one row and one reader for each form.
 #include "proto/v1/steps.h"
 
 #include <stdio.h>
@@ -103,9 +103,9 @@ bool read_step(const Members *members, Op op, Program *program) {
 static bool read_listed_step(const Field *field, Program *program) {
     if (!json_is_object(field->value))
         return field_fail_type(field, "an object such as {\"op\": \"relu\"}");
-    Field op_field = field_member(field, "op");
-    if (!op_field.value)
-        return field_fail(&op_field, ERROR_MISSING_FIELD, "is required");
+    Field op_field;
+    if (!field_require(field, "op", &op_field))
+        return false;
     const char *names[OP_COUNT];
     for (int i = 0; i < OP_COUNT; i++)
         names[i] = OPS[i].name;
@@ -120,11 +120,7 @@ static bool read_listed_step(const Field *field, Program *program) {
 bool read_steps(const Field *field, Program *program) {
     if (!field->value)
         return true;
-    // An empty list holds no object, so it was lifted.
-    const Span *span = field_span(field);
-    if (span && span->kind == SPAN_ARRAY && span->shape.dims[0] == 0)
-        return true;
-    if (!json_is_array(field->value))
+    if (!field_is_list_of_objects(field))
         return field_fail_type(field, "a list of objects such as [{\"op\": \"relu\"}]");
     for (size_t i = 0; i < json_array_size(field->value); i++) {
         char name[2 * DECIMAL_SIZE] = "steps[";

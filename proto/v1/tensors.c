@@ -5,8 +5,8 @@
 
 #include "proto/json/numbers.h"
 #include "proto/v1/bindings.h"
+#include "proto/v1/layout.h"
 #include "proto/v1/members.h"
-#include "proto/v1/payload.h"
 
 #define QUANTISATION_KEYS (KEY(SCALE) | KEY(ZERO_POINT) | KEY(AXIS) | KEY(BLOCK))
 #define INLINE_KEYS (KEY(DTYPE) | KEY(SHAPE) | KEY(DATA) | KEY(OFFSET) | KEY(ROW_BYTES))
@@ -95,18 +95,15 @@ static bool read_inline(const Members *members, DType bare, Tensor **result) {
               ? members_forbid(members, KEY(DATA), "cannot stand beside \"offset\"; leave one out")
               : members_require(members, KEY(DATA))) ||
         !field_read_dtype(member(members, KEY_DTYPE), &layout.dtype) ||
-        !field_read_shape(member(members, KEY_SHAPE), &layout.shape))
+        !field_read_shape(member(members, KEY_SHAPE), &layout.shape) ||
+        !field_check_addressable(member(members, KEY_SHAPE), &layout.shape))
         return false;
-    if (!shape_is_addressable(&layout.shape))
-        return field_fail(member(members, KEY_SHAPE), ERROR_INVALID_VALUE,
-                          "is %s, which is more than any memory can hold",
-                          shape_text(&layout.shape).text);
     const Shape *shape = members->present & KEY(SHAPE) ? &layout.shape : NULL;
     if (in_tail || is_base64(data, shape))
         return members_require(members, KEY(DTYPE) | KEY(SHAPE)) &&
                read_row_bytes(member(members, KEY_ROW_BYTES), &layout) &&
-               (*result = in_tail ? payload_read_tail(member(members, KEY_OFFSET), &layout)
-                                  : payload_read_base64(data, &layout));
+               (*result = in_tail ? layout_read_tail(member(members, KEY_OFFSET), &layout)
+                                  : layout_read_base64(data, &layout));
     return members_forbid(members, KEY(ROW_BYTES), "goes only with base64 data or an offset") &&
            (*result = numbers_read_tensor(data, layout.dtype, shape));
 }

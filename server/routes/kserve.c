@@ -63,8 +63,7 @@ static void write_config(Exchange *exchange, const Model *model) {
 }
 
 static void write_readiness(Exchange *exchange, const Model *model) {
-    buffer_append_text(&exchange->reply, "{\"name\":");
-    buffer_append_json_string(&exchange->reply, model->name);
+    buffer_open_named(&exchange->reply, model->name);
     buffer_append_text(&exchange->reply, ",\"ready\":true}\n");
 }
 

@@ -38,8 +38,7 @@ void kserve_post_index(Exchange *exchange) {
 }
 
 static void write_state(Buffer *out, const char *name, bool loaded) {
-    buffer_append_text(out, "{\"name\":");
-    buffer_append_json_string(out, name);
+    buffer_open_named(out, name);
     buffer_printf(out, ",\"load\":%s}\n", loaded ? "true" : "false");
 }
 

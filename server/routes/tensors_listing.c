@@ -1,4 +1,4 @@
-// The first tensor tells whether the answer is a list.
+// Writes the summaries of stored tensors. The first one tells whether the answer is a list.
 #include "server/routes/tensors_listing.h"
 
 #include <string.h>
@@ -6,13 +6,9 @@
 #include "proto/reply.h"
 
 static void open_list(const Listing *listing) {
-    buffer_append_text(listing->out, "{");
-    if (listing->name) {
-        buffer_append_text(listing->out, "\"name\":");
-        buffer_append_json_string(listing->out, listing->name);
-        buffer_append_text(listing->out, ",");
-    }
-    buffer_append_text(listing->out, "\"tensors\":[");
+    if (listing->name)
+        buffer_open_named(listing->out, listing->name);
+    buffer_append_text(listing->out, listing->name ? ",\"tensors\":[" : "{\"tensors\":[");
 }
 
 void listing_add(void *listing, const char *name, const Tensor *tensor) {

@@ -64,6 +64,7 @@ REQUESTS = {
     "bare keys": (posted("matmul", "{a: [1], b: [1]}"), "put each key in double quotes"),
     "cmd.exe's quotes": (posted("matmul", "'{a: [1], b: [1]}'"), "put the JSON in a file"),
     "curly quotes": (posted("matmul", "{\u201ca\u201d: [1]}"), "with straight ones"),
+    "a fence": (posted("matmul", "```json\n{}\n```"), "remove the Markdown fence"),
     "a last comma": (posted("matmul", '{"a": [1], "b": [1], }'), "remove the comma"),
     "a lost brace": (posted("matmul", '{"a": [1], "b": [1]'), "close every string and bracket"),
     "a file without @": ("/v1/matmul -d job.json", "`-d @FILE`"),

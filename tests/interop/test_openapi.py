@@ -168,7 +168,7 @@ def test_kserve_requests_have_the_fields_that_the_server_reads(api):
         for field in nested(operation["requestBody"]["content"]["application/json"]["schema"])
     }
     source = "".join(file.read_text() for file in (ROOT / "proto/kserve").iterdir())
-    read = set(re.findall(r'(?:field_member|require)\([^,"]+, "(\w+)"', source))
+    read = set(re.findall(r'field_(?:member|require)\([^,"]+, "(\w+)"', source))
     assert described == read - {"shared_memory_region"}  # read only to be refused
 
 

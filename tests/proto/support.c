@@ -23,6 +23,11 @@ const char *json(const char *text) {
     return copy;
 }
 
+Body json_body(const char *text) {
+    const char *bytes = json(text);
+    return (Body){.bytes = bytes, .size = strlen(bytes)};
+}
+
 static Body guarded(const char *text, size_t size) {
     char *bytes = guard_alloc(size, GUARD_END);
     swap_quotes(memcpy(bytes, text, size), size);

@@ -6,8 +6,9 @@
 #include "proto/reply.h"
 #include "tests/support/random.h"
 
-// Valid until the next call.
+// Both are valid until the next call of either.
 const char *json(const char *text);
+Body json_body(const char *text);
 
 // Holds "w", fp16 [[1,2],[3,4]], and "q", int8 [1,2] with a scale.
 extern const Catalog TEST_CATALOG;

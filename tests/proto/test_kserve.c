@@ -17,11 +17,6 @@
 
 static const Signature SIGNATURE = {.input_name = "input"};
 
-static Body text_body(const char *text) {
-    const char *bytes = json(text);
-    return (Body){.bytes = bytes, .size = strlen(bytes)};
-}
-
 // Takes the request through a model of no steps.
 static bool answer(Body body, size_t max_bytes, Buffer *out, Error *error) {
     Engine *engine = NULL;
@@ -56,7 +51,7 @@ START_TEST(reads_the_schedule_policy) {
     Infer infer = {0};
     Error error;
     ck_assert(
-        infer_read(text_body(SCHEDULES[_i].parameters), &SIGNATURE, &request, &infer, &error));
+        infer_read(json_body(SCHEDULES[_i].parameters), &SIGNATURE, &request, &infer, &error));
     ck_assert_int_eq(request.priority, SCHEDULES[_i].priority);
     ck_assert_uint_eq(request.timeout_us, SCHEDULES[_i].timeout_us);
     job_clear(&request.job);
@@ -81,9 +76,9 @@ START_TEST(writes_classes_within_the_limit) {
     Buffer out = {0};
     Error error = {0};
     size_t size = strlen(ANSWERS[_i][1]);
-    ck_assert_msg(answer(text_body(ANSWERS[_i][0]), size, &out, &error), "%s", error.message);
+    ck_assert_msg(answer(json_body(ANSWERS[_i][0]), size, &out, &error), "%s", error.message);
     assert_written(&out, ANSWERS[_i][1]);
-    ck_assert(!answer(text_body(ANSWERS[_i][0]), size - 1, &out, &error));
+    ck_assert(!answer(json_body(ANSWERS[_i][0]), size - 1, &out, &error));
     ck_assert_int_eq(error.code, ERROR_TOO_LARGE);
     buffer_clear(&out);
 }
@@ -113,7 +108,7 @@ static const Refusal REFUSALS[] = {
 
 START_TEST(refuses_with_field_and_cause) {
     Error error = {0};
-    ck_assert(!answer(text_body(REFUSALS[_i].body), SIZE_MAX, &(Buffer){0}, &error));
+    ck_assert(!answer(json_body(REFUSALS[_i].body), SIZE_MAX, &(Buffer){0}, &error));
     assert_refusal(&error, &REFUSALS[_i]);
 }
 END_TEST
@@ -153,7 +148,7 @@ static const struct {
 START_TEST(damaged_bodies_are_read_or_refused_without_leaks) {
     Random random = {2};
     Error error = {0};
-    ck_assert_msg(SEEDS[_i].try(text_body(SEEDS[_i].seed), &error), "%s", error.message);
+    ck_assert_msg(SEEDS[_i].try(json_body(SEEDS[_i].seed), &error), "%s", error.message);
     int accepted = 0;
     for (int round = 0; round < 5000; round++) {
         Body body = mutate(SEEDS[_i].seed, &random);

@@ -12,8 +12,7 @@
 #define RANKER "{'steps':[" TIMES_W ",{'op':'top_k','k':1,'largest':false,'deny':[0]}]"
 
 static Model *parse_model(const char *text, const Catalog *catalog, Error *error) {
-    const char *bytes = json(text);
-    return model_read("m", (Body){.bytes = bytes, .size = strlen(bytes)}, catalog, error);
+    return model_read("m", json_body(text), catalog, error);
 }
 
 static Model *good_model(const char *text, const Catalog *catalog) {

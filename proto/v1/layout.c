@@ -1,5 +1,5 @@
 // Decodes straight into the tensor, unless rows are padded, and explains a length that is wrong.
-#include "proto/v1/payload.h"
+#include "proto/v1/layout.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -88,7 +88,7 @@ static bool decode_packed(const Field *data, const Layout *layout, Tensor *tenso
     return true;
 }
 
-Tensor *payload_read_base64(const Field *data, const Layout *layout) {
+Tensor *layout_read_base64(const Field *data, const Layout *layout) {
     const Span *text = field_span(data);
     // A shape alone must not make us allocate.
     if (layout_bytes(layout) > base64_capacity(text->end - text->start)) {
@@ -131,7 +131,7 @@ static bool count_copy(const Field *offset, size_t bytes) {
                MAX_TAIL_COPIES);
 }
 
-Tensor *payload_read_tail(const Field *offset, const Layout *layout) {
+Tensor *layout_read_tail(const Field *offset, const Layout *layout) {
     const Reader *reader = offset->reader;
     Array array = {.dtype = layout->dtype, .shape = layout->shape};
     if (!find_in_tail(offset, layout, &array.offset))

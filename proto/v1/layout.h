@@ -1,4 +1,4 @@
-// Turns a payload, base64 or binary, into a tensor.
+// Turns bytes of a stated layout, as base64 or in a binary body, into a tensor.
 #pragma once
 
 #include "proto/json/field.h"
@@ -11,7 +11,7 @@ typedef struct {
 } Layout;
 
 // `data` is a lifted string. NULL on failure.
-Tensor *payload_read_base64(const Field *data, const Layout *layout);
+Tensor *layout_read_base64(const Field *data, const Layout *layout);
 
 // `offset` counts from the start of a binary body's tail. NULL on failure.
-Tensor *payload_read_tail(const Field *offset, const Layout *layout);
+Tensor *layout_read_tail(const Field *offset, const Layout *layout);
