@@ -1,26 +1,42 @@
-// What a step can do. GPU code includes this too.
+// What a step can do. An element-wise op is one row here, which both the CPU and the GPU compile.
 #pragma once
 
+// X(NAME, name, formula), of `a` and `b` in any lane: fp32, fp64, int64 or uint64. Those before DIV
+// run unsigned for int64 too, so that they wrap. The kernels see to integer division's edge cases.
+#define ARITHMETIC_OPS(X)                                                                          \
+    X(ADD, add, a + b)                                                                             \
+    X(SUB, sub, a - b)                                                                             \
+    X(MUL, mul, (a * b))                                                                           \
+    X(DIV, div, a / b)                                                                             \
+    X(MIN, min, (a < b) | (a != a) ? a : b)                                                        \
+    X(MAX, max, (a > b) | (a != a) ? a : b)
+
+#define COMPARISON_OPS(X)                                                                          \
+    X(EQ, eq, a == b)                                                                              \
+    X(NE, ne, a != b)                                                                              \
+    X(LT, lt, a < b)                                                                               \
+    X(LE, le, a <= b)                                                                              \
+    X(GT, gt, a > b)                                                                               \
+    X(GE, ge, a >= b)
+
+// Of `x` in fp64, with the helpers in activation.h. cpu/kernels/lanes_fp32.c has a quicker
+// name_fp32 for each.
+#define ACTIVATION_OPS(X)                                                                          \
+    X(GELU, gelu, gated(x, 0.5 * erfc(-x * M_SQRT1_2)))                                            \
+    X(GELU_TANH, gelu_tanh, gated(x, logistic(M_2_SQRTPI *M_SQRT2 *x *(1 + 0.044715 * x * x))))    \
+    X(SILU, silu, gated(x, logistic(x)))                                                           \
+    X(SIGMOID, sigmoid, logistic(x))                                                               \
+    X(TANH, tanh, tanh(x))
+
+#define OP_CONSTANT(NAME, name, formula) OP_##NAME,
+
+// clang-format off
 typedef enum {
     OP_MATMUL,
-    OP_ADD,
-    OP_SUB,
-    OP_MUL,
-    OP_DIV,
-    OP_MIN,
-    OP_MAX,
-    OP_EQ,
-    OP_NE,
-    OP_LT,
-    OP_LE,
-    OP_GT,
-    OP_GE,
-    OP_RELU,
-    OP_GELU,
-    OP_GELU_TANH,
-    OP_SILU,
-    OP_SIGMOID,
-    OP_TANH,
+    ARITHMETIC_OPS(OP_CONSTANT)
+    COMPARISON_OPS(OP_CONSTANT)
+    OP_RELU, // runs as a max with 0, so that integers stay integers
+    ACTIVATION_OPS(OP_CONSTANT)
     OP_SOFTMAX,
     OP_L2_NORMALIZE,
     OP_LAYER_NORM,
@@ -28,6 +44,7 @@ typedef enum {
     OP_TOP_K,
     OP_COUNT
 } Op;
+// clang-format on
 
 // Operations that only the engine itself asks for.
 enum { OP_ROUND = OP_COUNT, OP_EXP_NEGATIVE, OP_ORDER_MIXED };

@@ -4,31 +4,28 @@
 
 #include <float.h>
 
+#include "compute/activation.h"
+
 namespace {
 
 __device__ bool is_comparison(int op) {
-    return op >= OP_EQ && op <= OP_GE;
+    return op >= OP_EQ && op < OP_RELU;
 }
+
+#define BINARY_CASE(NAME, name, formula)                                                           \
+    case OP_##NAME: return formula;
 
 template <typename Number> __device__ Code compare(int op, Number a, Number b) {
     switch (op) {
-    case OP_EQ: return a == b;
-    case OP_NE: return a != b;
-    case OP_LT: return a < b;
-    case OP_LE: return a <= b;
-    case OP_GT: return a > b;
-    default: return a >= b;
+        COMPARISON_OPS(BINARY_CASE)
+    default: __builtin_unreachable();
     }
 }
 
 template <typename Number> __device__ Number calculate(int op, Number a, Number b) {
     switch (op) {
-    case OP_ADD: return a + b;
-    case OP_SUB: return a - b;
-    case OP_MUL: return a * b;
-    case OP_DIV: return a / b;
-    case OP_MIN: return a < b || a != a ? a : b;
-    default: return a > b || a != a ? a : b;
+        ARITHMETIC_OPS(BINARY_CASE)
+    default: __builtin_unreachable();
     }
 }
 
@@ -56,21 +53,8 @@ __device__ __noinline__ Code binary(int op, DType lane, Code a, Code b) {
     return integer_binary(op, lane == DTYPE_INT64, a, b);
 }
 
-__device__ double sigmoid(double x) {
-    double small = exp(-fabs(x));
-    return (x < 0 ? small : 1) / (1 + small);
-}
-
-__device__ __noinline__ double activate(int op, double x) {
-    double finite = x < -DBL_MAX ? -DBL_MAX : x; // so that a gate of 0 gives 0
-    switch (op) {
-    case OP_GELU: return finite * (0.5 * erfc(-x * M_SQRT1_2));
-    case OP_GELU_TANH: return finite * sigmoid(M_2_SQRTPI * M_SQRT2 * x * (1 + 0.044715 * x * x));
-    case OP_SILU: return finite * sigmoid(x);
-    case OP_SIGMOID: return sigmoid(x);
-    case OP_TANH: return tanh(x);
-    default: return isnan(x) ? 0 : rint(x);
-    }
+__device__ __noinline__ double unary(int op, double x) {
+    return activate(op, x);
 }
 
 __device__ __int128 widen(const GpuView &view, Code bits) {
@@ -121,9 +105,9 @@ __device__ void finish(const GpuMap &map, size_t position, Code value) {
             Code other = read_other(*link, position);
             value = binary(link->op, lane, link->swap ? other : value, link->swap ? value : other);
         } else if (lane == DTYPE_FP32) {
-            value = code_of((float)activate(link->op, __uint_as_float(value)));
+            value = code_of((float)unary(link->op, __uint_as_float(value)));
         } else {
-            value = code_of(activate(link->op, __longlong_as_double(value)));
+            value = code_of(unary(link->op, __longlong_as_double(value)));
         }
         dtype = is_comparison(link->op) ? DTYPE_BOOL : link->result;
         if (!is_comparison(link->op))

@@ -156,7 +156,7 @@ END_TEST
 
 SUITE(functions) {
     use_engines(tests);
-    tcase_add_loop_test(tests, activates_within_bounds, 0, 2 * (OP_TANH - OP_RELU + 1));
+    tcase_add_loop_test(tests, activates_within_bounds, 0, 2 * (OP_SOFTMAX - OP_RELU));
     tcase_add_loop_test(tests, normalises_rows, 0, 6);
     tcase_add_loop_test(tests, normalises_rows_of_any_magnitude, 0, 6);
     tcase_add_test(tests, layer_norm_applies_weight_and_bias);

@@ -3,11 +3,18 @@
 
 #include "compute/cpu/kernels/target.h"
 
-// The cases that read the same for every type, inside a switch of a `binary` kernel.
-#define COMPARISON_CASES                                                                           \
-    case OP_EQ: EACH(((uint8_t *)out)[i] = a[i] == b[i]); break;                                   \
-    case OP_NE: EACH(((uint8_t *)out)[i] = a[i] != b[i]); break;                                   \
-    case OP_LT: EACH(((uint8_t *)out)[i] = a[i] < b[i]); break;                                    \
-    case OP_LE: EACH(((uint8_t *)out)[i] = a[i] <= b[i]); break;                                   \
-    case OP_GT: EACH(((uint8_t *)out)[i] = a[i] > b[i]); break;                                    \
-    case OP_GE: EACH(((uint8_t *)out)[i] = a[i] >= b[i]); break
+// The cases of a `binary` kernel, whose `left` and `right` point to values of type `Lane`.
+#define EACH_PAIR(Out, formula)                                                                    \
+    EACH({                                                                                         \
+        Lane a = ((const Lane *)left)[i], b = ((const Lane *)right)[i];                            \
+        ((Out *)out)[i] = (formula);                                                               \
+    })
+#define ARITHMETIC_CASE(NAME, name, formula)                                                       \
+    case OP_##NAME:                                                                                \
+        EACH_PAIR(Lane, formula);                                                                  \
+        break;
+#define COMPARISON_CASE(NAME, name, formula)                                                       \
+    case OP_##NAME:                                                                                \
+        EACH_PAIR(uint8_t, formula);                                                               \
+        break;
+#define BINARY_CASES ARITHMETIC_OPS(ARITHMETIC_CASE) COMPARISON_OPS(COMPARISON_CASE)

@@ -32,12 +32,12 @@ INLINE float exp_negative(float x) {
     return fused(e.power, e.excess, e.power);
 }
 
-INLINE float sigmoid(float x) {
+INLINE float sigmoid_fp32(float x) {
     float small = exp_negative(-fabsf(x));
     return (x < 0 ? small : 1) / (1 + small);
 }
 
-INLINE float hyperbolic_tangent(float x) {
+INLINE float tanh_fp32(float x) {
     Exponential e = exponential(-2 * fabsf(x));
     float less_one = fused(e.power, e.excess, e.power - 1);
     return copysignf(less_one / (less_one + 2), x);
@@ -65,24 +65,32 @@ INLINE float gated(float x, float gate) {
     return (x < -FLT_MAX ? -FLT_MAX : x) * gate;
 }
 
-INLINE float gelu_tanh(float x) {
+INLINE float gelu_fp32(float x) {
+    return gated(x, normal_cdf(x));
+}
+
+INLINE float silu_fp32(float x) {
+    return gated(x, sigmoid_fp32(x));
+}
+
+INLINE float gelu_tanh_fp32(float x) {
     const double twice_root = M_2_SQRTPI * M_SQRT2;
-    return gated(x, sigmoid(x * fused(x * x, (float)(twice_root * 0.044715), (float)twice_root)));
+    return gated(x,
+                 sigmoid_fp32(x * fused(x * x, (float)(twice_root * 0.044715), (float)twice_root)));
 }
 
 // Several vectors at a time, because each is one long chain of dependent steps.
 #define EACH_INTERLEAVED(...)                                                                      \
     _Pragma("omp simd simdlen(4 * LANES)") for (size_t i = 0; i < count; i++) __VA_ARGS__
 
+#define ACTIVATION_CASE(NAME, name, formula)                                                       \
+    case OP_##NAME: EACH_INTERLEAVED(y[i] = name##_fp32(x[i])); break;
+
 static void unary(int op, void *out, const void *values, size_t count) {
     const float *x = values;
     float *y = out;
     switch (op) {
-    case OP_GELU: EACH_INTERLEAVED(y[i] = gated(x[i], normal_cdf(x[i]))); break;
-    case OP_GELU_TANH: EACH_INTERLEAVED(y[i] = gelu_tanh(x[i])); break;
-    case OP_SILU: EACH_INTERLEAVED(y[i] = gated(x[i], sigmoid(x[i]))); break;
-    case OP_SIGMOID: EACH_INTERLEAVED(y[i] = sigmoid(x[i])); break;
-    case OP_TANH: EACH_INTERLEAVED(y[i] = hyperbolic_tangent(x[i])); break;
+        ACTIVATION_OPS(ACTIVATION_CASE)
     case OP_EXP_NEGATIVE: EACH_INTERLEAVED(y[i] = exp_negative(x[i])); break;
     default: EACH(y[i] = isnan(x[i]) ? 0 : rintf(x[i])); break;
     }

@@ -2,16 +2,14 @@
 #include "compute/cpu/kernels/lanes.h"
 
 static void binary_uint64(int op, void *out, const void *left, const void *right, size_t count) {
-    const uint64_t *a = left, *b = right;
-    uint64_t *y = out;
+    typedef uint64_t Lane;
+    if (op == OP_DIV) {
+        EACH_PAIR(Lane, b ? a / b : 0);
+        return;
+    }
     switch (op) {
-    case OP_ADD: EACH(y[i] = a[i] + b[i]); break;
-    case OP_SUB: EACH(y[i] = a[i] - b[i]); break;
-    case OP_MUL: EACH(y[i] = a[i] * b[i]); break;
-    case OP_DIV: EACH(y[i] = b[i] ? a[i] / b[i] : 0); break;
-    case OP_MIN: EACH(y[i] = a[i] < b[i] ? a[i] : b[i]); break;
-    case OP_MAX: EACH(y[i] = a[i] > b[i] ? a[i] : b[i]); break;
-    default: break; COMPARISON_CASES;
+        BINARY_CASES
+    default: break;
     }
 }
 
@@ -27,17 +25,18 @@ INLINE int64_t order_mixed(int64_t a, int64_t b) {
 }
 
 static void binary_int64(int op, void *out, const void *left, const void *right, size_t count) {
-    const int64_t *a = left, *b = right;
-    int64_t *y = out;
-    switch (op) {
-    case OP_DIV: EACH(y[i] = divide(a[i], b[i])); break;
-    case OP_MIN: EACH(y[i] = a[i] < b[i] ? a[i] : b[i]); break;
-    case OP_MAX: EACH(y[i] = a[i] > b[i] ? a[i] : b[i]); break;
-    case OP_ORDER_MIXED: EACH(y[i] = order_mixed(a[i], b[i])); break;
-    default:
+    typedef int64_t Lane;
+    if (op < OP_DIV) {
         binary_uint64(op, out, left, right, count);
-        break;
-        COMPARISON_CASES;
+        return;
+    }
+    if (op == OP_DIV) {
+        EACH_PAIR(Lane, divide(a, b));
+        return;
+    }
+    switch (op) {
+        BINARY_CASES
+    default: EACH_PAIR(Lane, order_mixed(a, b)); break;
     }
 }
 

@@ -6,16 +6,10 @@
 #include "compute/cpu/kernels/lanes.h"
 
 static void binary(int op, void *out, const void *left, const void *right, size_t count) {
-    const Real *a = left, *b = right;
-    Real *y = out;
+    typedef Real Lane;
     switch (op) {
-    case OP_ADD: EACH(y[i] = a[i] + b[i]); break;
-    case OP_SUB: EACH(y[i] = a[i] - b[i]); break;
-    case OP_MUL: EACH(y[i] = a[i] * b[i]); break;
-    case OP_DIV: EACH(y[i] = a[i] / b[i]); break;
-    case OP_MIN: EACH(y[i] = (a[i] < b[i]) | (a[i] != a[i]) ? a[i] : b[i]); break;
-    case OP_MAX: EACH(y[i] = (a[i] > b[i]) | (a[i] != a[i]) ? a[i] : b[i]); break;
-    default: break; COMPARISON_CASES;
+        BINARY_CASES
+    default: break;
     }
 }
 
