@@ -6,14 +6,22 @@
 
 #include "compute/checked.h"
 
+// Products hold their 8-bit floats as fp16, which must therefore lose nothing.
+#define ASSERT_FITS_FP16(NAME, name, fraction_bits, finite_only, ...)                              \
+    _Static_assert((fraction_bits) - (finite_only) >= 2, #name " has values that fp16 lacks");
+FP8_DTYPES(ASSERT_FITS_FP16)
+
+#define FP8_ROW(NAME, name, fraction_bits, finite_only, numpy, safetensors)                        \
+    [DTYPE_##NAME] = {#name, KIND_FLOAT, 8, fraction_bits, finite_only, numpy, safetensors, NULL},
+
+// clang-format off
 const DTypeInfo DTYPES[DTYPE_COUNT] = {
     [DTYPE_NONE] = {"none", KIND_BOOL, 0, 0, false, NULL, NULL, NULL},
     [DTYPE_FP64] = {"fp64", KIND_FLOAT, 64, 52, false, "float64", "F64", "FP64"},
     [DTYPE_FP32] = {"fp32", KIND_FLOAT, 32, 23, false, "float32", "F32", "FP32"},
     [DTYPE_FP16] = {"fp16", KIND_FLOAT, 16, 10, false, "float16", "F16", "FP16"},
     [DTYPE_BF16] = {"bf16", KIND_FLOAT, 16, 7, false, "bfloat16", "BF16", "BF16"},
-    [DTYPE_FP8E4M3] = {"fp8e4m3", KIND_FLOAT, 8, 3, true, "float8_e4m3fn", "F8_E4M3", NULL},
-    [DTYPE_FP8E5M2] = {"fp8e5m2", KIND_FLOAT, 8, 2, false, "float8_e5m2", "F8_E5M2", NULL},
+    FP8_DTYPES(FP8_ROW)
     [DTYPE_INT64] = {"int64", KIND_SIGNED, 64, 0, false, "int64", "I64", "INT64"},
     [DTYPE_INT32] = {"int32", KIND_SIGNED, 32, 0, false, "int32", "I32", "INT32"},
     [DTYPE_INT16] = {"int16", KIND_SIGNED, 16, 0, false, "int16", "I16", "INT16"},
@@ -28,6 +36,7 @@ const DTypeInfo DTYPES[DTYPE_COUNT] = {
     [DTYPE_UINT2] = {"uint2", KIND_UNSIGNED, 2, 0, false, "uint2", NULL, NULL},
     [DTYPE_BOOL] = {"bool", KIND_BOOL, 8, 0, false, "bool", "BOOL", "BOOL"},
 };
+// clang-format on
 
 // "float" and "int" mean 64 bits to numpy and 32 to PyTorch, so they need the prefix.
 static const struct {

@@ -5,14 +5,22 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The 8-bit floats, whose conversions on both devices follow from these rows:
+// X(NAME, name, fraction_bits, finite_only, numpy, safetensors).
+#define FP8_DTYPES(X)                                                                              \
+    X(FP8E4M3, fp8e4m3, 3, true, "float8_e4m3fn", "F8_E4M3")                                       \
+    X(FP8E5M2, fp8e5m2, 2, false, "float8_e5m2", "F8_E5M2")
+
+#define DTYPE_CONSTANT(NAME, ...) DTYPE_##NAME,
+
+// clang-format off
 typedef enum {
     DTYPE_NONE,
     DTYPE_FP64,
     DTYPE_FP32,
     DTYPE_FP16,
     DTYPE_BF16,
-    DTYPE_FP8E4M3,
-    DTYPE_FP8E5M2,
+    FP8_DTYPES(DTYPE_CONSTANT)
     DTYPE_INT64,
     DTYPE_INT32,
     DTYPE_INT16,
@@ -28,6 +36,7 @@ typedef enum {
     DTYPE_BOOL, // one byte; any byte but 0 reads as 1
     DTYPE_COUNT
 } DType;
+// clang-format on
 
 typedef enum { KIND_FLOAT, KIND_SIGNED, KIND_UNSIGNED, KIND_BOOL } DTypeKind;
 

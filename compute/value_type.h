@@ -5,6 +5,7 @@
 
 // Which floats have gone into a value, as a set of (1 << DType).
 typedef unsigned FloatSet;
+_Static_assert(DTYPE_COUNT <= 8 * sizeof(FloatSet), "every dtype needs a bit");
 
 typedef struct {
     DType dtype;

@@ -9,7 +9,7 @@
 // A value's stored bits.
 using Code = uint64_t;
 
-static_assert(DTYPE_FP8E5M2 + 1 == DTYPE_INT64 && DTYPE_INT64 + 5 == DTYPE_INT2 &&
+static_assert(DTYPE_FP64 + 3 == DTYPE_BF16 && DTYPE_INT64 + 5 == DTYPE_INT2 &&
                   DTYPE_INT2 + 1 == DTYPE_UINT64 && DTYPE_UINT64 + 5 == DTYPE_UINT2,
               "floats come first, and then the integers by halving width");
 
@@ -66,16 +66,51 @@ __device__ inline int64_t to_integer(DType dtype, Code code) {
     return dtype == DTYPE_BOOL ? code != 0 : (int64_t)(code << spare) >> spare;
 }
 
+// An 8-bit float, as a row of FP8_DTYPES describes it.
+template <int FRACTION_BITS, bool FINITE_ONLY> struct Fp8 {
+    static constexpr int BIAS = (1 << (6 - FRACTION_BITS)) - 1, FP16_BIAS = 15;
+    static constexpr Code OVERFLOW_CODE =
+        FINITE_ONLY ? 0x7F : 0x7F >> FRACTION_BITS << FRACTION_BITS;
+    static constexpr Code NAN_CODE = OVERFLOW_CODE | 1 << (FRACTION_BITS - 1);
+
+    static __device__ float decode(Code code) {
+        if (BIAS == FP16_BIAS)
+            return __half2float(__ushort_as_half(code << 8));
+        // An fp16 with the same fields differs only in its bias.
+        Code fields = code & 0x7F;
+        float magnitude = __half2float(__ushort_as_half(fields << (10 - FRACTION_BITS))) *
+                          (1 << (FP16_BIAS - BIAS));
+        if (!FINITE_ONLY && fields >= OVERFLOW_CODE)
+            magnitude = INFINITY;
+        bool is_nan = FINITE_ONLY ? fields == NAN_CODE : fields > OVERFLOW_CODE;
+        return copysignf(is_nan ? NAN : magnitude, code & 0x80 ? -1 : 1);
+    }
+
+    static __device__ Code encode(double value) {
+        constexpr int LOWEST_EXPONENT = 1 - BIAS;
+        Code sign = signbit(value) ? 0x80 : 0;
+        if (!isfinite(value))
+            return sign | (isnan(value) ? NAN_CODE : OVERFLOW_CODE);
+        int exponent = max(ilogb(value), LOWEST_EXPONENT);
+        Code magnitude = ((Code)(exponent - LOWEST_EXPONENT) << FRACTION_BITS) +
+                         (Code)rint(ldexp(fabs(value), FRACTION_BITS - exponent));
+        return sign | min(magnitude, OVERFLOW_CODE);
+    }
+};
+
+#define DECODE_CASE(NAME, name, fraction_bits, finite_only, ...)                                   \
+    case DTYPE_##NAME:                                                                             \
+        return Fp8<fraction_bits, finite_only>::decode(code);
+#define ENCODE_CASE(NAME, name, fraction_bits, finite_only, ...)                                   \
+    case DTYPE_##NAME: return Fp8<fraction_bits, finite_only>::encode(value);
+
 // Floats of up to 32 bits.
 __device__ inline float to_float(DType dtype, Code code) {
     switch (dtype) {
     case DTYPE_FP32: return __uint_as_float(code);
     case DTYPE_BF16: return __uint_as_float(code << 16);
     case DTYPE_FP16: return __half2float(__ushort_as_half(code));
-    case DTYPE_FP8E5M2: return __half2float(__ushort_as_half(code << 8));
-    default: // an fp16 with the same fields is 2^8 times smaller
-        float magnitude = __half2float(__ushort_as_half((code & 0x7F) << 7)) * 256;
-        return copysignf((code & 0x7F) == 0x7F ? NAN : magnitude, code & 0x80 ? -1 : 1);
+    default: FP8_DTYPES(DECODE_CASE)
     }
 }
 
@@ -83,17 +118,6 @@ __device__ inline double to_double(DType dtype, Code code) {
     if (is_float(dtype))
         return dtype == DTYPE_FP64 ? __longlong_as_double(code) : to_float(dtype, code);
     return dtype == DTYPE_UINT64 ? (double)code : (double)to_integer(dtype, code);
-}
-
-__device__ inline Code to_fp8(double value, int fraction_bits, int lowest_exponent, Code overflow,
-                              Code nan) {
-    Code sign = signbit(value) ? 0x80 : 0;
-    if (!isfinite(value))
-        return sign | (isnan(value) ? nan : overflow);
-    int exponent = max(ilogb(value), lowest_exponent);
-    Code magnitude = ((Code)(exponent - lowest_exponent) << fraction_bits) +
-                     (Code)rint(ldexp(fabs(value), fraction_bits - exponent));
-    return sign | min(magnitude, overflow);
 }
 
 __device__ inline Code clamp_to_integer(DType dtype, double value) {
@@ -108,12 +132,11 @@ __device__ inline Code clamp_to_integer(DType dtype, double value) {
 
 __device__ inline Code from_double(DType dtype, double value) {
     switch (dtype) {
+        FP8_DTYPES(ENCODE_CASE)
     case DTYPE_FP64: return code_of(value);
     case DTYPE_FP32: return code_of((float)value);
     case DTYPE_FP16: return __half_as_ushort(__double2half(value));
     case DTYPE_BF16: return __bfloat16_as_ushort(__double2bfloat16(value));
-    case DTYPE_FP8E4M3: return to_fp8(value, 3, -6, 0x7F, 0x7F);
-    case DTYPE_FP8E5M2: return to_fp8(value, 2, -14, 0x7C, 0x7E);
     case DTYPE_BOOL: return value != 0;
     default: return clamp_to_integer(dtype, value);
     }

@@ -129,7 +129,7 @@ Exact reference_round(DType dtype, Exact value) {
 }
 
 Exact reference_cast(DType to, DType from, Exact value) {
-    if (to == DTYPE_FP8E4M3 || to == DTYPE_FP8E5M2)
+    if (dtype_is_float(to) && dtype_bits(to) == 8)
         value = clamp(value, -FORMATS[to].largest, FORMATS[to].largest);
     if (dtype_is_float(to) || dtype_is_float(from))
         return reference_round(to, value);

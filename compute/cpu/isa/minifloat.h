@@ -10,7 +10,7 @@ typedef struct {
     bool finite_only;
 } Minifloat;
 
-static const Minifloat HALF = {5, 10, false}, E4M3 = {4, 3, true}, E5M2 = {5, 2, false};
+static const Minifloat HALF = {5, 10, false};
 
 enum { FP32_FRACTION_BITS = 23, FP32_BIAS = 127, FP32_INFINITY = 0x7F800000 };
 

@@ -54,13 +54,15 @@ INLINE uint32_t round_to_odd(double value) {
 
 CONVERTER(fp32_from_bf16, uint32_t, uint16_t, (uint32_t)value << 16)
 CONVERTER(bf16_from_fp32, uint16_t, float, round_to_bf16(value))
-CONVERTER(fp32_from_e4m3, float, uint8_t, minifloat_decode(E4M3, value))
-CONVERTER(e4m3_from_fp32, uint8_t, float, minifloat_encode(E4M3, value))
-CONVERTER(fp32_from_e5m2, float, uint8_t, minifloat_decode(E5M2, value))
-CONVERTER(e5m2_from_fp32, uint8_t, float, minifloat_encode(E5M2, value))
 CONVERTER(fp32_from_fp64, float, double, value)
 CONVERTER(fp64_from_fp32, double, float, value)
 CONVERTER(odd_fp32_from_fp64, uint32_t, double, round_to_odd(value))
+
+#define FP8_CONVERTERS(NAME, name, fraction_bits, finite_only, ...)                                \
+    static const Minifloat NAME = {7 - (fraction_bits), fraction_bits, finite_only};               \
+    CONVERTER(fp32_from_##name, float, uint8_t, minifloat_decode(NAME, value))                     \
+    CONVERTER(name##_from_fp32, uint8_t, float, minifloat_encode(NAME, value))
+FP8_DTYPES(FP8_CONVERTERS)
 
 CONVERTER(fp32_from_bool, float, uint8_t, value != 0)
 CONVERTER(int64_from_bool, int64_t, uint8_t, value != 0)
@@ -175,19 +177,17 @@ static void settle(void) {
 #define BOTH_WAYS(hub, HUB, name, NAME)                                                            \
     [DTYPE_##HUB][DTYPE_##NAME] = hub##_from_##name,                                               \
     [DTYPE_##NAME][DTYPE_##HUB] = name##_from_##hub,
+#define FP8_ROWS(NAME, name, ...) BOTH_WAYS(fp32, FP32, name, NAME)
 #define FLOAT_ROWS(name, NAME) BOTH_WAYS(fp32, FP32, name, NAME) BOTH_WAYS(fp64, FP64, name, NAME)
 #define INTEGER_ROWS(name, NAME, low) FLOAT_ROWS(name, NAME) BOTH_WAYS(int64, INT64, name, NAME)
 
-const ConvertKernels
-    ISA_NAME(convert) =
-        {
-            // clang-format off
+const ConvertKernels ISA_NAME(convert) = {
+    // clang-format off
     .direct = {
         BOTH_WAYS(fp32, FP32, fp64, FP64)
         BOTH_WAYS(fp32, FP32, fp16, FP16)
         BOTH_WAYS(fp32, FP32, bf16, BF16)
-        BOTH_WAYS(fp32, FP32, e4m3, FP8E4M3)
-        BOTH_WAYS(fp32, FP32, e5m2, FP8E5M2)
+        FP8_DTYPES(FP8_ROWS)
         FLOAT_ROWS(int64, INT64)
         INTEGERS(INTEGER_ROWS)
         [DTYPE_FP32][DTYPE_BOOL] = fp32_from_bool,
@@ -196,11 +196,11 @@ const ConvertKernels
         [DTYPE_BOOL][DTYPE_FP64] = bool_from_fp64,
         [DTYPE_BOOL][DTYPE_INT64] = bool_from_int64,
     },
-            // clang-format on
-            .fp64_to_odd_fp32 = odd_fp32_from_fp64,
-            .unpack = unpack,
-            .pack = pack,
-            .repeat = repeat,
-            .stream = stream,
-            .settle = settle,
+    // clang-format on
+    .fp64_to_odd_fp32 = odd_fp32_from_fp64,
+    .unpack = unpack,
+    .pack = pack,
+    .repeat = repeat,
+    .stream = stream,
+    .settle = settle,
 };
