@@ -3,7 +3,7 @@
 MODELLED := $(filter avx2_vnni avx512_bf16 amx,$(ISAS))
 
 define model_rules
-ISA_FLAGS_$1_model := $(ISA_FLAGS_$1)
+ISA_BASE_$1_model := $(ISA_BASE_$1)
 ISA_SOURCES_$1_model := $(ISA_SOURCES_$1)
 ISA_HEADER_$1_model := tests/compute/models/$1.h
 $(call kernel_rule,$1_model)
