@@ -136,9 +136,6 @@ typedef struct {
     // Adds each panel's codes to the line at `sums` in that panel, or `starts` that line afresh.
     void (*sum_columns)(Format format, const Panels *panels, uint8_t *sums, bool starts);
 
-    // Widens Q4 or Q2 to Q8, in the order that arrange_rows has for them.
-    void (*expand)(Format format, uint8_t *out, size_t stride, const Panels *panels);
-
     // For the rows of a, in the integer families.
     void (*quantise)(int8_t *out, const float *values, size_t count, float scale);
     // Writes them as the microkernels read them, and adds each one's values to its `term`.
@@ -147,11 +144,14 @@ typedef struct {
     void (*correct)(const Strip *strip, const RowCorrection *rows, ColumnCorrections columns);
 } PackKernels;
 
+typedef void Expander(Format from, uint8_t *out, size_t stride, const Panels *panels);
+
 typedef struct {
     const char *name;
     Microkernel gemm[FAMILY_COUNT][FORMAT_COUNT];
-    // Widens panels to FORMAT_FP32, to the values that the fp32 family would use.
-    void (*expand)(Format format, uint8_t *out, size_t stride, const Panels *panels);
+    // By the format that it widens to: FORMAT_FP32, with the values that the fp32 family would use,
+    // or FORMAT_Q8 from Q4 and Q2, in the order that arrange_rows has for them.
+    Expander *expand[FORMAT_COUNT];
     PackKernels pack;
     ConvertKernels convert;
     const LaneKernels *lanes[DTYPE_COUNT]; // fp32, fp64, int64 and uint64

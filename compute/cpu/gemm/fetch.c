@@ -24,8 +24,7 @@ static Panels expand_weights(const Task *task, const Panels *panels) {
     wide.line_stride = CACHE_LINE;
     wide.stride = wide.line_count * CACHE_LINE | CACHE_LINE;
     wide.segment_lines = size_mul(wide.segment_lines, growth);
-    (wide_format == FORMAT_FP32 ? gemm->kernels->expand : gemm->kernels->pack.expand)(
-        format, task->scratch->expanded, wide.stride, panels);
+    gemm->kernels->expand[wide_format](format, task->scratch->expanded, wide.stride, panels);
     return wide;
 }
 
@@ -93,18 +92,21 @@ static Prefetch prefetch_rows(const WeightsSpec *spec, const WeightsBlock *next,
                       panels * stride,       part};
 }
 
+// The microkernels prefetch whatever happens, so this points them at a line that they read anyway.
+static Prefetch prefetch_nothing(const Panels *panels) {
+    return (Prefetch){.first = panels->lines, .groups = 1};
+}
+
 Prefetch fetch_ahead(const Task *task, const Panels *panels, size_t tiles) {
     const Gemm *gemm = task->gemm;
     // A lone tile waits on memory anyway. It does best to follow the very streams that the CPU's
     // own prefetcher follows, a little ahead of itself.
     enum { NEAR_BYTES = 1024 };
-    if (tiles == 1 && (gemm->packed || gemm->problem.in_place))
-        return (Prefetch){panels->lines + (gemm->packed ? NEAR_BYTES : 0),
-                          panels->stride,
-                          gemm->packed ? panels->line_stride : 0,
-                          1,
-                          0,
-                          0};
+    if (tiles == 1 && gemm->packed)
+        return (Prefetch){panels->lines + NEAR_BYTES, panels->stride, panels->line_stride,
+                          .groups = 1};
+    if (tiles == 1 && gemm->problem.in_place)
+        return prefetch_nothing(panels);
     WeightsBlock next = task->block;
     next.k += next.depth;
     if (ends_pass(task)) {
@@ -114,7 +116,7 @@ Prefetch fetch_ahead(const Task *task, const Panels *panels, size_t tiles) {
     // The packer of a transposed b does its own prefetching.
     if (next.column >= task->end_column || panels->line_count == 0 ||
         (!gemm->packed && gemm->problem.weights.transposed))
-        return (Prefetch){.first = panels->lines, .groups = 1};
+        return prefetch_nothing(panels);
     next.depth = step_depth(gemm, next.k);
     return gemm->packed ? prefetch_panels(gemm, &next, panels->line_count, tiles)
                         : prefetch_rows(&gemm->problem.weights, &next, panels->count,

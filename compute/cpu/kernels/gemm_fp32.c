@@ -74,7 +74,7 @@ INLINE void expand_panel(Format format, Floats *out, const Panels panels, size_t
     }
 }
 
-void ISA_NAME(expand)(Format format, uint8_t *out, size_t stride, const Panels *panels) {
+void ISA_NAME(expand_to_fp32)(Format format, uint8_t *out, size_t stride, const Panels *panels) {
     for (size_t panel = 0; panel < panels->count; panel++) {
         Floats *to = (Floats *)(out + panel * stride);
         switch (format) {

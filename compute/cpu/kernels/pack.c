@@ -119,7 +119,7 @@ INLINE void expand_codes(unsigned bits, uint8_t *out, size_t stride, Panels pane
     }
 }
 
-static void expand(Format format, uint8_t *out, size_t stride, const Panels *panels) {
+void ISA_NAME(expand_to_q8)(Format format, uint8_t *out, size_t stride, const Panels *panels) {
     if (format == FORMAT_Q4)
         expand_codes(4, out, stride, *panels);
     else
@@ -256,7 +256,6 @@ static void correct(const Strip *given, const RowCorrection *rows, ColumnCorrect
 const PackKernels ISA_NAME(pack) = {
     .transpose = transpose,
     .deal = deal,
-    .expand = expand,
     .flip = flip_bytes,
     .sum_columns = sum_columns,
     .quantise = quantise,

@@ -7,7 +7,8 @@ void ISA_NAME(install)(Kernels *kernels) {
     install_family(kernels, FAMILY_INT64, ISA_NAME(gemm_int64));
     install_family(kernels, FAMILY_INT8, ISA_NAME(gemm_int8));
     install_family(kernels, FAMILY_SCALED, ISA_NAME(gemm_scaled));
-    kernels->expand = ISA_NAME(expand);
+    kernels->expand[FORMAT_FP32] = ISA_NAME(expand_to_fp32);
+    kernels->expand[FORMAT_Q8] = ISA_NAME(expand_to_q8);
     kernels->pack = ISA_NAME(pack);
     kernels->convert = ISA_NAME(convert);
     kernels->lanes[DTYPE_FP32] = &ISA_NAME(lanes_fp32);

@@ -19,7 +19,7 @@ extern const ConvertKernels ISA_NAME(convert);
 extern const LaneKernels ISA_NAME(lanes_fp32), ISA_NAME(lanes_fp64), ISA_NAME(lanes_int64),
     ISA_NAME(lanes_uint64);
 
-void ISA_NAME(expand)(Format format, uint8_t *out, size_t stride, const Panels *panels);
+Expander ISA_NAME(expand_to_fp32), ISA_NAME(expand_to_q8);
 size_t ISA_NAME(find_not_below)(const float *values, size_t count, float sign, float bar);
 
 INLINE void install_family(Kernels *kernels, Family family, const Microkernel *microkernels) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compute/cuda/gemm/dense.cuh"
+#include "compute/cuda/gemm/divide.cuh"
 
 // A tile's operands pass through shared memory in slices of this many bytes of K, whatever the
 // dtype. Rows move in chunks, and one Tensor Core instruction takes a step.
@@ -18,10 +19,6 @@ __host__ __device__ constexpr int operand_bytes(Operands operands) {
     case Operands::FP64: return 8;
     default: return 1;
     }
-}
-
-__host__ __device__ constexpr int64_t divide_up(int64_t count, int64_t size) {
-    return (count + size - 1) / size;
 }
 
 // Where a row's chunk lies in a slice. Eight rows keep the same chunk in different banks. This is

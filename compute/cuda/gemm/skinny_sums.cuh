@@ -7,6 +7,7 @@
 #include <cuda_fp16.h>
 #include <type_traits>
 
+#include "compute/cuda/gemm/divide.cuh"
 #include "compute/cuda/gemm/skinny.cuh"
 
 namespace skinny {
@@ -19,10 +20,6 @@ constexpr int LANE_DEPTH = 8, CHUNK_DEPTH = 4 * LANE_DEPTH;
 
 // Between rows of sums in shared memory; it spreads a tile over all banks.
 constexpr int SUMS_PADDING = 4;
-
-__host__ __device__ constexpr int64_t divide_up(int64_t value, int64_t divisor) {
-    return (value + divisor - 1) / divisor;
-}
 
 template <typename T>
 __device__ inline void multiply_tile(float (&sums)[4], const uint32_t (&weights)[4], uint32_t low,
