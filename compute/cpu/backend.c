@@ -6,12 +6,13 @@
 
 #include <stdlib.h>
 
+#include "compute/clock.h"
 #include "compute/cpu/gemm/gemm.h"
 #include "compute/cpu/run.h"
 #include "compute/cpu/team.h"
 #include "compute/memory.h"
 
-static const double SLICE_US = 4000, LONG_SLICE_US = 20000;
+static const uint64_t SLICE_NS = 4 * NS_PER_MS, LONG_SLICE_NS = 20 * NS_PER_MS;
 
 typedef struct {
     Backend base;
@@ -143,8 +144,8 @@ static size_t list_works(CpuBatch *batch) {
 static bool run_until(Batch *base, const atomic_bool *interrupted) {
     CpuBatch *batch = (CpuBatch *)base;
     CpuBackend *backend = backend_of(batch);
-    double now_us = team_clock_us();
-    Deadline deadline = {now_us + SLICE_US, now_us + LONG_SLICE_US, interrupted};
+    uint64_t now = clock_now();
+    Deadline deadline = {now + SLICE_NS, now + LONG_SLICE_NS, interrupted};
     for (Seat *seat = batch->seats; seat < batch->seats + batch->count; seat++) {
         if (seat->waiting)
             run_begin(&seat->run, backend->cpu.kernels, seat->waiting);
@@ -154,7 +155,7 @@ static bool run_until(Batch *base, const atomic_bool *interrupted) {
     while (count > 0) {
         team_run(backend->team, batch->works, count, &deadline);
         count = list_works(batch);
-        if (count > 0 && team_clock_us() >= deadline.soft_us)
+        if (count > 0 && clock_now() >= deadline.soft_ns)
             return false;
     }
     return true;

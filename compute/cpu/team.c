@@ -4,14 +4,14 @@
 #include <omp.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "compute/checked.h"
+#include "compute/clock.h"
 #include "compute/memory.h"
 
 struct Team {
     size_t threads;
-    double last_parallel_us;
+    uint64_t last_parallel_ns;
     Scratch *scratch[];
 };
 
@@ -23,19 +23,14 @@ __attribute__((constructor(101))) static void limit_spinning(void) {
 
 // The least work that repays a parallel round: waking threads costs more than finding them
 // spinning.
-static const double SPINNING_US = 20, WORTH_SHARING_US = 8, WORTH_WAKING_US = 60;
+static const double WORTH_SHARING_US = 8, WORTH_WAKING_US = 60;
 
-// How long a thread without a task stays awake for the others to finish theirs.
-static const double WAITING_US = 1000;
+// How long threads spin after a round, and how long one without a task stays awake for the others
+// to finish theirs.
+static const uint64_t SPINNING_NS = 20 * NS_PER_US, WAITING_NS = NS_PER_MS;
 
 // Keeps the numbering of a round from overflowing.
 static const size_t MAX_ROUND_TASKS = (size_t)1 << 32;
-
-double team_clock_us(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
 
 Team *team_create(size_t threads) {
     Team *team = calloc(1, sizeof *team + threads * sizeof(Scratch *));
@@ -83,7 +78,7 @@ static void close_round(Round *round) {
 
 static bool has_passed(const Deadline *deadline) {
     bool interrupted = atomic_load_explicit(deadline->interrupted, memory_order_relaxed);
-    return team_clock_us() >= (interrupted ? deadline->soft_us : deadline->hard_us);
+    return clock_now() >= (interrupted ? deadline->soft_ns : deadline->hard_ns);
 }
 
 static void run_tasks(Round *round, Scratch *scratch) {
@@ -104,15 +99,15 @@ static void share_tasks(Round *round, Scratch *scratch) {
     atomic_fetch_add(&round->working, 1);
     run_tasks(round, scratch);
     atomic_fetch_sub(&round->working, 1);
-    double patience_us = team_clock_us() + WAITING_US;
-    while (atomic_load(&round->working) > 0 && team_clock_us() < patience_us)
+    uint64_t patience_ns = clock_now() + WAITING_NS;
+    while (atomic_load(&round->working) > 0 && clock_now() < patience_ns)
         sched_yield();
 }
 
 static bool is_worth_sharing(const Team *team, size_t tasks, double cost_us) {
     if (team->threads == 1 || tasks == 1 || cost_us < WORTH_SHARING_US)
         return false;
-    return cost_us >= WORTH_WAKING_US || team_clock_us() - team->last_parallel_us < SPINNING_US;
+    return cost_us >= WORTH_WAKING_US || clock_now() - team->last_parallel_ns < SPINNING_NS;
 }
 
 void team_run(Team *team, Work *const *works, size_t count, const Deadline *deadline) {
@@ -128,7 +123,7 @@ void team_run(Team *team, Work *const *works, size_t count, const Deadline *dead
         round.threads = team->threads;
 #pragma omp parallel num_threads((int)team->threads)
         share_tasks(&round, team->scratch[omp_get_thread_num()]);
-        team->last_parallel_us = team_clock_us();
+        team->last_parallel_ns = clock_now();
     } else {
         run_tasks(&round, team->scratch[0]);
     }

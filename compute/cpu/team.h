@@ -9,15 +9,12 @@ typedef struct Team Team;
 Team *team_create(size_t threads);
 void team_destroy(Team *team);
 
-// Passes at `soft_us` if the flag is set, and else at `hard_us`.
+// By clock_now. Passes at `soft_ns` if the flag is set, and else at `hard_ns`.
 typedef struct {
-    double soft_us, hard_us;
+    uint64_t soft_ns, hard_ns;
     const atomic_bool *interrupted;
 } Deadline;
 
 // One round: runs the tasks of all works, in order, until none is left or the deadline has passed.
 // It always runs at least one.
 void team_run(Team *team, Work *const *works, size_t count, const Deadline *deadline);
-
-// The clock of deadlines.
-double team_clock_us(void);

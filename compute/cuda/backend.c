@@ -3,14 +3,14 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "compute/checked.h"
+#include "compute/clock.h"
 #include "compute/cuda/product.h"
 #include "compute/cuda/run.h"
 #include "compute/memory.h"
 
-enum { SLICE_NS = 1000000, LONG_SLICE_NS = 20000000 };
+static const uint64_t SLICE_NS = NS_PER_MS, LONG_SLICE_NS = 20 * NS_PER_MS;
 
 typedef struct {
     Backend base;
@@ -23,12 +23,6 @@ typedef struct {
     GpuStage **stack; // room for every run's
     GpuRun runs[];
 } CudaBatch;
-
-static uint64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 static Batch *create_batch(Backend *backend, Job *const *jobs, size_t count) {
     CudaBatch *batch =
@@ -86,7 +80,7 @@ static void multiply(CudaBatch *batch, GpuRun *lead) {
 
 static bool run_until(Batch *base, const atomic_bool *interrupted) {
     CudaBatch *batch = (CudaBatch *)base;
-    uint64_t start = now_ns(), elapsed = 0;
+    uint64_t start = clock_now(), elapsed = 0;
     size_t gone = 0; // runs in a row that have no job
     while (gone < batch->count && elapsed < (*interrupted ? SLICE_NS : LONG_SLICE_NS)) {
         GpuRun *run = &batch->runs[batch->turn++ % batch->count];
@@ -95,7 +89,7 @@ static bool run_until(Batch *base, const atomic_bool *interrupted) {
         if (run->job)
             gpu_run_advance(run);
         gone = run->job ? 0 : gone + 1;
-        elapsed = now_ns() - start;
+        elapsed = clock_now() - start;
     }
     ((CudaBackend *)base->backend)->busy_ns += elapsed;
     for (size_t i = 0; i < batch->count; i++)
@@ -134,7 +128,7 @@ static bool is_faster(const Program *program, int cpu_threads) {
 
 static GpuState state(const Backend *backend) {
     return (GpuState){.memory_bytes = gpu_memory_used(),
-                      .busy_seconds = (double)((const CudaBackend *)backend)->busy_ns / 1e9,
+                      .busy_seconds = as_seconds(((const CudaBackend *)backend)->busy_ns),
                       .failure = gpu_failure()};
 }
 
