@@ -5,10 +5,11 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "compute/checked.h"
-#include "compute/memory.h"
 
 // The parts of the limit that storage and work leave free.
 enum { WORK_SHARE = 8, REPORT_SHARE = 32 };
@@ -25,6 +26,14 @@ static atomic_size_t gaps; // the part of idle_heap that the last trim could not
 
 // Makes a trim one step for those who subtract the counters.
 static pthread_mutex_t trimming = PTHREAD_MUTEX_INITIALIZER;
+
+enum { SPARE_SLOTS = 64, SPARE_BYTES = 512 << 20 };
+
+static struct {
+    pthread_mutex_t lock;
+    Spare mappings[SPARE_SLOTS]; // oldest first
+    size_t count, bytes;
+} spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Thread_local struct {
     bool in_request;
@@ -131,9 +140,65 @@ void budget_release_heap(size_t bytes) {
     let_go((ptrdiff_t)bytes);
 }
 
-void budget_add_idle(ptrdiff_t bytes) {
+static void add_idle(ptrdiff_t bytes) {
     atomic_fetch_add_explicit(&idle_mappings, (size_t)bytes, memory_order_relaxed);
     let_go(bytes);
+}
+
+// The caller holds the lock.
+static Spare remove_spare(size_t index) {
+    Spare mapping = spare.mappings[index];
+    spare.count--;
+    spare.bytes -= mapping.length;
+    add_idle(-(ptrdiff_t)mapping.length);
+    memmove(&spare.mappings[index], &spare.mappings[index + 1],
+            (spare.count - index) * sizeof(Spare));
+    return mapping;
+}
+
+// The newest mapping that fits with little waste, as it is the likeliest to be in cache.
+Spare budget_take_spare(size_t length, MemoryUse use) {
+    Spare found = {0};
+    if (!budget_has_room(length, use))
+        return found;
+    pthread_mutex_lock(&spare.lock);
+    for (size_t i = spare.count; i-- > 0 && !found.base;) {
+        size_t mapped = spare.mappings[i].length;
+        if (mapped >= length && mapped - length <= length / 4)
+            found = remove_spare(i);
+    }
+    pthread_mutex_unlock(&spare.lock);
+    return found;
+}
+
+static void unmap(Spare mapping) {
+    munmap(mapping.base, mapping.length);
+    budget_release(mapping.length);
+}
+
+// Unmaps the oldest spares until at most `count` and `bytes` are left. The caller holds the lock.
+static void shrink_spares(size_t count, size_t bytes) {
+    while (spare.count > count || spare.bytes > bytes)
+        unmap(remove_spare(0));
+}
+
+void budget_keep_spare(Spare mapping) {
+    if (mapping.length > SPARE_BYTES) {
+        unmap(mapping);
+        return;
+    }
+    pthread_mutex_lock(&spare.lock);
+    shrink_spares(SPARE_SLOTS - 1, SPARE_BYTES - mapping.length);
+    spare.mappings[spare.count++] = mapping;
+    spare.bytes += mapping.length;
+    add_idle((ptrdiff_t)mapping.length);
+    pthread_mutex_unlock(&spare.lock);
+}
+
+void memory_drop_spares(void) {
+    pthread_mutex_lock(&spare.lock);
+    shrink_spares(0, 0);
+    pthread_mutex_unlock(&spare.lock);
 }
 
 // A free chunk between live ones keeps the pages at both of its ends.
@@ -142,7 +207,7 @@ static size_t measure_gaps(void) {
     return size_min(heaps.fordblks, size_mul(heaps.ordblks, 2 * (size_t)sysconf(_SC_PAGESIZE)));
 }
 
-void budget_trim_heap(void) {
+static void trim_heap(void) {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&one_at_a_time);
     size_t bytes = idle_heap;
@@ -154,6 +219,11 @@ void budget_trim_heap(void) {
     gaps = left;
     pthread_mutex_unlock(&trimming);
     pthread_mutex_unlock(&one_at_a_time);
+}
+
+void memory_trim(void) {
+    memory_drop_spares();
+    trim_heap();
 }
 
 void budget_begin_request(size_t bytes) {

@@ -1,4 +1,5 @@
-// The count of the process's memory against its limit. Thread-safe.
+// The count of the process's memory against its limit, and the idle memory that it can take back.
+// Thread-safe.
 //
 // memory.h charges its blocks here; whoever takes pages in another way charges them too. Nothing
 // ever waits for room, so jobs that hold some and need more cannot deadlock.
@@ -51,13 +52,28 @@ typedef struct {
 // Why this thread was last refused. Each refusal is told once.
 Shortfall budget_take_shortfall(void);
 
+// Bytes in use: live blocks with their overhead, and whatever else is charged.
+size_t memory_used(void);
+
+// Returns the blocks kept for reuse to the system.
+void memory_drop_spares(void);
+
+// The same, and malloc's free pages too, which takes longer. Call it when the process goes idle.
+void memory_trim(void);
+
 // For memory.c
 
-// Mappings that are kept for reuse stay charged, as idle.
-void budget_add_idle(ptrdiff_t bytes);
+typedef struct {
+    char *base;
+    size_t length;
+} Spare;
 
-// Returns malloc's free pages to the system.
-void budget_trim_heap(void);
+// Takes over a charged mapping that is no longer needed. It stays charged, as idle, until it is
+// taken again or its room is wanted.
+void budget_keep_spare(Spare mapping);
+
+// One of at least `length`, which is charged already; or one without a base.
+Spare budget_take_spare(size_t length, MemoryUse use);
 
 // A block of `held` bytes could not grow: they count towards the refusal.
 void budget_note_growth(size_t held);

@@ -1,7 +1,6 @@
 // Small blocks come from malloc; large ones are mappings of their own, on huge pages if possible.
 #include "compute/memory.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,8 +12,6 @@ enum {
     MALLOC_OVERHEAD = 16,
     PAGE = 64 << 10, // the largest base page that Linux uses
     HUGE_PAGE = 2 << 20,
-    SPARE_SLOTS = 64,
-    SPARE_BYTES = 512 << 20,
 };
 
 // AddressSanitizer guards only what comes from malloc.
@@ -33,12 +30,6 @@ typedef struct {
     size_t mapped; // length of the mapping; 0 for malloc
 } Header;
 
-static struct {
-    pthread_mutex_t lock;
-    Header mappings[SPARE_SLOTS]; // oldest first
-    size_t count, bytes;
-} spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
 static Header *header_of(void *block) {
     return (Header *)block - 1;
 }
@@ -48,65 +39,6 @@ static void *hand_out(char *base, size_t bytes, size_t mapped) {
     block += -(uintptr_t)block % ALIGNMENT;
     *header_of(block) = (Header){base, bytes, mapped};
     return block;
-}
-
-// The caller holds the lock.
-static Header remove_spare(size_t index) {
-    Header mapping = spare.mappings[index];
-    spare.count--;
-    spare.bytes -= mapping.mapped;
-    budget_add_idle(-(ptrdiff_t)mapping.mapped);
-    memmove(&spare.mappings[index], &spare.mappings[index + 1],
-            (spare.count - index) * sizeof(Header));
-    return mapping;
-}
-
-// The newest mapping that fits with little waste, as it is the likeliest to be in cache.
-static Header take_spare(size_t length) {
-    Header found = {0};
-    pthread_mutex_lock(&spare.lock);
-    for (size_t i = spare.count; i-- > 0 && !found.base;) {
-        size_t mapped = spare.mappings[i].mapped;
-        if (mapped >= length && mapped - length <= length / 4)
-            found = remove_spare(i);
-    }
-    pthread_mutex_unlock(&spare.lock);
-    return found;
-}
-
-static void unmap(Header mapping) {
-    munmap(mapping.base, mapping.mapped);
-    budget_release(mapping.mapped);
-}
-
-// Unmaps the oldest spares until at most `count` and `bytes` are left. The caller holds the lock.
-static void shrink_spares(size_t count, size_t bytes) {
-    while (spare.count > count || spare.bytes > bytes)
-        unmap(remove_spare(0));
-}
-
-static void keep_spare(Header mapping) {
-    if (mapping.mapped > SPARE_BYTES) {
-        unmap(mapping);
-        return;
-    }
-    pthread_mutex_lock(&spare.lock);
-    shrink_spares(SPARE_SLOTS - 1, SPARE_BYTES - mapping.mapped);
-    spare.mappings[spare.count++] = mapping;
-    spare.bytes += mapping.mapped;
-    budget_add_idle((ptrdiff_t)mapping.mapped);
-    pthread_mutex_unlock(&spare.lock);
-}
-
-void memory_drop_spares(void) {
-    pthread_mutex_lock(&spare.lock);
-    shrink_spares(0, 0);
-    pthread_mutex_unlock(&spare.lock);
-}
-
-void memory_trim(void) {
-    memory_drop_spares();
-    budget_trim_heap();
 }
 
 static char *map_fresh(size_t length) {
@@ -140,9 +72,9 @@ static void *allocate(MemoryUse use, size_t bytes) {
         return NULL;
     }
     size_t mapped = bytes < SMALLEST_MAPPED ? 0 : mapping_length(bytes);
-    Header reused = mapped && budget_has_room(mapped, use) ? take_spare(mapped) : (Header){0};
+    Spare reused = mapped ? budget_take_spare(mapped, use) : (Spare){0};
     if (reused.base)
-        return hand_out(reused.base, bytes, reused.mapped);
+        return hand_out(reused.base, bytes, reused.length);
     size_t charge = mapped ? mapped : heap_length(bytes) + MALLOC_OVERHEAD;
     if (!budget_charge(charge, use))
         return NULL;
@@ -214,7 +146,7 @@ void memory_free(void *block) {
         return;
     Header header = *header_of(block);
     if (header.mapped) {
-        keep_spare(header);
+        budget_keep_spare((Spare){header.base, header.mapped});
         return;
     }
     free(header.base);

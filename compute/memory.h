@@ -17,12 +17,3 @@ void *memory_resize(void *block, size_t bytes);
 void *memory_resize_for(MemoryUse use, void *block, size_t bytes);
 
 void memory_free(void *block);
-
-// Bytes in use: live blocks with their overhead, and whatever else is charged to the budget.
-size_t memory_used(void);
-
-// Returns the blocks kept for reuse to the system.
-void memory_drop_spares(void);
-
-// The same, and malloc's free pages too, which takes longer. Call it when the process goes idle.
-void memory_trim(void);
