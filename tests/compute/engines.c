@@ -1,3 +1,4 @@
+// Creates an engine for each ISA and device, and checks after each test that no memory is left.
 #include "tests/compute/engines.h"
 
 #include <math.h>

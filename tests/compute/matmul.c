@@ -1,3 +1,4 @@
+// Draws the operands of a case, and compares every engine with the reference.
 #include "tests/compute/matmul.h"
 
 #include <string.h>

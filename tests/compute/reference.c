@@ -1,3 +1,4 @@
+// Takes each format apart bit by bit, and rounds in long double.
 #include "tests/compute/reference.h"
 
 #include <float.h>

@@ -1,3 +1,4 @@
+// Sums each result in float64, with the bound on its error.
 #include "tests/compute/reference_matmul.h"
 
 #include <math.h>

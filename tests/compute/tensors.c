@@ -1,3 +1,4 @@
+// Fills tensors with given or random values.
 #include "tests/compute/tensors.h"
 
 #include <stdio.h>
