@@ -2,7 +2,6 @@
 // Each try must end in the right answer or in a refusal for memory, and leave nothing behind.
 #include "tests/server/harness.h"
 
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 #include "proto/compression.h"
 #include "proto/files/npy.h"
 #include "tests/faults/plan.h"
+#include "tests/support/directory.h"
 
 typedef enum { BODY_TEXT, BODY_GZIP, BODY_BINARY, BODY_LARGE_NPY, BODY_SAFETENSORS } BodyKind;
 
@@ -95,7 +95,7 @@ static const struct {
 enum { FIRST_ON_DISK = 8, END_ON_DISK = 14 };
 
 static Plan *plan;
-static char directory[] = "/tmp/gemmd-faults-XXXXXX";
+static const char *directory;
 
 static void set_up(void) {
     char path[64];
@@ -105,16 +105,11 @@ static void set_up(void) {
     ck_assert_ptr_ne(plan, MAP_FAILED);
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     setenv(PLAN_VARIABLE, path, 1);
-    ck_assert_ptr_nonnull(mkdtemp(directory));
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    (void)status, (void)type, (void)walk;
-    return remove(path);
+    directory = make_directory();
 }
 
 static void tear_down(void) {
-    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_directory(directory);
 }
 
 static void append_quoted(Buffer *out, const char *text) {

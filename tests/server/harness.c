@@ -1,3 +1,5 @@
+// The server is a child process whose output goes to a file in memory. Waits have no limit of
+// their own: Check's timeout ends a test that hangs.
 #include "tests/server/harness.h"
 
 #include <libgen.h>
@@ -130,6 +132,18 @@ int client_post(const char *path, const char *body) {
     return client;
 }
 
+int client_begin_upload(size_t size) {
+    char head[128];
+    snprintf(head, sizeof head,
+             "POST /v1/matmul HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\n"
+             "Content-Length: %zu\r\n\r\n",
+             size);
+    int client = client_connect();
+    client_write(client, head);
+    ck_assert_int_eq(client_receive(client)->status, 100);
+    return client;
+}
+
 const char *header_of(const Response *response, const char *name) {
     static char value[1024];
     snprintf(value, sizeof value, "\r\n%s: ", name);
@@ -171,10 +185,25 @@ bool client_is_closed(int client) {
     return recv(client, &byte, 1, 0) <= 0;
 }
 
-const Response *ask(const char *method, const char *path, const char *body) {
+const Response *ask_with(const char *method, const char *path, const char *headers,
+                         const char *body) {
     int client = client_connect();
-    client_send(client, method, path, "", body);
+    client_send(client, method, path, headers, body);
     return client_finish(client);
+}
+
+const Response *ask(const char *method, const char *path, const char *body) {
+    return ask_with(method, path, "", body);
+}
+
+void expect_done(const char *method, const char *path, const char *body) {
+    const Response *response = ask(method, path, body);
+    ck_assert_msg(response->status == 200, "%s %s gave %.300s", method, path, response->body);
+}
+
+void expect_service(int client) {
+    client_send(client, "POST", "/v1/matmul", "", TINY_JOB);
+    expect_member(client_receive(client), "result.data", "6");
 }
 
 json_t *member_of(const Response *response, const char *path) {
@@ -206,11 +235,15 @@ void expect_error(const Response *response, int status, const char *code) {
     ck_assert_str_eq(header_of(response, "Retry-After"), status == 503 ? "1" : "");
 }
 
-double metric(const char *series) {
+double metric_of(const Response *scrape, const char *series) {
     char start[256];
     snprintf(start, sizeof start, "\n%s ", series);
-    const char *line = strstr(ask("GET", "/metrics", NULL)->body, start);
+    const char *line = strstr(scrape->body, start);
     return line ? strtod(line + strlen(start), NULL) : -1;
+}
+
+double metric(const char *series) {
+    return metric_of(ask("GET", "/metrics", NULL), series);
 }
 
 void await_metric(const char *series, double value) {

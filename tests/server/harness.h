@@ -12,6 +12,9 @@
 
 #define ARGUMENTS(...) ((const char *[]){__VA_ARGS__, NULL})
 
+// 17 bytes, and its result is 6.
+#define TINY_JOB "{\"a\":[2],\"b\":[3]}"
+
 // `arguments` may be NULL. server_start waits until it listens.
 void server_spawn(const char *const *arguments);
 void server_start(const char *const *arguments);
@@ -50,6 +53,10 @@ void client_send(int client, const char *method, const char *path, const char *h
 // Sends a request on a new connection, which it returns.
 int client_post(const char *path, const char *body);
 
+// Announces a product of `size` bytes on a new connection, which it returns once the server has
+// asked for the body.
+int client_begin_upload(size_t size);
+
 const Response *client_receive(int client);
 const Response *client_receive_head(int client);
 
@@ -60,6 +67,14 @@ bool client_is_closed(int client);
 
 // One request on a connection of its own.
 const Response *ask(const char *method, const char *path, const char *body);
+const Response *ask_with(const char *method, const char *path, const char *headers,
+                         const char *body);
+
+// Asks, and expects status 200.
+void expect_done(const char *method, const char *path, const char *body);
+
+// Expects the connection to serve a job.
+void expect_service(int client);
 
 // Empty if absent. Valid until the next call.
 const char *header_of(const Response *response, const char *name);
@@ -73,6 +88,7 @@ void expect_error(const Response *response, int status, const char *code);
 
 // The value of one series, spelled with its labels; -1 if it is absent.
 double metric(const char *series);
+double metric_of(const Response *scrape, const char *series);
 void await_metric(const char *series, double value);
 
 // A JSON tensor of zeros, as base64. The caller frees it.

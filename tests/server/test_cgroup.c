@@ -1,15 +1,14 @@
 // CPU quotas and memory limits, read from made-up /proc and /sys trees.
 #include "tests/support/suite.h"
 
-#include <ftw.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "compute/checked.h"
 #include "server/cgroup.h"
+#include "tests/support/directory.h"
 
 #define V2_MOUNT "30 20 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 #define V1_MOUNTS(subtree)                                                                         \
@@ -61,14 +60,8 @@ static void write_file(const char *root, const char *name, const char *text) {
     fclose(file);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
 START_TEST(the_tightest_quota_counts) {
-    char root[] = "/tmp/gemmd-cgroup-XXXXXX";
-    ck_assert_ptr_nonnull(mkdtemp(root));
+    const char *root = make_directory();
     size_t affinity = usable_cpus(root);
     write_file(root, "proc/self/cgroup", SYSTEMS[_i].groups);
     write_file(root, "proc/self/mountinfo", SYSTEMS[_i].mounts);
@@ -76,7 +69,7 @@ START_TEST(the_tightest_quota_counts) {
         write_file(root, SYSTEMS[_i].files[i][0], SYSTEMS[_i].files[i][1]);
     double quota = cgroup_cpu_quota(root);
     size_t cpus = usable_cpus(root);
-    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_directory(root);
 
     ck_assert_double_eq(quota, SYSTEMS[_i].quota);
     ck_assert_uint_eq(cpus, isinf(quota) ? affinity : size_clamp((size_t)quota, 1, affinity));
@@ -99,15 +92,14 @@ static const struct {
 };
 
 START_TEST(the_tightest_memory_limit_counts) {
-    char root[] = "/tmp/gemmd-cgroup-XXXXXX";
-    ck_assert_ptr_nonnull(mkdtemp(root));
+    const char *root = make_directory();
     size_t machine = usable_memory(root);
     write_file(root, "proc/self/cgroup", MEMORIES[_i].groups);
     write_file(root, "proc/self/mountinfo", MEMORIES[_i].mounts);
     for (size_t i = 0; i < COUNT_OF(MEMORIES[_i].files); i++)
         write_file(root, MEMORIES[_i].files[i][0], MEMORIES[_i].files[i][1]);
     size_t bytes = usable_memory(root);
-    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_directory(root);
 
     ck_assert_uint_gt(machine, 1 << 20);
     ck_assert_uint_eq(bytes, MEMORIES[_i].limit ? MEMORIES[_i].limit : machine);

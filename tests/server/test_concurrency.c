@@ -11,11 +11,6 @@
 
 enum { ROUNDS = 40, TEXT_SIZE = 256 };
 
-static void expect_done(const char *method, const char *path, const char *body) {
-    const Response *response = ask(method, path, body);
-    ck_assert_msg(response->status == 200, "%s %s gave %.300s", method, path, response->body);
-}
-
 // For what another client makes and removes.
 static void expect_done_or_absent(const char *method, const char *path, const char *body) {
     const Response *response = ask(method, path, body);
@@ -133,8 +128,7 @@ static void run_clients(void) {
 }
 
 START_TEST(clients_do_not_disturb_each_other) {
-    char directory[] = "/tmp/gemmd-test-XXXXXX";
-    ck_assert_ptr_nonnull(mkdtemp(directory));
+    const char *directory = make_directory();
     server_start(ARGUMENTS("--threads", "3", _i ? "--data-dir" : NULL, directory));
     if (_i)
         await_output("ready");
@@ -143,7 +137,7 @@ START_TEST(clients_do_not_disturb_each_other) {
     await_metric("gemmd_queue_depth", 0);
     ck_assert_double_eq(metric("gemmd_stored_tensors"), 3);
     server_stop();
-    ck_assert(remove_directory(directory));
+    remove_directory(directory);
 }
 END_TEST
 

@@ -10,15 +10,9 @@
 
 #include "server/process.h"
 
-#define JOB "{'a':[2],'b':[3]}"
 #define ANSWERED "gemmd_requests_total{route=\"/v1/matmul\",status=\"200\"}"
 
 enum { DRIBBLE_MS = 20 };
-
-static void expect_service(int client) {
-    client_send(client, "POST", "/v1/matmul", "", JOB);
-    expect_member(client_receive(client), "result.data", "6");
-}
 
 static bool has_news(int client, int patience_ms) {
     return poll(&(struct pollfd){.fd = client, .events = POLLIN}, 1, patience_ms) > 0;
@@ -136,21 +130,13 @@ START_TEST(idle_connections_cost_no_work) {
 }
 END_TEST
 
-static int start_upload(void) {
-    int client = client_connect();
-    client_write(client, "POST /v1/matmul HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\n"
-                         "Content-Length: 17\r\n\r\n");
-    ck_assert_int_eq(client_receive(client)->status, 100);
-    return client;
-}
-
 START_TEST(at_the_limit_idle_connections_give_way_and_busy_ones_do_not) {
     server_start(ARGUMENTS("--max-connections", "2", "--idle-timeout-s", "86400"));
-    int busy = start_upload(), idle = client_connect();
-    int newcomer = start_upload();
+    int busy = client_begin_upload(17), idle = client_connect();
+    int newcomer = client_begin_upload(17);
     ck_assert(client_is_closed(idle));
 
-    int waiting = client_post("/v1/matmul", JOB);
+    int waiting = client_post("/v1/matmul", TINY_JOB);
     await_rest();
     ck_assert(!has_news(waiting, 0));
     client_write(busy, "{\"a\":[2],\"b\":[4]}");
@@ -170,7 +156,7 @@ START_TEST(it_rests_at_the_descriptor_limit_and_recovers) {
             prlimit(server_pid(), RLIMIT_NOFILE, &(struct rlimit){UNKNOWN, KNOWN}, NULL), 0);
     int clients[CLIENTS];
     for (size_t i = 0; i < CLIENTS; i++)
-        clients[i] = client_post("/v1/matmul", JOB);
+        clients[i] = client_post("/v1/matmul", TINY_JOB);
     await_rest();
     for (size_t i = 0; i < CLIENTS; i++)
         expect_member(client_finish(clients[i]), "result.data", "6");
@@ -179,7 +165,7 @@ END_TEST
 
 START_TEST(a_half_close_counts_as_leaving) {
     server_start(ARGUMENTS("--batch-delay-us", "60000000"));
-    ck_assert_int_eq(ask("PUT", "/v1/tensors/w", "[[1],[2]]")->status, 200);
+    expect_done("PUT", "/v1/tensors/w", "[[1],[2]]");
     int client = client_post("/v1/matmul", "{'a':[[1,10]],'b':{'ref':'w'}}");
     shutdown(client, SHUT_WR);
     ck_assert(client_is_closed(client));

@@ -9,7 +9,6 @@
 #include "server/http/guard.h"
 #include "server/routes/routes.h"
 
-#define JOB "{'a':[2],'b':[3]}"
 #define BYTES(text) text, sizeof(text) - 1
 
 static Error error;
@@ -21,13 +20,6 @@ static const char *file_of(const char *bytes, size_t size) {
     ck_assert_int_eq(write(file, bytes, size), (ssize_t)size);
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     return path;
-}
-
-static const Response *ask_with(const char *method, const char *path, const char *headers,
-                                const char *body) {
-    int client = client_connect();
-    client_send(client, method, path, headers, body);
-    return client_finish(client);
 }
 
 static const Response *ask_route(const Route *route, const char *headers) {
@@ -94,7 +86,7 @@ START_TEST(all_but_probes_need_a_key) {
     start_with_keys("60000");
     const char *const probes[] = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"};
     for (size_t i = 0; i < COUNT_OF(probes); i++)
-        ck_assert_int_eq(ask("GET", probes[i], NULL)->status, 200);
+        expect_done("GET", probes[i], NULL);
     for (const Route *route = ROUTES; route->method; route++) {
         ck_assert(!route->keyless || (!route->intake && strcmp(route->method, "GET") == 0));
         if (!route->keyless)
@@ -106,7 +98,7 @@ START_TEST(all_but_probes_need_a_key) {
     const Response *response = ask("GET", "/nowhere", NULL);
     expect_error(response, 401, "unauthorized");
     ck_assert_str_eq(header_of(response, "WWW-Authenticate"), "Bearer realm=\"gemmd\"");
-    expect_member(ask_with("POST", "/v1/matmul", "authorization: Bearer secret-two\r\n", JOB),
+    expect_member(ask_with("POST", "/v1/matmul", "authorization: Bearer secret-two\r\n", TINY_JOB),
                   "result.data", "6");
     server_stop();
     ck_assert_ptr_null(strstr(server_output(), "secret"));
@@ -116,9 +108,11 @@ END_TEST
 #define UPLOAD "PUT /v1/models/m HTTP/1.1\r\nHost: test\r\nContent-Length: 99999999\r\n"
 
 static double memory_bytes(void) {
-    const char *text =
-        ask_with("GET", "/metrics", "Authorization: Bearer secret-one\r\n", "")->body;
-    return strtod(strchr(strstr(text, "\ngemmd_memory_bytes"), ' '), NULL);
+    const Response *scrape =
+        ask_with("GET", "/metrics", "Authorization: Bearer secret-one\r\n", "");
+    double bytes = metric_of(scrape, "gemmd_memory_bytes");
+    ck_assert_double_ge(bytes, 0);
+    return bytes;
 }
 
 START_TEST(no_body_is_kept_without_a_key) {
@@ -160,7 +154,7 @@ START_TEST(read_only_refuses_every_change) {
         else
             expect_error(ask_route(route, ""), 403, "read_only");
     }
-    expect_member(ask("POST", "/v1/matmul", JOB), "result.data", "6");
+    expect_member(ask("POST", "/v1/matmul", TINY_JOB), "result.data", "6");
     server_stop();
 }
 END_TEST
@@ -229,7 +223,7 @@ START_TEST(a_foreign_page_changes_nothing) {
                  "foreign_origin");
     ck_assert_str_eq(header_of(ask("GET", "/v1/tensors", NULL), "X-Content-Type-Options"),
                      "nosniff");
-    expect_member(ask_with("POST", "/v1/matmul", "Origin: https://friend.example\r\n", JOB),
+    expect_member(ask_with("POST", "/v1/matmul", "Origin: https://friend.example\r\n", TINY_JOB),
                   "result.data", "6");
     server_stop();
 }

@@ -7,18 +7,12 @@
 #include <unistd.h>
 
 #define POST "POST /v1/matmul HTTP/1.1\r\nHost: test\r\n"
-#define JOB "{\"a\":[2],\"b\":[3]}" // 17 bytes
 
 static int client;
 
 static void start_with(const char *flag, const char *value) {
     server_start(ARGUMENTS(flag, value));
     client = client_connect();
-}
-
-static void expect_a_job_to_work(void) {
-    client_send(client, "POST", "/v1/matmul", "", JOB);
-    expect_member(client_receive(client), "result.data", "6");
 }
 
 static void stop(void) {
@@ -28,14 +22,14 @@ static void stop(void) {
 
 START_TEST(a_connection_outlives_refusals) {
     start_with("--max-body", "1K");
-    expect_a_job_to_work();
-    client_send(client, "POST", "/nowhere", "", JOB);
+    expect_service(client);
+    client_send(client, "POST", "/nowhere", "", TINY_JOB);
     expect_error(client_receive(client), 404, "not_found");
-    client_send(client, "POST", "/v1/tensors/w", "", JOB);
+    client_send(client, "POST", "/v1/tensors/w", "", TINY_JOB);
     const Response *response = client_receive(client);
     expect_error(response, 405, "method_not_allowed");
     ck_assert_str_eq(header_of(response, "Allow"), "GET, HEAD, PUT, DELETE");
-    client_send(client, "POST", "/v1/matmul", "Content-Encoding: br\r\n", JOB);
+    client_send(client, "POST", "/v1/matmul", "Content-Encoding: br\r\n", TINY_JOB);
     expect_error(client_receive(client), 400, "bad_request");
 
     // More than the socket buffers hold: the client can finish only if the server reads on.
@@ -43,17 +37,17 @@ START_TEST(a_connection_outlives_refusals) {
     client_send(client, "POST", "/v1/cast", "", large);
     free(large);
     expect_error(client_receive(client), 413, "too_large");
-    expect_a_job_to_work();
+    expect_service(client);
 }
 END_TEST
 
 START_TEST(the_body_limit_is_exact) {
     start_with("--max-body", "17");
-    expect_a_job_to_work();
-    client_send(client, "POST", "/v1/matmul", "", JOB " ");
+    expect_service(client);
+    client_send(client, "POST", "/v1/matmul", "", TINY_JOB " ");
     expect_error(client_receive(client), 413, "too_large");
-    client_write(client,
-                 POST "Transfer-Encoding: chunked\r\n\r\n11\r\n" JOB "\r\n1\r\n \r\n0\r\n\r\n");
+    client_write(client, POST "Transfer-Encoding: chunked\r\n\r\n11\r\n" TINY_JOB
+                              "\r\n1\r\n \r\n0\r\n\r\n");
     expect_error(client_receive(client), 413, "too_large");
     client_write(client, POST "Content-Length: 99999999999999\r\n\r\n");
     expect_error(client_receive(client), 413, "too_large");
@@ -77,7 +71,7 @@ START_TEST(chunked_and_pipelined_requests_are_served) {
     start_with("--threads", "1");
     client_write(client, POST "Transfer-Encoding: chunked\r\n\r\n"
                               "9\r\n{\"a\":[2],\r\n8\r\n\"b\":[4]}\r\n0\r\n\r\n" POST
-                              "Content-Length: 17\r\n\r\n" JOB);
+                              "Content-Length: 17\r\n\r\n" TINY_JOB);
     expect_member(client_receive(client), "result.data", "8");
     expect_member(client_receive(client), "result.data", "6");
 }
@@ -87,7 +81,7 @@ START_TEST(expect_continue_is_answered_before_the_body) {
     start_with("--max-body", "1K");
     client_write(client, POST "Expect: 100-continue\r\nContent-Length: 17\r\n\r\n");
     ck_assert_int_eq(client_receive(client)->status, 100);
-    client_write(client, JOB);
+    client_write(client, TINY_JOB);
     expect_member(client_receive(client), "result.data", "6");
     client_write(client, POST "Expect: 100-continue\r\nContent-Length: 2000\r\n\r\n");
     expect_error(client_receive(client), 413, "too_large");
@@ -117,10 +111,10 @@ START_TEST(headers_have_a_limit) {
     start_with("--threads", "1");
     static char header[20000];
     snprintf(header, sizeof header, "Filler: %014000d\r\n", 0);
-    client_send(client, "POST", "/v1/matmul", header, JOB);
+    client_send(client, "POST", "/v1/matmul", header, TINY_JOB);
     expect_member(client_receive(client), "result.data", "6");
     snprintf(header, sizeof header, "Filler: %017000d\r\n", 0);
-    client_send(client, "POST", "/v1/matmul", header, JOB);
+    client_send(client, "POST", "/v1/matmul", header, TINY_JOB);
     ck_assert_int_eq(client_receive(client)->status, 431);
 }
 END_TEST
@@ -131,7 +125,7 @@ START_TEST(head_has_no_body) {
     const Response *response = client_receive_head(client);
     ck_assert_int_eq(response->status, 200);
     ck_assert_str_eq(header_of(response, "Content-Length"), "15");
-    expect_a_job_to_work();
+    expect_service(client);
 }
 END_TEST
 
@@ -158,13 +152,11 @@ END_TEST
 
 START_TEST(a_half_sent_body_is_forgotten) {
     start_with("--access-log=true", NULL);
-    int leaver = client_connect();
-    client_write(leaver, POST "Expect: 100-continue\r\nContent-Length: 17\r\n\r\n");
-    ck_assert_int_eq(client_receive(leaver)->status, 100);
+    int leaver = client_begin_upload(17);
     client_write(leaver, "{");
     close(leaver);
     await_output("status=499");
-    expect_a_job_to_work();
+    expect_service(client);
 }
 END_TEST
 

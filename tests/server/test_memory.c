@@ -27,7 +27,7 @@ static const Response *send_zeros(const char *method, const char *path, size_t m
 }
 
 // A job of a few bytes whose result has so many megabytes.
-static const Response *ask_for(size_t megabytes, const char *more) {
+static const Response *ask_for_megabytes(size_t megabytes, const char *more) {
     char *column = zeros_fp16(megabytes * ROWS_PER_MB, 1), *row = zeros_fp16(1, COLUMNS), *body;
     ck_assert_int_gt(asprintf(&body, "{'a':%s,'b':%s%s}", column, row, more), 0);
     const Response *response = ask("POST", "/v1/matmul", body);
@@ -58,11 +58,12 @@ START_TEST(the_limit_is_shown) {
 END_TEST
 
 START_TEST(a_job_that_can_never_fit_gets_413) {
-    expect_shortage(ask_for(40, ""), 413, "too_large");
-    expect_shortage(ask_for(16, ""), 413, "too_large"); // with its copy in the reply
-    expect_shortage(ask_for(12, ",'steps':[{'op':'softmax'}]"), 413, "too_large"); // in fp32
+    expect_shortage(ask_for_megabytes(40, ""), 413, "too_large");
+    expect_shortage(ask_for_megabytes(16, ""), 413, "too_large"); // with its copy in the reply
+    expect_shortage(ask_for_megabytes(12, ",'steps':[{'op':'softmax'}]"), 413,
+                    "too_large"); // in fp32
     expect_shortage(send_zeros("POST", "/v1/cast", 30), 413, "too_large");
-    ck_assert_int_eq(ask_for(10, "")->status, 200);
+    ck_assert_int_eq(ask_for_megabytes(10, "")->status, 200);
 }
 END_TEST
 
@@ -78,19 +79,19 @@ END_TEST
 START_TEST(a_full_store_leaves_room_for_small_jobs_and_gives_it_back) {
     size_t count = fill_store();
     ck_assert_uint_ge(count, 20);
-    expect_shortage(ask_for(10, ""), 503, "out_of_memory");
+    expect_shortage(ask_for_megabytes(10, ""), 503, "out_of_memory");
     expect_member(ask("POST", "/v1/matmul", PRODUCT), "result.data", "[[11]]");
     while (count-- > 0) {
         char path[64];
         snprintf(path, sizeof path, "/v1/tensors/t%zu", count);
-        ck_assert_int_eq(ask("DELETE", path, NULL)->status, 200);
+        expect_done("DELETE", path, NULL);
     }
-    ck_assert_int_eq(ask_for(10, "")->status, 200);
+    ck_assert_int_eq(ask_for_megabytes(10, "")->status, 200);
 }
 END_TEST
 
 START_TEST(a_change_without_room_leaves_the_old_tensor) {
-    ck_assert_int_eq(ask("PUT", "/v1/tensors/w", "[[1,2]]")->status, 200);
+    expect_done("PUT", "/v1/tensors/w", "[[1,2]]");
     fill_store();
     expect_shortage(send_zeros("PUT", "/v1/tensors/w", 3), 507, "no_room");
     expect_shortage(send_zeros("PUT", "/v1/tensors/w?to=fp64", 1), 507, "no_room");
@@ -134,7 +135,7 @@ START_TEST(probes_and_errors_are_answered_when_all_is_spent) {
         status = client_receive_head(readers[count++])->status;
     }
     ck_assert_int_eq(status, 503);
-    expect_shortage(ask_for(10, ""), 503, "out_of_memory");
+    expect_shortage(ask_for_megabytes(10, ""), 503, "out_of_memory");
     expect_member(ask("GET", "/healthz", NULL), "status", "'ok'");
     ck_assert_double_gt(metric("gemmd_memory_bytes"), 20 * MB);
     while (count > 0)

@@ -8,15 +8,10 @@
 #define LAYER "{'steps':[{'op':'matmul','b':{'ref':'w'}},{'op':'relu'}]}"
 #define RUN_LAYER "{'x':[[1,1]],'model':'layer'}"
 
-static void put(const char *path, const char *body) {
-    const Response *response = ask("PUT", path, body);
-    ck_assert_msg(response->status == 200, "%s", response->body);
-}
-
 static void start_with_layer(void) {
     server_start(NULL);
-    put("/v1/tensors/w", "[[1,-2],[3,-4]]");
-    put("/v1/models/layer", LAYER);
+    expect_done("PUT", "/v1/tensors/w", "[[1,-2],[3,-4]]");
+    expect_done("PUT", "/v1/models/layer", LAYER);
 }
 
 START_TEST(models_are_stored_listed_run_and_deleted) {
@@ -65,9 +60,9 @@ static void expect_in_use(const Response *response, const char *model) {
 
 START_TEST(a_tensor_changes_for_all_its_models_or_none) {
     start_with_layer();
-    put("/v1/models/strict",
-        "{'steps':[{'op':'matmul','b':{'ref':'w'}}],'input':{'shape':[-1,2]}}");
-    put("/v1/tensors/w", "[[1],[6]]");
+    expect_done("PUT", "/v1/models/strict",
+                "{'steps':[{'op':'matmul','b':{'ref':'w'}}],'input':{'shape':[-1,2]}}");
+    expect_done("PUT", "/v1/tensors/w", "[[1],[6]]");
     expect_member(ask("POST", "/v1/run", RUN_LAYER), "result.data", "[[7]]");
 
     expect_in_use(ask("PUT", "/v1/tensors/w", "[[1],[2],[3]]"), "\"strict\"");
@@ -81,10 +76,10 @@ END_TEST
 START_TEST(weights_are_packed_before_the_put_is_answered) {
     server_start(ARGUMENTS("--batch-delay-us=60000000")); // which must not hold the PUT back
     char *weights = zeros_fp16(512, 512);
-    put("/v1/tensors/w", weights);
+    expect_done("PUT", "/v1/tensors/w", weights);
     free(weights);
     double before = metric("gemmd_memory_bytes");
-    put("/v1/models/layer", LAYER);
+    expect_done("PUT", "/v1/models/layer", LAYER);
     ck_assert_double_ge(metric("gemmd_memory_bytes") - before, 512 * 512 * 2);
     server_stop();
 }
@@ -94,10 +89,10 @@ END_TEST
 START_TEST(every_answer_during_swaps_is_wholly_of_one_version) {
     enum { VERSIONS = 20, CLIENTS = 6 };
     start_with_layer();
-    put("/v1/tensors/w", "[[1]]");
+    expect_done("PUT", "/v1/tensors/w", "[[1]]");
     const char *by_reference =
         "{'steps':[{'op':'matmul','b':{'ref':'w'}},{'op':'matmul','b':{'ref':'w'}}]}";
-    put("/v1/models/m", by_reference);
+    expect_done("PUT", "/v1/models/m", by_reference);
     for (int version = 2; version <= VERSIONS; version++) {
         char body[128];
         snprintf(body, sizeof body,

@@ -13,19 +13,18 @@
 #include "tests/support/random.h"
 
 #define HELD_JOB "{'a':[[1,10]],'b':{'ref':'w'}}"
-#define FREE_JOB "{'a':[2],'b':[3]}"
-#define DEPTH "gemmd_queue_depth"
+#define QUEUE_DEPTH "gemmd_queue_depth"
 
 static void start_holding(const char *rows, const char *queue) {
     server_start(
         ARGUMENTS("--batch-delay-us=60000000", "--max-batch-rows", rows, "--max-queue", queue));
-    ck_assert_int_eq(ask("PUT", "/v1/tensors/w", "[[1],[2]]")->status, 200);
+    expect_done("PUT", "/v1/tensors/w", "[[1],[2]]");
 }
 
 static int hold_a_job(void) {
-    double depth = metric(DEPTH);
+    double depth = metric(QUEUE_DEPTH);
     int client = client_post("/v1/matmul", HELD_JOB);
-    await_metric(DEPTH, depth + 1);
+    await_metric(QUEUE_DEPTH, depth + 1);
     return client;
 }
 
@@ -42,17 +41,17 @@ static const char *terminated(Buffer *buffer) {
 }
 
 START_TEST(stacked_jobs_get_the_bits_they_would_get_alone) {
-    enum { JOBS = 5, DEPTH_K = 131, COLUMNS = 37 };
+    enum { JOBS = 5, INNER_SIZE = 131, COLUMNS = 37 };
     start_holding("5", "100");
     Random random = {1};
     Buffer weights = {0}, jobs[JOBS] = {0};
-    append_matrix(&weights, &random, DEPTH_K, COLUMNS);
-    ck_assert_int_eq(ask("PUT", "/v1/tensors/w", terminated(&weights))->status, 200);
+    append_matrix(&weights, &random, INNER_SIZE, COLUMNS);
+    expect_done("PUT", "/v1/tensors/w", terminated(&weights));
 
     int clients[JOBS];
     for (size_t i = 0; i < JOBS; i++) {
         buffer_append_text(&jobs[i], "{'to':'fp32','encoding':'base64','b':{'ref':'w'},'a':");
-        append_matrix(&jobs[i], &random, 1, DEPTH_K);
+        append_matrix(&jobs[i], &random, 1, INNER_SIZE);
         buffer_append_text(&jobs[i], "}");
         expect_error(ask("POST", "/v1/matmul", HELD_JOB), 400, "shape_mismatch");
         clients[i] = client_post("/v1/matmul", terminated(&jobs[i]));
@@ -66,7 +65,7 @@ START_TEST(stacked_jobs_get_the_bits_they_would_get_alone) {
     server_stop();
 
     server_start(ARGUMENTS("--threads", "1"));
-    ask("PUT", "/v1/tensors/w", weights.bytes);
+    expect_done("PUT", "/v1/tensors/w", weights.bytes);
     for (size_t i = 0; i < JOBS; i++) {
         const Response *response = ask("POST", "/v1/matmul", jobs[i].bytes);
         expect_member(response, "batch.requests", "1");
@@ -80,19 +79,19 @@ END_TEST
 
 START_TEST(the_batch_delay_ends) {
     server_start(ARGUMENTS("--batch-delay-us", "2000"));
-    ask("PUT", "/v1/tensors/w", "[[1],[2]]");
+    expect_done("PUT", "/v1/tensors/w", "[[1],[2]]");
     expect_member(ask("POST", "/v1/matmul", HELD_JOB), "result.data", "[[21]]");
 }
 END_TEST
 
 START_TEST(an_accepted_job_keeps_its_tensor) {
     server_start(ARGUMENTS("--batch-delay-us", "1000000"));
-    ask("PUT", "/v1/tensors/w", "[[1],[2]]");
+    expect_done("PUT", "/v1/tensors/w", "[[1],[2]]");
     int client = client_post("/v1/matmul", HELD_JOB);
-    while (metric(DEPTH) == 0 && metric("gemmd_batch_rows_count") == 0)
+    while (metric(QUEUE_DEPTH) == 0 && metric("gemmd_batch_rows_count") == 0)
         continue;
-    ck_assert_int_eq(ask("PUT", "/v1/tensors/w", "[[5],[5]]")->status, 200);
-    ck_assert_int_eq(ask("DELETE", "/v1/tensors/w", NULL)->status, 200);
+    expect_done("PUT", "/v1/tensors/w", "[[5],[5]]");
+    expect_done("DELETE", "/v1/tensors/w", NULL);
     expect_member(client_finish(client), "result.data", "[[21]]");
 }
 END_TEST
@@ -100,10 +99,10 @@ END_TEST
 START_TEST(a_full_queue_refuses_until_a_client_leaves) {
     start_holding("100", "2");
     int first = hold_a_job(), second = hold_a_job();
-    expect_error(ask("POST", "/v1/matmul", FREE_JOB), 503, "queue_full");
+    expect_error(ask("POST", "/v1/matmul", TINY_JOB), 503, "queue_full");
     close(first);
     await_metric("gemmd_requests_total{route=\"/v1/matmul\",status=\"499\"}", 1);
-    expect_member(ask("POST", "/v1/matmul", FREE_JOB), "result.data", "6");
+    expect_member(ask("POST", "/v1/matmul", TINY_JOB), "result.data", "6");
     close(second);
 }
 END_TEST
@@ -118,7 +117,7 @@ END_TEST
 static int start_long_job(int timeout_ms) {
     server_start(ARGUMENTS("--threads", "1"));
     char *weights = zeros_fp16(2048, 2048);
-    ck_assert_int_eq(ask("PUT", "/v1/tensors/w", weights)->status, 200);
+    expect_done("PUT", "/v1/tensors/w", weights);
     free(weights);
     Buffer job = {0};
     buffer_printf(&job, "{'x':{'ref':'w'},'timeout_ms':%d,'steps':[", timeout_ms);
@@ -135,27 +134,27 @@ START_TEST(short_jobs_pass_a_long_one_which_stops_when_its_client_leaves) {
     while (metric("gemmd_compute_busy_seconds_total") == 0)
         continue;
     // One kind runs on the loop, and the other between slices.
-    ask("PUT", "/v1/tensors/three", "[3]");
+    expect_done("PUT", "/v1/tensors/three", "[3]");
     for (int i = 0; i < 5; i++)
-        expect_member(ask("POST", "/v1/matmul", i % 2 ? FREE_JOB : "{'a':[2],'b':{'ref':'three'}}"),
+        expect_member(ask("POST", "/v1/matmul", i % 2 ? TINY_JOB : "{'a':[2],'b':{'ref':'three'}}"),
                       "result.data", "6");
-    ck_assert_double_eq(metric(DEPTH), 1);
+    ck_assert_double_eq(metric(QUEUE_DEPTH), 1);
     close(client);
-    await_metric(DEPTH, 0);
+    await_metric(QUEUE_DEPTH, 0);
     ck_assert_double_eq(metric("gemmd_compute_duration_seconds_count"), 5);
 }
 END_TEST
 
 START_TEST(a_running_job_times_out) {
     expect_error(client_finish(start_long_job(100)), 504, "deadline_exceeded");
-    expect_member(ask("POST", "/v1/matmul", FREE_JOB), "result.data", "6");
+    expect_member(ask("POST", "/v1/matmul", TINY_JOB), "result.data", "6");
 }
 END_TEST
 
 START_TEST(many_clients_each_get_their_own_answer) {
     enum { CLIENTS = 300 };
     server_start(NULL);
-    ask("PUT", "/v1/tensors/w", "[[1],[2]]");
+    expect_done("PUT", "/v1/tensors/w", "[[1],[2]]");
     int clients[CLIENTS];
     char text[128];
     for (int i = 0; i < CLIENTS; i++) {
@@ -184,16 +183,13 @@ SUITE(scheduling) {
 
 START_TEST(a_drain_finishes_accepted_work_and_refuses_the_rest) {
     start_holding("2", "100");
-    int idle = client_connect(), queued = hold_a_job(), uploading = client_connect();
-    client_write(uploading, "POST /v1/matmul HTTP/1.1\r\nHost: test\r\n"
-                            "Expect: 100-continue\r\nContent-Length: 29\r\n\r\n");
-    ck_assert_int_eq(client_receive(uploading)->status, 100);
+    int idle = client_connect(), queued = hold_a_job(), uploading = client_begin_upload(29);
 
     server_signal(_i ? SIGINT : SIGTERM);
     await_output("stopping");
     server_signal(SIGTERM);
     expect_error(ask("GET", "/readyz", NULL), 503, "stopping");
-    expect_error(ask("POST", "/v1/matmul", FREE_JOB), 503, "stopping");
+    expect_error(ask("POST", "/v1/matmul", TINY_JOB), 503, "stopping");
     expect_member(ask("GET", "/healthz", NULL), "status", "'ok'");
 
     client_write(uploading, "{\"a\":[[1,1]],\"b\":{\"ref\":\"w\"}}");

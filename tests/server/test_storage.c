@@ -1,20 +1,11 @@
 // Conversions, appends and the data directory, with JSON bodies. tests/interop sends real files.
 #include "tests/server/harness.h"
 
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "server/store/conversion.h"
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
+#include "tests/support/directory.h"
 
 START_TEST(a_conversion_outlasts_a_restart) {
-    char directory[] = "/tmp/gemmd-test-XXXXXX";
-    ck_assert_ptr_nonnull(mkdtemp(directory));
+    const char *directory = make_directory();
     for (int run = 0; run < 3; run++) {
         server_start(ARGUMENTS("--data-dir", directory));
         await_output("ready");
@@ -30,7 +21,7 @@ START_TEST(a_conversion_outlasts_a_restart) {
         }
         server_stop();
     }
-    ck_assert_int_eq(nftw(directory, remove_entry, 2, FTW_DEPTH | FTW_PHYS), 0);
+    remove_directory(directory);
 }
 END_TEST
 

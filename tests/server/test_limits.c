@@ -35,6 +35,6 @@ START_TEST(names_and_bodies_pass_up_to_their_limits) {
 }
 END_TEST
 
-SUITE(edges) {
+SUITE(limits) {
     tcase_add_loop_test(tests, names_and_bodies_pass_up_to_their_limits, 0, COUNT_OF(STORED));
 }
