@@ -2,12 +2,9 @@
 
 import argparse
 import base64
-import ctypes
 import gzip
 import json
-import re
 import struct
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -16,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from loadtest.service import HOST, Client, free_port, json_body, json_tensor, running
-from loadtest.table import Table, milliseconds
+from loadtest.process import cpu_seconds, peak_resident_bytes
+from loadtest.service import Client, json_body, json_tensor, running_gemmd
+from loadtest.table import Table, megabytes, milliseconds
 
 GROWTH = 10
 MEGABYTE = 1_000_000
@@ -150,40 +148,20 @@ REFUSED: list[tuple[str, int, Callable[[], Request]]] = [
 ]
 
 
-def cpu_seconds(pid: int) -> float:
-    clock = ctypes.c_int()
-    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
-        raise RuntimeError(f"process {pid} has no CPU clock")
-    return time.clock_gettime(clock.value)
-
-
-def peak_bytes(pid: int) -> int:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024
-
-
 def measure_once(binary: Path, request: Request, expect: int) -> tuple[float, int]:
     """CPU seconds and the rise in peak memory, on a new server that has nothing to reuse."""
-    port = free_port()
-    flags = ["--listen", f"{HOST}:{port}", "--threads=1", "--device=cpu"]
-    with (
-        running([*WITHOUT_LOG, binary, *flags], port, "/readyz") as pid,
-        closing(Client(port)) as client,
-    ):
+    server = running_gemmd(binary, "--threads=1", "--device=cpu", launcher=WITHOUT_LOG)
+    with server as (port, pid), closing(Client(port)) as client:
         for earlier in [upload("[1]"), named_steps(1), *request.after]:
             earlier.send(client)
-        peak, start = peak_bytes(pid), cpu_seconds(pid)
+        peak, start = peak_resident_bytes(pid), cpu_seconds(pid)
         request.send(client, expect)
-        return cpu_seconds(pid) - start, max(peak_bytes(pid) - peak, 0)
+        return cpu_seconds(pid) - start, max(peak_resident_bytes(pid) - peak, 0)
 
 
 def measure(binary: Path, request: Request, rounds: int, expect: int = 200) -> tuple[float, int]:
     samples = [measure_once(binary, request, expect) for _ in range(rounds)]
     return min(seconds for seconds, _ in samples), max(size for _, size in samples)
-
-
-def megabytes(size: int) -> str:
-    return f"{size / MEGABYTE:.1f} MB"
 
 
 def main() -> None:

@@ -1,8 +1,6 @@
 """While one long product runs: how soon is a tiny request answered, and a deadline kept?"""
 
 import argparse
-import json
-import statistics
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from loadtest.service import Answer, Client, json_body, json_tensor, serving
-from loadtest.table import Table, milliseconds
+from loadtest.table import Table, median_time, milliseconds
 
 TINY_REQUEST = json_body({"a": [[1, 2], [3, 4]], "b": [[5, 6], [7, 8]]})
 TINY_RESULT = [19, 22, 43, 50]
@@ -32,7 +30,7 @@ def probe_beside(port: int, long_request: bytes) -> tuple[list[float], Answer]:
         long_job = pool.submit(Client(port).send, "POST", "/v1/matmul", long_request)
         while not long_job.done():
             answer = client.send("POST", "/v1/matmul", TINY_REQUEST)
-            if np.ravel(json.loads(answer.body)["result"]["data"]).tolist() != TINY_RESULT:
+            if np.ravel(answer.json()["result"]["data"]).tolist() != TINY_RESULT:
                 raise RuntimeError(f"the tiny product is wrong: {answer.body!r}")
             latencies.append(answer.seconds)
             time.sleep(PAUSE_SECONDS)
@@ -51,7 +49,7 @@ def add_line(table: Table, name: str, samples: Sequence[float], target: float) -
     table.add(
         name,
         str(len(samples)),
-        milliseconds(statistics.median(samples)),
+        median_time(samples),
         milliseconds(worst),
         f"{target * 1e3:g} ms, {'met' if worst <= target else 'MISSED'}",
     )
@@ -63,7 +61,7 @@ def measure(table: Table, port: int, name: str, request: Mapping[str, Any], roun
     for _ in range(rounds):
         samples, answer = probe_beside(port, body)
         latencies += samples
-        compute_seconds.append(json.loads(answer.body)["timing"]["compute_us"] / 1e6)
+        compute_seconds.append(answer.json()["timing"]["compute_us"] / 1e6)
     add_line(table, f"tiny request, {name}", latencies, LATENCY_TARGET_SECONDS)
 
     delays = [lateness(port, request, share * min(compute_seconds)) for share in DEADLINE_SHARES]

@@ -3,11 +3,10 @@
 import base64
 import http.client
 import json
-import shlex
 import socket
 import subprocess
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 120
+JSON_LENGTH = "Inference-Header-Content-Length"
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,12 @@ class Client:
             raise RuntimeError(f"{path} gave {response.status}, not {expect}: {content[:300]!r}")
         return Answer(response.status, content, response.headers, end - start, end - uploaded)
 
+    def metric(self, series: str) -> float:
+        """The value of one series, spelled with its labels."""
+        lines = self.send("GET", "/metrics").body.decode().splitlines()
+        (line,) = (line for line in lines if line.startswith(f"{series} "))
+        return float(line.removeprefix(series))
+
 
 def json_body(document: Mapping[str, Any]) -> bytes:
     return json.dumps(document).encode()
@@ -69,9 +75,25 @@ def json_tensor(array: NDArray[Any]) -> dict[str, Any]:
     return {"dtype": array.dtype.name, "shape": array.shape, "data": data}
 
 
+def wait_until(condition: Callable[[], object], subject: object) -> None:
+    """Polls, and names `subject` if its patience runs out."""
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > give_up:
+            raise RuntimeError(f"gave up waiting for {subject}")
+        time.sleep(0.01)
+
+
 def free_port() -> int:
+    """A port that stays free for a minute, for a server that sets SO_REUSEADDR.
+
+    A closed connection is left on it in TIME_WAIT, so the kernel picks it for no other socket.
+    """
     with socket.create_server((HOST, 0)) as listener:
-        return int(listener.getsockname()[1])
+        port = int(listener.getsockname()[1])
+        with socket.create_connection((HOST, port)):
+            listener.accept()[0].close()  # the side that closes first is the one that waits
+    return port
 
 
 def _is_ready(port: int, probe: str) -> bool:
@@ -83,20 +105,21 @@ def _is_ready(port: int, probe: str) -> bool:
     return True
 
 
-def _shown(command: Sequence[str | Path]) -> str:
-    return shlex.join(map(str, command))
+def wait_until_ready(process: subprocess.Popen[bytes], port: int, probe: str = "/readyz") -> None:
+    def is_ready() -> bool:
+        if process.poll() is not None:
+            raise RuntimeError(f"did not start: {process.args!r}")
+        return _is_ready(port, probe)
+
+    wait_until(is_ready, process.args)
 
 
 @contextmanager
 def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[int]:
     """Runs a server for the block, which gets its process id once GET `probe` gives 200."""
-    give_up = time.monotonic() + PATIENCE_SECONDS
     with subprocess.Popen(command) as process:
         try:
-            while not _is_ready(port, probe):
-                if process.poll() is not None or time.monotonic() > give_up:
-                    raise RuntimeError(f"did not start: {_shown(command)}")
-                time.sleep(0.01)
+            wait_until_ready(process, port, probe)
             yield process.pid
         finally:
             process.terminate()
@@ -105,12 +128,21 @@ def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[in
             finally:
                 process.kill()
     if process.returncode != 0:
-        raise RuntimeError(f"ended with status {process.returncode}: {_shown(command)}")
+        raise RuntimeError(f"ended with status {process.returncode}: {command}")
+
+
+@contextmanager
+def running_gemmd(
+    binary: Path, *flags: str, launcher: Sequence[str | Path] = ()
+) -> Iterator[tuple[int, int]]:
+    """Runs gemmd for the block, which gets its port and process id. `launcher` must exec it."""
+    port = free_port()
+    with running([*launcher, binary, "--listen", f"{HOST}:{port}", *flags], port, "/readyz") as pid:
+        yield port, pid
 
 
 @contextmanager
 def serving(binary: Path, *flags: str) -> Iterator[int]:
-    """Runs gemmd for the length of the block, and yields its port."""
-    port = free_port()
-    with running([binary, "--listen", f"{HOST}:{port}", *flags], port, "/readyz"):
+    """The same, for a block that needs only the port."""
+    with running_gemmd(binary, *flags) as (port, _):
         yield port

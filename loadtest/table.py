@@ -1,6 +1,7 @@
-"""Markdown tables, printed a line at a time so that a long run shows its progress."""
+"""Markdown tables and their cells, printed a line at a time so that a long run shows progress."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import median
 
 
 class Table:
@@ -21,3 +22,17 @@ def milliseconds(seconds: float) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.1f} µs" if seconds < 1e-4 else milliseconds(seconds)
+
+
+def median_time(seconds: Sequence[float]) -> str:
+    return milliseconds(median(seconds))
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:.1f} MB"
+
+
+def ratio_cells(above: Sequence[float], below: Sequence[float]) -> tuple[str, str]:
+    """The median and the range of the ratios, round by round."""
+    ratios = [x / y for x, y in zip(above, below, strict=True)]
+    return f"{median(ratios):.2f}x", f"{min(ratios):.2f} to {max(ratios):.2f}"

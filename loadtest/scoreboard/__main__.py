@@ -6,9 +6,9 @@ import re
 import sys
 from pathlib import Path
 
+from loadtest.machine import cpu_name
 from loadtest.scoreboard import report
 from loadtest.scoreboard.board import Plan, run_in_process
-from loadtest.scoreboard.machine import cpu_name
 from loadtest.scoreboard.peers import PEERS, Setting
 from loadtest.scoreboard.rows import all_rows
 

@@ -14,9 +14,9 @@ from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
+from loadtest.machine import foreign_seconds
 from loadtest.scoreboard import report
 from loadtest.scoreboard.ceilings import Ceilings
-from loadtest.scoreboard.machine import foreign_seconds
 from loadtest.scoreboard.native import Support
 from loadtest.scoreboard.peers import Library, Setting, UnavailableError
 from loadtest.scoreboard.peers.gemmd import Gemmd
@@ -24,7 +24,7 @@ from loadtest.scoreboard.problem import Problem
 from loadtest.scoreboard.race import Route, groups, race
 from loadtest.scoreboard.rows import Kind, Row
 from loadtest.scoreboard.score import Score, Section, Times
-from loadtest.scoreboard.timing import turns
+from loadtest.timing import turns
 
 BUSY_SHARE = 0.1
 PEER_VARIABLES = ("OMP_", "KMP_", "MKL_", "ONEDNN_", "DNNL_", "OPENBLAS_", "GOTO_")

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
-from loadtest.scoreboard.machine import beyond_cache, cpu_has, last_level_cache
+from loadtest.machine import beyond_cache, cpu_has, last_level_cache
 from loadtest.scoreboard.native import Support
 from loadtest.scoreboard.problem import Problem, random
 from loadtest.scoreboard.race import Route, race

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from loadtest.scoreboard.native import Repeat
-from loadtest.scoreboard.timing import turns
+from loadtest.timing import turns
 
 WARM_UP_SECONDS = 0.001
 TURN_SECONDS = 0.003

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from loadtest.machine import cpu_name
 from loadtest.scoreboard.chart import chart
 from loadtest.scoreboard.goals import GOALS, Goal
-from loadtest.scoreboard.machine import cpu_name
 from loadtest.scoreboard.race import Route
 from loadtest.scoreboard.score import Score, Section
 from loadtest.table import Table, duration

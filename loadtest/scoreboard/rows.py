@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from loadtest.scoreboard.machine import beyond_cache
+from loadtest.machine import beyond_cache
 
 
 @dataclass(frozen=True)

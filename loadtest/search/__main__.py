@@ -1,7 +1,6 @@
 """Times exact top-10 search over HTTP beside numpy and faiss, then on a far larger corpus."""
 
 import argparse
-import re
 import statistics
 import time
 from collections.abc import Sequence
@@ -14,13 +13,14 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from loadtest.scoreboard.machine import cpu_name
-from loadtest.scoreboard.timing import time_in_turns
+from loadtest.machine import cpu_name
+from loadtest.process import anonymous_bytes
 from loadtest.search.contenders import FORMATS, FP16, ROUNDING, Gemmd, Search
 from loadtest.search.corpus import QUERIES, QUERY_COUNTS, WIDTH, Corpus, K
 from loadtest.search.peers import peers
-from loadtest.service import HOST, free_port, running
-from loadtest.table import Table, milliseconds
+from loadtest.service import running_gemmd
+from loadtest.table import Table, median_time, ratio_cells
+from loadtest.timing import time_in_turns
 
 # The server gives its spare memory back once it has been idle for a moment.
 SETTLING_SECONDS = 3
@@ -28,15 +28,6 @@ SETTLING_SECONDS = 3
 
 def time_searches(searches: Sequence[Search], count: int, rounds: int) -> list[list[float]]:
     return time_in_turns([partial(search, QUERIES[:count]) for search in searches], rounds)
-
-
-def median_time(times: Sequence[float]) -> str:
-    return milliseconds(statistics.median(times))
-
-
-def ratio_cells(above: Sequence[float], below: Sequence[float]) -> tuple[str, str]:
-    ratios = np.divide(above, below)
-    return f"{np.median(ratios):.2f}x", f"{ratios.min():.2f} to {ratios.max():.2f}"
 
 
 def compare(port: int, corpus: Corpus, rounds: int) -> None:
@@ -66,10 +57,9 @@ def compare(port: int, corpus: Corpus, rounds: int) -> None:
                 )
 
 
-def anonymous_bytes(process: int) -> int:
+def settled_bytes(process: int) -> int:
     time.sleep(SETTLING_SECONDS)
-    (kilobytes,) = re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
-    return int(kilobytes) * 1024
+    return anonymous_bytes(process)
 
 
 def time_growth(port: int, small: Corpus, large: Corpus, search: Search, rounds: int) -> None:
@@ -85,11 +75,11 @@ def time_growth(port: int, small: Corpus, large: Corpus, search: Search, rounds:
 
 
 def scale_up(port: int, process: int, small: Corpus, large: Corpus, rounds: int) -> None:
-    memory = {"Before the upload": anonymous_bytes(process)}
+    memory = {"Before the upload": settled_bytes(process)}
     with closing(Gemmd(port, large.vectors, FP16)) as search:
         time_growth(port, small, large, search, rounds)
-        memory["Stored and searched"] = anonymous_bytes(process)
-    memory["After DELETE"] = anonymous_bytes(process)
+        memory["Stored and searched"] = settled_bytes(process)
+    memory["After DELETE"] = settled_bytes(process)
 
     print(f"\nAnonymous memory, for a tensor of {large.vectors.nbytes / 1e6:,.0f} MB\n")
     table = Table({"When": 19, "RssAnon": 10, "Of the tensor": 0})
@@ -110,16 +100,15 @@ def main() -> None:
 
     threadpool_limits(options.threads)
     faiss.omp_set_num_threads(options.threads)
-    corpus, port = Corpus(options.rows), free_port()
+    corpus = Corpus(options.rows)
     print(
         f"\n{cpu_name()}, {options.threads} threads: top {K} of {options.rows:,} x {WIDTH}, "
         f"numpy {np.__version__}, faiss {faiss.__version__}\n"
     )
     # Beside the binary, since /tmp may be held in memory.
     with TemporaryDirectory(dir=options.binary.parent) as directory:
-        flags = [f"--listen={HOST}:{port}", f"--threads={options.threads}"]
-        command = [options.binary, *flags, "--idle-timeout-s=3600", f"--data-dir={directory}"]
-        with running(command, port, "/readyz") as process:
+        flags = f"--threads={options.threads}", "--idle-timeout-s=3600", f"--data-dir={directory}"
+        with running_gemmd(options.binary, *flags) as (port, process):
             compare(port, corpus, options.rounds)
             if options.large:
                 scale_up(port, process, corpus, Corpus(options.large), options.rounds)

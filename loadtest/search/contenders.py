@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadtest.search.corpus import Floats, Halves, Hits, K, npy_file
-from loadtest.service import HOST, Client, json_body
+from loadtest.service import HOST, JSON_LENGTH, Client, json_body
 
 Search = Callable[[Floats], Hits]
 
@@ -70,7 +70,7 @@ class Gemmd:
         head = (
             f"POST /v1/run HTTP/1.1\r\nHost: {HOST}\r\n"
             f"Content-Length: {len(job) + queries.nbytes}\r\n"
-            f"Inference-Header-Content-Length: {len(job)}\r\n\r\n"
+            f"{JSON_LENGTH}: {len(job)}\r\n\r\n"
         )
         self._socket.sendall(head.encode() + job + queries.tobytes())
         answer, tail = self._receive()

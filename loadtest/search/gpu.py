@@ -1,7 +1,6 @@
 """Times exact top-10 search over HTTP on a GPU, beside PyTorch in this process."""
 
 import argparse
-import statistics
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from loadtest.scoreboard.timing import time_in_turns
 from loadtest.search.contenders import FP16, Gemmd
 from loadtest.search.corpus import QUERIES, QUERY_COUNTS, WIDTH, Halves, Hits, K
 from loadtest.service import serving
-from loadtest.table import Table, milliseconds
+from loadtest.table import Table, median_time, ratio_cells
+from loadtest.timing import time_in_turns
 
 # Both round their scores to fp16.
 TOLERANCE = 3e-4
@@ -44,13 +43,7 @@ def compare(ours: Gemmd, vectors: Any, rounds: int) -> None:
         for name, run in runs.items():
             check(name, run(), true)
         times = time_in_turns(list(runs.values()), rounds)
-        ratios = np.divide(times[1], times[0])
-        table.add(
-            str(count),
-            *(milliseconds(statistics.median(each)) for each in times),
-            f"{np.median(ratios):.2f}x",
-            f"{ratios.min():.2f} to {ratios.max():.2f}",
-        )
+        table.add(str(count), *map(median_time, times), *ratio_cells(times[1], times[0]))
 
 
 def main() -> None:

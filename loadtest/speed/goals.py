@@ -7,7 +7,7 @@ from statistics import median
 from loadtest.speed.launch import FASTAPI, GEMMD
 from loadtest.speed.overload import FACTOR, PRIORITIES, Overload
 from loadtest.speed.race import Race, Rest
-from loadtest.table import duration
+from loadtest.table import duration, megabytes
 
 IDLE_BYTES = 15e6
 IDLE_CPU_SHARE = 1e-4
@@ -29,10 +29,6 @@ def spread(figures: Sequence[float], form: str = "{:.2f}x") -> str:
     """The median over rounds, and the range."""
     middle, low, high = map(form.format, (median(figures), min(figures), max(figures)))
     return f"{middle} ({low} to {high})"
-
-
-def megabytes(size: float) -> str:
-    return f"{size / 1e6:.1f} MB"
 
 
 def of_race(race: Race) -> Iterator[Verdict]:

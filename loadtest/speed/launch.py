@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from loadtest.service import HOST, free_port, json_body, json_tensor, running
+from loadtest.service import HOST, free_port, json_body, json_tensor, running, running_gemmd
 from loadtest.speed.scenarios import Matrix
 from loadtest.speed.server import KServeServer, Request, Server
 
@@ -26,8 +26,7 @@ HERE = Path(__file__).resolve().parent
 
 @contextmanager
 def gemmd(binary: Path, *flags: str) -> Iterator[Server]:
-    port = free_port()
-    with running([binary, "--listen", f"{HOST}:{port}", *flags], port, "/readyz") as pid:
+    with running_gemmd(binary, *flags) as (port, pid):
         yield Server(GEMMD, " ".join(flags) or "defaults", port, pid)
 
 

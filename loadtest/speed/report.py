@@ -11,14 +11,14 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
-from loadtest.scoreboard.machine import cpu_name
+from loadtest.machine import cpu_name
 from loadtest.speed import goals
 from loadtest.speed.chart import chart
-from loadtest.speed.goals import megabytes, spread
+from loadtest.speed.goals import spread
 from loadtest.speed.launch import CPUS, GEMMD, NAMES
 from loadtest.speed.overload import PRIORITIES, Overload
 from loadtest.speed.race import Plan, Race, Rest
-from loadtest.table import Table, duration
+from loadtest.table import Table, duration, megabytes
 
 PAGE, CHART = "service-speed.md", "service-speed.svg"
 GENERATED = re.compile(r"(?<=<!-- begin results -->\n).*(?=<!-- end results -->)", re.DOTALL)

@@ -1,7 +1,6 @@
 """A running server: how to ask it for a product, and what its processes use."""
 
 import base64
-import ctypes
 import json
 import time
 from collections.abc import Mapping
@@ -12,10 +11,9 @@ from typing import Any
 import numpy as np
 import psutil
 
-from loadtest.service import Answer, Client, json_body, json_tensor
+from loadtest.process import cpu_seconds
+from loadtest.service import JSON_LENGTH, Answer, Client, json_body, json_tensor
 from loadtest.speed.scenarios import Matrix, Product
-
-JSON_LENGTH = "Inference-Header-Content-Length"
 
 
 @dataclass(frozen=True)
@@ -28,14 +26,6 @@ class Request:
         headers = {"Host": "localhost", "Content-Length": len(self.body), **self.headers}
         lines = [f"POST {self.path} HTTP/1.1", *(f"{x}: {value}" for x, value in headers.items())]
         return "\r\n".join([*lines, "", ""]).encode() + self.body
-
-
-def _cpu_seconds(pid: int) -> float:
-    """From the process's own clock, as /proc counts only in hundredths of a second."""
-    clock = ctypes.c_int()
-    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
-        raise RuntimeError(f"process {pid} has ended")
-    return time.clock_gettime(clock.value)
 
 
 @dataclass(frozen=True)
@@ -74,7 +64,7 @@ class Server:
         return sum(process.memory_info().rss for process in self._processes())
 
     def cpu_seconds(self) -> float:
-        return sum(_cpu_seconds(process.pid) for process in self._processes())
+        return sum(cpu_seconds(process.pid) for process in self._processes())
 
     def settle(self) -> None:
         """Waits out abandoned requests and spinning threads, which would slow the next run."""

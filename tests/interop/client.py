@@ -1,11 +1,19 @@
 """A client that speaks numpy to gemmd."""
 
 import base64
+import io
 import json
 
 import numpy as np
 
 from loadtest.service import Client, json_tensor
+
+
+def npy(array):
+    """The bytes of its .npy file."""
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
 
 
 def to_array(tensor):

@@ -14,12 +14,16 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
-def serve(pytestconfig):
+def binary(pytestconfig):
+    return pytestconfig.getoption("binary").resolve()
+
+
+@pytest.fixture(scope="session")
+def serve(binary):
     """`with serve("--threads", "1") as gemmd:` runs a server for the block."""
 
     @contextmanager
     def serve(*flags):
-        binary = pytestconfig.getoption("binary").resolve()
         with serving(binary, *flags) as port, closing(Gemmd(port)) as client:
             yield client
 

@@ -1,20 +1,8 @@
-"""What the tests of uploads and of the data directory share."""
-
-import io
-import subprocess
-import time
-from contextlib import closing, contextmanager
+"""The routes of stored tensors, with bodies sent as they are."""
 
 import numpy as np
 
-from loadtest.service import HOST, PATIENCE_SECONDS, free_port
-from tests.interop.client import Gemmd, to_array
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
+from tests.interop.client import to_array
 
 
 def matrix(rows, columns, seed=0, dtype=np.float32):
@@ -44,32 +32,3 @@ def contents(gemmd):
 
 def assert_holds(gemmd, name, array):
     np.testing.assert_array_equal(to_array(get(gemmd, name)), array, strict=True)
-
-
-@contextmanager
-def spawned(binary, directory, launcher=(), **options):
-    """Yields the process and its port at once, and kills it with SIGKILL at the end."""
-    port = free_port()
-    command = [*launcher, binary, "--listen", f"{HOST}:{port}", "--data-dir", directory]
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process, port
-        finally:
-            process.kill()
-
-
-@contextmanager
-def killable(binary, directory, launcher=()):
-    """The same, but with a client, once the server is ready."""
-    give_up = time.monotonic() + PATIENCE_SECONDS
-    with spawned(binary, directory, launcher) as (process, port), closing(Gemmd(port)) as gemmd:
-        while True:
-            try:
-                gemmd.send("GET", "/readyz")
-                break
-            except (ConnectionError, RuntimeError):
-                gemmd.close()
-                assert process.poll() is None
-                assert time.monotonic() < give_up
-                time.sleep(0.002)
-        yield process, gemmd

@@ -6,7 +6,8 @@ import json
 import numpy as np
 import pytest
 
-LENGTH = "Inference-Header-Content-Length"
+from loadtest.service import JSON_LENGTH
+
 NPY = "application/x-npy"
 
 
@@ -20,8 +21,8 @@ def post(gemmd, route, job, misalign=0):
 
     head = json.dumps(job, default=place).encode()
     head += b" " * ((misalign - len(head)) % 8)
-    answer = gemmd.send("POST", f"/v1/{route}", head + tail, headers={LENGTH: str(len(head))})
-    size = int(answer.headers[LENGTH])
+    answer = gemmd.send("POST", f"/v1/{route}", head + tail, headers={JSON_LENGTH: str(len(head))})
+    size = int(answer.headers[JSON_LENGTH])
 
     def fetch(value):
         if "offset" in value:
@@ -62,9 +63,9 @@ def test_a_named_encoding_keeps_the_result_in_the_json(gemmd):
 
 @pytest.mark.parametrize("length", ["0", "-1", "+2", "2x", "3", "9" * 30])
 def test_a_wrong_length_is_refused_in_plain_json(gemmd, length):
-    answer = gemmd.send("POST", "/v1/cast", b"{}", 400, {LENGTH: length})
-    assert answer.json()["field"] == LENGTH
-    assert LENGTH not in answer.headers
+    answer = gemmd.send("POST", "/v1/cast", b"{}", 400, {JSON_LENGTH: length})
+    assert answer.json()["field"] == JSON_LENGTH
+    assert JSON_LENGTH not in answer.headers
 
 
 def ask(gemmd, accept, expect=200, **job):

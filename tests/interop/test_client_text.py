@@ -1,7 +1,6 @@
 """A client's text never becomes a path, a log line, a label, a header or JSON of its own."""
 
 import base64
-import http.client
 import json
 import re
 import socket
@@ -13,7 +12,7 @@ import pytest
 import safetensors.numpy
 from prometheus_client.parser import text_string_to_metric_families
 
-from loadtest.service import HOST
+from loadtest.service import HOST, Client
 
 MODEL = json.dumps({"steps": [{"op": "matmul", "b": [[1], [2]]}]})
 TENSORS = safetensors.numpy.save({"w": np.ones((2, 1), np.float32)})
@@ -36,10 +35,9 @@ ROUTES = [
 
 def attempt(gemmd, method, path, body=None):
     """The status and the parsed answer, whatever the status is."""
-    with closing(http.client.HTTPConnection(HOST, gemmd.port)) as connection:
-        connection.request(method, path, body)
-        response = connection.getresponse()
-        return response.status, json.loads(response.read().decode())
+    with closing(Client(gemmd.port)) as client:
+        answer = client.send(method, path, body, expect=None)
+    return answer.status, json.loads(answer.body.decode())
 
 
 def contents(directory):

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,28 +14,32 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from loadtest.service import HOST, PATIENCE_SECONDS
-from tests.interop.client import Gemmd, to_array
-from tests.interop.stored import (
-    append,
-    assert_holds,
-    contents,
-    get,
-    killable,
-    matrix,
-    names,
-    npy,
-    put,
-    spawned,
-)
+from loadtest.service import HOST, PATIENCE_SECONDS, free_port, wait_until, wait_until_ready
+from tests.interop.client import Gemmd, npy, to_array
+from tests.interop.stored import append, assert_holds, contents, get, matrix, names, put
 
 A, B, LARGE = matrix(4, 8, 1), matrix(2, 8, 2), matrix(170_000, 8, 3)
 KILLS = 40
 
 
-@pytest.fixture
-def binary(pytestconfig):
-    return pytestconfig.getoption("binary").resolve()
+@contextmanager
+def spawned(binary, directory, launcher=(), **options):
+    """Yields the process and its port at once, and kills it with SIGKILL at the end."""
+    port = free_port()
+    command = [*launcher, binary, "--listen", f"{HOST}:{port}", "--data-dir", directory]
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process, port
+        finally:
+            process.kill()
+
+
+@contextmanager
+def killable(binary, directory, launcher=()):
+    """The same, but with a client, once the server is ready."""
+    with spawned(binary, directory, launcher) as (process, port), closing(Gemmd(port)) as gemmd:
+        wait_until_ready(process, port)
+        yield process, gemmd
 
 
 def files(directory):
@@ -170,10 +174,7 @@ def test_an_upload_that_breaks_off_leaves_nothing(serve, tmp_path):
     with serve("--data-dir", tmp_path) as gemmd:
         client = http.client.HTTPConnection(HOST, gemmd.port)
         client.request("PUT", "/v1/tensors/w", body[:-1], {"Content-Length": len(body)})
-        give_up = time.monotonic() + PATIENCE_SECONDS
-        while not list(tmp_path.glob(".*")):
-            assert time.monotonic() < give_up
-            time.sleep(0.002)
+        wait_until(lambda: list(tmp_path.glob(".*")), "a draft")
         client.close()
     assert set(files(tmp_path)) == {"gemmd.json"}
 
@@ -268,7 +269,7 @@ def test_kill_9_leaves_the_old_or_the_new_value(binary, tmp_path):
             killer.join()
 
 
-def test_read_only_writes_nothing(serve, pytestconfig, tmp_path):
+def test_read_only_writes_nothing(serve, binary, tmp_path):
     with serve("--data-dir", tmp_path) as gemmd:
         put(gemmd, "w", npy(A))
         append(gemmd, "w", npy(B))
@@ -279,6 +280,6 @@ def test_read_only_writes_nothing(serve, pytestconfig, tmp_path):
         assert contents(gemmd) == stored
         put(gemmd, "v", npy(A), expect=403)
     flags = ["--listen", f"{HOST}:0", "--read-only", "--data-dir", tmp_path / "absent"]
-    command = [pytestconfig.getoption("binary"), *flags]
+    command = [binary, *flags]
     assert subprocess.run(command, timeout=PATIENCE_SECONDS).returncode == 1
     assert {file: file.stat().st_mtime_ns for file in [tmp_path, *tmp_path.iterdir()]} == before

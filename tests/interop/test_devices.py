@@ -23,16 +23,11 @@ def gpu(gemmd):
     return gemmd
 
 
-def metric(gemmd, name):
-    text = gemmd.send("GET", "/metrics").body.decode()
-    return float(re.search(rf"^{name} (.*)$", text, re.MULTILINE)[1])
-
-
 def halves(*shape):
     return np.random.default_rng(shape).standard_normal(shape).astype(np.float16)
 
 
-def test_without_a_gpu_cuda_is_refused_with_the_reason(start, monkeypatch, pytestconfig):
+def test_without_a_gpu_cuda_is_refused_with_the_reason(start, monkeypatch, binary):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     gemmd = start()
     assert devices(gemmd) == ["cpu"]
@@ -42,7 +37,7 @@ def test_without_a_gpu_cuda_is_refused_with_the_reason(start, monkeypatch, pytes
     assert (error["code"], error["field"]) == ("device_unavailable", "device")
     assert re.search("CUDA|driver", error["error"])
 
-    command = [pytestconfig.getoption("binary"), "--listen", "127.0.0.1:0", "--device", "cuda"]
+    command = [binary, "--listen", "127.0.0.1:0", "--device", "cuda"]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert ended.returncode != 0
     assert "no cuda device" in ended.stderr
@@ -75,12 +70,12 @@ def test_a_stored_index_is_searched_on_the_gpu_until_it_is_deleted(gpu):
     answer = gpu.call("POST", "/v1/run", job)
     scores = job["x"].astype(np.float64) @ rows.T.astype(np.float64)
     np.testing.assert_array_equal(to_array(answer["indices"]), np.argsort(-scores)[:, :10])
-    assert metric(gpu, "gemmd_gpu_memory_bytes") >= rows.nbytes
-    assert metric(gpu, "gemmd_gpu_busy_seconds_total") > 0
+    assert gpu.metric("gemmd_gpu_memory_bytes") >= rows.nbytes
+    assert gpu.metric("gemmd_gpu_busy_seconds_total") > 0
 
     gpu.send("DELETE", "/v1/tensors/index")
     gpu.compute("cast", x=[1], to="fp16", device="cuda")
-    assert metric(gpu, "gemmd_gpu_memory_bytes") < rows.nbytes
+    assert gpu.metric("gemmd_gpu_memory_bytes") < rows.nbytes
 
 
 def test_clients_of_both_devices_share_stored_weights(gpu):
@@ -99,12 +94,12 @@ def test_clients_of_both_devices_share_stored_weights(gpu):
 
 
 @pytest.mark.usefixtures("gpu")
-def test_a_fatal_error_fails_readiness_and_spares_the_cpu(pytestconfig):
-    binary = pytestconfig.getoption("binary").resolve().with_name("gemmd-broken-gpu")
-    if not binary.exists():
+def test_a_fatal_error_fails_readiness_and_spares_the_cpu(binary):
+    broken = binary.with_name("gemmd-broken-gpu")
+    if not broken.exists():
         pytest.skip("make test-gpu builds the server whose GPU fails")
     job = {"a": [[3]], "b": [[2]]}
-    with serving(binary) as port, closing(Gemmd(port)) as gemmd:
+    with serving(broken) as port, closing(Gemmd(port)) as gemmd:
         for _ in range(2):
             error = gemmd.call("POST", "/v1/matmul", job | {"device": "cuda"}, expect=500)
             assert "launch failure" in error["error"]

@@ -14,11 +14,11 @@ DTYPES = [np.dtype(code) for code in "?bBhHiIqQefd"]
 
 
 @pytest.fixture
-def repack(pytestconfig):
+def repack(binary):
     """Sends a file through gemmd's readers and its writer. ValueError if they refuse it."""
 
     def repack(content):
-        program = pytestconfig.getoption("binary").resolve().with_name("repack")
+        program = binary.with_name("repack")
         done = subprocess.run([program], input=content, capture_output=True, check=False)
         assert done.returncode in (0, 1)
         if done.returncode:

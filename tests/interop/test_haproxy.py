@@ -3,32 +3,31 @@
 import itertools
 import json
 import os
-import re
 import signal
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from loadtest.service import HOST, PATIENCE_SECONDS, Client, free_port, json_tensor
+from loadtest.service import (
+    HOST,
+    PATIENCE_SECONDS,
+    Client,
+    free_port,
+    json_tensor,
+    wait_until,
+    wait_until_ready,
+)
 from tests.interop.client import Gemmd, to_array
 from tests.interop.programs import ROOT
 
 RETRIED_BYTES = 1 << 20
 WEIGHTS = np.random.default_rng(0).integers(-9, 10, (512, 2)).astype(np.float32)
 CLIENTS = 6
-
-
-def wait_until(condition):
-    give_up = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.01)
 
 
 def ask(port, *request):
@@ -45,12 +44,7 @@ class Server:
 
     def start(self):
         self.process = subprocess.Popen(self.command)
-        wait_until(self.is_ready)
-
-    def is_ready(self):
-        assert self.process.poll() is None
-        with suppress(ConnectionError, RuntimeError):
-            return ask(self.port, "GET", "/readyz") is not None
+        wait_until_ready(self.process, self.port)
 
     def stop(self, how=signal.SIGKILL):
         self.process.send_signal(how)
@@ -58,8 +52,7 @@ class Server:
 
     def jobs_answered(self):
         with closing(Client(self.port)) as client:
-            metrics = client.send("GET", "/metrics").body
-        return float(re.search(rb"^gemmd_batch_rows_count (\S+)", metrics, re.MULTILINE)[1])
+            return client.metric("gemmd_batch_rows_count")
 
     def holds_unread(self, size):
         """Whether one of its connections has that many bytes waiting."""
@@ -71,9 +64,8 @@ class Server:
 
 
 @pytest.fixture
-def start_fleet(pytestconfig):
+def start_fleet(binary):
     """`start_fleet(*flags)` gives the proxy's port and the replicas."""
-    binary = pytestconfig.getoption("binary").resolve()
 
     def start(command_for):
         server = Server(command_for)
@@ -131,7 +123,7 @@ def load(port):
                 check_job(client, seed, rows)
 
     def wait_for(condition):
-        wait_until(lambda: any(client.done() for client in clients) or condition())
+        wait_until(lambda: any(client.done() for client in clients) or condition(), "jobs")
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         clients = [pool.submit(keep_sending, i * 1_000_000) for i in range(CLIENTS)]
@@ -159,7 +151,7 @@ def kill_with_a_request_inside(replica, port, send):
             while not replica.holds_unread(1000):
                 assert len(attempts) < 100, "the proxy sends nothing to this replica"
                 attempts.append(pool.submit(attempt, len(attempts)))
-                wait_until(lambda: attempts[-1].done() or replica.holds_unread(1000))
+                wait_until(lambda: attempts[-1].done() or replica.holds_unread(1000), "a request")
         finally:
             replica.stop()
     return [each.exception() for each in attempts if each.exception()], len(attempts)

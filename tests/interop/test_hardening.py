@@ -20,5 +20,5 @@ from tests.interop.programs import run
         ("--string-dump=.debug_str", r"GNU C.* (-fcf-protection|-mbranch-protection)"),
     ],
 )
-def test_the_binary_is_hardened(pytestconfig, part, pattern):
-    assert re.search(pattern, run("readelf", "--wide", part, pytestconfig.getoption("binary")))
+def test_the_binary_is_hardened(binary, part, pattern):
+    assert re.search(pattern, run("readelf", "--wide", part, binary))

@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import io
 import json
 import zlib
 from contextlib import closing
@@ -14,7 +13,8 @@ import tritonclient.http as triton
 import tritonclient.http.aio as triton_asyncio
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from loadtest.service import HOST, json_body
+from loadtest.service import HOST, JSON_LENGTH, json_body
+from tests.interop.client import npy
 
 # Small whole numbers, so that every product is exact in every dtype.
 WEIGHTS = np.array([[1, 0, 2, -1, 3], [0, 2, 1, 1, -2], [3, 1, 0, 2, 1]], np.float32)
@@ -22,7 +22,6 @@ ROWS = np.array([[1, 2, 3], [2, -1, 0]], np.float32)
 SCORES = ROWS @ WEIGHTS
 ORDER = np.argsort(-SCORES, kind="stable")
 MATMUL = {"op": "matmul", "b": {"ref": "w"}}
-JSON_LENGTH = "Inference-Header-Content-Length"
 INPUT = {"name": "input", "datatype": "FP32", "shape": [2, 3], "data": ROWS.tolist()}
 
 
@@ -66,12 +65,6 @@ def refusal(call, *arguments, **options):
     with pytest.raises(InferenceServerException) as caught:
         call(*arguments, **options)
     return f"{caught.value.status()} {caught.value.message()}"
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
 
 
 def test_health_and_metadata(client):

@@ -106,7 +106,7 @@ def probe(container, gemmd, command):
 
 
 @pytest.fixture
-def start_pod(pytestconfig, tmp_path_factory):
+def start_pod(binary, tmp_path_factory):
     """`with start_pod("writer") as gemmd:` runs it on loopback, with its paths in a directory."""
     claims = tmp_path_factory.mktemp("claims")
     (claims / CLAIM).mkdir()
@@ -122,7 +122,7 @@ def start_pod(pytestconfig, tmp_path_factory):
             return setting.replace("=/", f"={root}/")
 
         variables = [localise("{name}={value}".format(**each)) for each in container["env"]]
-        command = ["env", *variables, pytestconfig.getoption("binary").resolve()]
+        command = ["env", *variables, binary]
         arguments = map(localise, container.get("args", []))
         with running([*command, *arguments], port, "/readyz"), closing(Gemmd(port)) as gemmd:
             probe(container, gemmd, command)
@@ -173,3 +173,4 @@ def test_replica_leaves_the_directory_to_a_later_writer(start_pod):
         publish(first, [[3, 4]])
     with start_pod("replica"), start_pod("writer") as writer:
         publish(writer, [[1, 2]])
+        assert scores(writer) == [21]

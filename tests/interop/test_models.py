@@ -1,14 +1,13 @@
 """Stored models as a search service: shared batches, growth and restarts."""
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 import pytest
 
-from loadtest.service import PATIENCE_SECONDS
+from loadtest.service import wait_until
 from tests.interop.client import Gemmd, to_array
 
 ROWS, WIDTH = 3000, 24
@@ -102,8 +101,7 @@ def test_a_definition_can_be_sent_back(gemmd):
 
 
 def memory_bytes(gemmd):
-    lines = gemmd.send("GET", "/metrics").body.decode().splitlines()
-    return next(float(line.split()[1]) for line in lines if line.startswith("gemmd_memory_bytes"))
+    return gemmd.metric("gemmd_memory_bytes")
 
 
 def test_models_come_back_after_a_restart_with_their_weights_packed(serve, tmp_path):
@@ -134,7 +132,4 @@ def test_replaced_weights_are_packed_unasked(start, tmp_path):
     serve_search(gemmd, index[:1])
     before = memory_bytes(gemmd)
     gemmd.store("index", index)
-    give_up = time.monotonic() + PATIENCE_SECONDS
-    while memory_bytes(gemmd) - before < index.nbytes * 0.9:
-        assert time.monotonic() < give_up
-        time.sleep(0.01)
+    wait_until(lambda: memory_bytes(gemmd) - before >= index.nbytes * 0.9, "the packed copy")

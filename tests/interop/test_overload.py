@@ -11,9 +11,8 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from loadtest.service import PATIENCE_SECONDS, json_body
+from loadtest.service import json_body, wait_until
 from tests.interop.client import Gemmd, to_array
-from tests.interop.test_metrics import samples
 
 QUEUE, CLIENTS = 4, 24
 # A job fills a batch, so jobs end one by one and others are always waiting.
@@ -72,10 +71,7 @@ class Crowd:
         return sum(self.counts[priority, status] for priority in (1, 2, 3))
 
     def wait_until(self, condition):
-        give_up = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
-            assert time.monotonic() < give_up, self.counts
-            time.sleep(0.01)
+        wait_until(condition, self.counts)
 
 
 @pytest.fixture
@@ -87,17 +83,18 @@ def test_every_request_gets_one_answer_and_is_counted(crowd):
     with crowd.asking([1, 2, 3] * (CLIENTS // 3)):
         crowd.wait_until(lambda: crowd.total(200) >= 40 and crowd.total(503) >= 200)
 
-    counted = samples(crowd.gemmd)
+    metric = crowd.gemmd.metric
     for status in (200, 503):
-        assert counted["gemmd_requests_total", "/v1/matmul", str(status)] == crowd.total(status)
-    assert counted["gemmd_refusals_total", "queue_full"] == crowd.total(503)
-    assert counted["gemmd_queue_depth",] == 0
+        series = f'gemmd_requests_total{{route="/v1/matmul",status="{status}"}}'
+        assert metric(series) == crowd.total(status)
+    assert metric('gemmd_refusals_total{reason="queue_full"}') == crowd.total(503)
+    assert metric("gemmd_queue_depth") == 0
 
 
 def test_probes_answer_while_the_queue_is_full(crowd):
     def probe_finds_it_full():
         crowd.gemmd.send("GET", "/healthz")
-        depth = samples(crowd.gemmd)["gemmd_queue_depth",]
+        depth = crowd.gemmd.metric("gemmd_queue_depth")
         assert depth <= QUEUE
         return depth == QUEUE
 

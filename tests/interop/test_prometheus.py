@@ -4,7 +4,6 @@ import json
 import math
 import re
 import shutil
-import time
 from contextlib import closing
 from urllib.parse import urlencode
 
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 import yaml
 
-from loadtest.service import HOST, PATIENCE_SECONDS, Client, free_port, running
+from loadtest.service import HOST, Client, free_port, running, wait_until
 from tests.interop.programs import GRAFANA_FILES, PROMETHEUS_FILES, run
 
 PRODUCTS, MISMATCHES, M, N, K = 25, 3, 4, 32, 16
@@ -29,10 +28,7 @@ class Prometheus(Client):
         return [float(series["value"][1]) for series in self.get("query", query=query)["result"]]
 
     def wait_for(self, query):
-        give_up = time.monotonic() + PATIENCE_SECONDS
-        while not self.values(query):
-            assert time.monotonic() < give_up, f"{query} never held"
-            time.sleep(0.1)
+        wait_until(lambda: self.values(query), query)
 
 
 def send_traffic(gemmd):

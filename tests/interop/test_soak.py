@@ -11,11 +11,6 @@ from tests.soak.driver import Driver, SoakError
 from tests.soak.soak import Mix, serve, soak
 
 
-@pytest.fixture
-def binary(pytestconfig):
-    return pytestconfig.getoption("binary").resolve()
-
-
 def test_answers_are_right_and_nothing_is_left_over(binary, tmp_path, capsys):
     soak(binary, tmp_path, Mix(seed=1), requests=4000, seconds=PATIENCE_SECONDS)
     assert "every answer right" in capsys.readouterr().out

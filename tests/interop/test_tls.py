@@ -3,19 +3,17 @@
 import http.client
 import io
 import json
-import os
 import socket
 import ssl
 import subprocess
-import time
 from contextlib import closing, contextmanager
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from loadtest.service import HOST, PATIENCE_SECONDS
+from loadtest.process import cpu_seconds
+from loadtest.service import HOST, PATIENCE_SECONDS, wait_until
 from tests.interop.programs import run
 
 JOB = '{"a":[2],"b":[3]}'
@@ -44,10 +42,10 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture
-def command(pytestconfig, files):
+def command(binary, files):
     def command(cert="cert", key="key"):
         pair = ["--tls-cert", files / cert, "--tls-key", files / key]
-        return [pytestconfig.getoption("binary"), "--listen", f"{HOST}:0", *pair]
+        return [binary, "--listen", f"{HOST}:0", *pair]
 
     return command
 
@@ -92,11 +90,11 @@ def curl(server, files, path, *flags):
 
 
 def await_metric(server, line):
-    give_up = time.monotonic() + PATIENCE_SECONDS
+    def scrape():
+        return exchange(connection, "GET", "/metrics").decode().splitlines()
+
     with connect(server) as connection:
-        while line not in exchange(connection, "GET", "/metrics").decode().splitlines():
-            assert time.monotonic() < give_up
-            time.sleep(0.005)
+        wait_until(lambda: line in scrape(), line)
 
 
 @pytest.mark.parametrize("version", ["1.2", "1.3"])
@@ -149,11 +147,6 @@ def test_a_client_that_leaves_is_noticed(server, missing):
     await_metric(server, "gemmd_queue_depth 0")
 
 
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def begin_handshake(server):
     client = socket.create_connection((HOST, server.port), PATIENCE_SECONDS)
     client.sendall(b"\x16\x03")
@@ -184,8 +177,8 @@ def test_an_expired_certificate_only_warns(command):
     assert "listening" in second
 
 
-def test_the_health_check_needs_no_flags(server, command):
-    assert run(command()[0], "--health-check", "--listen", server.address) == "ready\n"
+def test_the_health_check_needs_no_flags(server, binary):
+    assert run(binary, "--health-check", "--listen", server.address) == "ready\n"
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
-from tests.interop.client import Gemmd, to_array
-from tests.interop.stored import append, assert_holds, get, matrix, names, npy, put
+from tests.interop.client import Gemmd, npy, to_array
+from tests.interop.stored import append, assert_holds, get, matrix, names, put
 
 # Past one batch of the intake, and past one chunk of a conversion.
 MANY_ROWS, COLUMNS = 45_001, 99

@@ -5,17 +5,9 @@ import gzip
 import numpy as np
 import safetensors.numpy
 
-from tests.soak.cases import (
-    JSON_LENGTH,
-    Case,
-    HangUp,
-    Refusal,
-    binary_request,
-    encode,
-    integers,
-    npy,
-    request,
-)
+from loadtest.service import JSON_LENGTH
+from tests.interop.client import npy
+from tests.soak.cases import Case, HangUp, Refusal, binary_request, encode, integers, request
 from tests.soak.stored import WIDTH
 
 MAX_BODY = 4 << 20

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loadtest.service import json_tensor
-
-JSON_LENGTH = "Inference-Header-Content-Length"
+from loadtest.service import JSON_LENGTH, json_tensor
 
 
 class Answer(NamedTuple):
@@ -85,12 +83,6 @@ def request(method, path, body=b"", headers=None):
 def binary_request(path, document, tail):
     head = encode(document)
     return request("POST", path, head + tail, {JSON_LENGTH: len(head)})
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
 
 
 def integers(random, shape, dtype="float32"):

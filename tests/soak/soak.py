@@ -1,14 +1,14 @@
 """A soak: the mix of requests, and what must be the same before and after it."""
 
 import random
-import re
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from loadtest.service import HOST, Client, free_port, running
+from loadtest.process import anonymous_bytes
+from loadtest.service import Client, running_gemmd
 from tests.soak import bad, inline, stored
 from tests.soak.cases import Timeline
 from tests.soak.driver import Driver, SoakError
@@ -75,17 +75,15 @@ class Server:
 
     def levels(self):
         time.sleep(QUIET_SECONDS)
-        status = (self.process / "status").read_text()
         levels = {
-            "anonymous memory": 1024 * int(re.search(r"RssAnon:\s*(\d+)", status)[1]),
+            "anonymous memory": anonymous_bytes(self.pid),
             "mappings": (self.process / "maps").read_text().count("\n"),
             "descriptors": len(list((self.process / "fd").iterdir())),
             "files": len(list(self.directory.iterdir())),
         }
         with closing(Client(self.port)) as client:
-            metrics = client.send("GET", "/metrics").body.decode()
-        for name in ["gemmd_memory_bytes", "gemmd_stored_bytes", "gemmd_queue_depth"]:
-            levels[name] = int(float(re.search(rf"^{name} (\S+)", metrics, re.MULTILINE)[1]))
+            for name in ["gemmd_memory_bytes", "gemmd_stored_bytes", "gemmd_queue_depth"]:
+                levels[name] = int(client.metric(name))
         return levels
 
     def return_to(self, before):
@@ -99,10 +97,9 @@ class Server:
 @contextmanager
 def serve(binary, scratch):
     """The log has a line for each change, so it goes to a file."""
-    port, directory = free_port(), scratch / "data"
-    flags = [f"--listen={HOST}:{port}", f"--data-dir={directory}", f"--max-body={bad.MAX_BODY}"]
-    command = ["sh", "-c", 'exec "$@" 2>>"$0"', scratch / "log", binary, *flags]
-    with running(command, port, "/readyz") as pid:
+    directory, launcher = scratch / "data", ["sh", "-c", 'exec "$@" 2>>"$0"', scratch / "log"]
+    flags = [f"--data-dir={directory}", f"--max-body={bad.MAX_BODY}"]
+    with running_gemmd(binary, *flags, launcher=launcher) as (port, pid):
         yield Server(pid, port, directory)
 
 

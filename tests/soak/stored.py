@@ -9,6 +9,7 @@ import json
 import numpy as np
 import safetensors.numpy
 
+from tests.interop.client import npy
 from tests.soak.cases import (
     Case,
     Refusal,
@@ -18,7 +19,6 @@ from tests.soak.cases import (
     document,
     fields,
     integers,
-    npy,
     product,
     request,
     result,
