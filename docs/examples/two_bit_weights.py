@@ -22,7 +22,7 @@ stored = call(
     zero_point=2,
     block=[1, BLOCK],
 )
-print(f"{N * K} weights take {stored['bytes']} bytes")
+print(f"{N * K} weights take {stored['bytes']} bytes, with their scales")
 
 x = random.standard_normal((3, K), np.float32)
 weights = ((codes - 2.0) * scales.repeat(BLOCK, axis=1))[:, :K]

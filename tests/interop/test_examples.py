@@ -38,7 +38,7 @@ OUTPUTS = {
         "dequantised: [[7, -3, 1, 0, 70, 20]]",
     ],
     "two_bit_weights.py": [
-        "9600 weights take 2400 bytes",
+        "9600 weights take 3169 bytes, with their scales",
         "full agrees with numpy to 1e-05: True",
         "int8 agrees with numpy to 0.02: True",
     ],
