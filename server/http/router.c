@@ -24,22 +24,43 @@ static bool match(const char *pattern, const char *path, char name[NAME_SIZE]) {
     return true;
 }
 
+// Whether the name took in the end of a longer route, as "m/infer" does in /v2/models/{name}.
+static bool swallows_route(const Route *routes, const Route *route, const char *path,
+                           const char *name) {
+    if (!strchr(name, '/'))
+        return false;
+    char shorter[NAME_SIZE];
+    size_t length = strlen(route->pattern);
+    for (const Route *other = routes; other->method; other++)
+        if (strncmp(other->pattern, route->pattern, length) == 0 && other->pattern[length] &&
+            match(other->pattern, path, shorter))
+            return true;
+    return false;
+}
+
+// A file's key may be any text, "rows" too.
+static bool reads_keys(const Route *route) {
+    return strcmp(route->method, "GET") == 0 && strcmp(route->pattern, "/v1/tensors/{name}") == 0;
+}
+
 const Route *router_find(const Route *routes, const char *method, const char *path,
                          char name[NAME_SIZE]) {
     if (strcmp(method, "HEAD") == 0)
         method = "GET";
     for (const Route *route = routes; route->method; route++)
         if (*route->method == *method && strcmp(route->method, method) == 0 &&
-            match(route->pattern, path, name))
+            match(route->pattern, path, name) &&
+            (!swallows_route(routes, route, path, name) || reads_keys(route)))
             return route;
     return NULL;
 }
 
 MethodList router_methods(const Route *routes, const char *path) {
     MethodList list = {""};
-    char name[NAME_SIZE];
+    char name[NAME_SIZE] = "";
     for (const Route *route = routes; route->method; route++) {
-        if (!match(route->pattern, path, name) || strstr(list.text, route->method))
+        if (!match(route->pattern, path, name) || swallows_route(routes, route, path, name) ||
+            strstr(list.text, route->method))
             continue;
         size_t used = strlen(list.text);
         snprintf(list.text + used, sizeof list.text - used, "%s%s%s", used ? ", " : "",

@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from loadtest.service import HOST, PATIENCE_SECONDS
 from tests.interop.programs import run
@@ -79,6 +80,8 @@ REQUESTS = {
     "a space in a name": ("/v1/tensors/my%20w -T w.npy", "letters, digits, dots"),
     "deleting what is used": ("/v1/tensors/weights -X DELETE", "change or delete it first"),
     "GET for POST": ("/v1/matmul", "takes POST, not GET; change the method"),
+    "GET for infer": ("/v2/models/head/infer", "takes POST, not GET"),
+    "PUT for rows": ("/v1/tensors/weights/rows -X PUT -d [1]", "takes POST, not PUT"),
     "POST for PUT": ("/v1/tensors/w -d [1]", "PUT, DELETE, not POST; change the method"),
     "a last slash": ("/v1/matmul/ -d {}", "none ends in a slash, the nearest is /v1/matmul"),
     "no /v1": ("/matmul -d {}", "the nearest is /v1/matmul"),
@@ -157,6 +160,11 @@ def test_a_wrong_request_gets_advice(address, files, monkeypatch, mistake):
     answer = run("curl", "--silent", "--noproxy", "*", address + path, *arguments)
     assert advice in json.loads(answer)["error"]
     assert KEY not in answer
+
+
+def test_a_key_named_rows_is_no_mistake(gemmd):
+    gemmd.send("PUT", "/v1/tensors/file", safetensors.numpy.save({"rows": np.eye(2)}))
+    assert gemmd.call("GET", "/v1/tensors/file/rows")["shape"] == [2, 2]
 
 
 @pytest.mark.parametrize("mistake", STARTS)
