@@ -211,6 +211,7 @@ def test_schemathesis_finds_nothing(api, start, tmp_path, monkeypatch):
     for name in ("index", "growing"):
         gemmd.store(name, [[1, 0], [0, 1], [0.6, 0.8]])
     gemmd.call("PUT", "/v1/models/search", {"steps": [{"op": "top_k", "k": 2}]})
+    gemmd.close()  # or the server would, during a long search
     command = [
         Path(sys.executable).with_name("schemathesis"),
         *("--config-file", Path(__file__).with_name("schemathesis.toml")),
