@@ -113,8 +113,9 @@ static bool require_broadcast_to(const Check *check, const Shape *given, const c
         return true;
     FieldPath path = field_path(check->step->field, key);
     return fail(check->error, ERROR_SHAPE_MISMATCH, path.text,
-                "%s is %s, which does not broadcast to %s", path.text, shape_text(given).text,
-                shape_text(shape).text);
+                "%s is %s, which does not broadcast to %s; from the last axis back, each size must "
+                "be the same or 1",
+                path.text, shape_text(given).text, shape_text(shape).text);
 }
 
 static Shape batch_shape(Shape matrices) {
@@ -125,7 +126,8 @@ static Shape batch_shape(Shape matrices) {
 static bool fail_depths(const Check *check, const MatmulSizes *sizes) {
     const Step *step = check->step;
     FieldPath path = field_path(step->field, "b");
-    const char *hint = "";
+    const char *hint =
+        "; b needs a row for each column of the left operand, so check their order and shapes";
     if (check->operand.shape.rank > 1 && sizes->columns == sizes->depth)
         hint = step->trans_b ? "; they would match without trans_b"
                              : "; they would match with \"trans_b\": true";
@@ -140,8 +142,9 @@ static bool fail_depths(const Check *check, const MatmulSizes *sizes) {
 static bool fail_broadcast(const Check *check, const char *what) {
     FieldPath path = field_path(check->step->field, operand_key(check->step));
     return fail(check->error, ERROR_SHAPE_MISMATCH, path.text,
-                "%s is %s and %s is %s: their %s do not broadcast", source_name(check).text,
-                shape_text(&check->source.shape).text, path.text,
+                "%s is %s and %s is %s: their %s do not broadcast; from the last axis back, sizes "
+                "must be the same or 1",
+                source_name(check).text, shape_text(&check->source.shape).text, path.text,
                 shape_text(&check->operand.shape).text, what);
 }
 

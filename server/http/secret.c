@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_BYTES = 1 << 20 };
 
@@ -45,7 +46,9 @@ char *secret_read(const char *path, const char *flag, Error *error) {
         trouble = make_text(bytes, size);
     if (!trouble)
         return bytes;
-    error_set(error, ERROR_INVALID_VALUE, flag, "cannot use %.200s as %s: %s", path, flag, trouble);
+    error_set(error, ERROR_INVALID_VALUE, flag, "cannot use %.200s as %s: %s%s", path, flag,
+              trouble,
+              access(path, R_OK) == 0 ? "" : "; give the path of a file that this user can read");
     explicit_bzero(bytes, size);
     free(bytes);
     return NULL;

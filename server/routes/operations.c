@@ -8,7 +8,7 @@
 #include "server/service.h"
 
 void get_health(Exchange *exchange) {
-    buffer_append_text(&exchange->reply, "{\"status\":\"ok\"}");
+    buffer_append_text(&exchange->reply, "{\"status\":\"ok\"}\n");
     exchange_answer(exchange);
 }
 

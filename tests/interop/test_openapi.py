@@ -194,7 +194,7 @@ def test_the_examples_work(api, gemmd):
             answer = gemmd.send(method, example_path(path, parameters), body)
             assert answer.headers.get_content_type() in response["content"]
             if "application/json" in response["content"]:
-                assert answer.body.endswith(b"\n") or path == "/healthz", path
+                assert answer.body.endswith(b"\n"), path
                 check_against(api, response, answer.json())
                 assert answer.json() == examples_of(response).get(name, answer.json())
 

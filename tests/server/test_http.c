@@ -124,7 +124,7 @@ START_TEST(head_has_no_body) {
     client_send(client, "HEAD", "/healthz", "", NULL);
     const Response *response = client_receive_head(client);
     ck_assert_int_eq(response->status, 200);
-    ck_assert_str_eq(header_of(response, "Content-Length"), "15");
+    ck_assert_str_eq(header_of(response, "Content-Length"), "16");
     expect_service(client);
 }
 END_TEST
