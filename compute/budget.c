@@ -45,7 +45,7 @@ void budget_set_limit(size_t bytes) {
     ceilings[USE_STORAGE] = bytes - bytes / WORK_SHARE;
     ceilings[USE_WORK] = bytes - bytes / REPORT_SHARE;
     ceilings[USE_REPORT] = bytes;
-    fixed = memory_used();
+    fixed = budget_used();
     // malloc_trim spares the end of a thread's heap. Only free shortens that, and only if no fast
     // bin is in the way and the threshold has not adapted.
     mallopt(M_MXFAST, 0);
@@ -60,7 +60,7 @@ static size_t less(size_t bytes, size_t part) {
     return bytes - size_min(bytes, part);
 }
 
-size_t memory_used(void) {
+size_t budget_used(void) {
     pthread_mutex_lock(&trimming);
     size_t idle = idle_heap + idle_mappings;
     size_t used = less(charged, idle);
@@ -72,7 +72,7 @@ size_t memory_used(void) {
 static size_t held_bytes(void) {
     size_t known = gaps;
     bool may_have_closed = less(idle_heap, known) > budget_limit() / RETRIM_SHARE;
-    return memory_used() + (may_have_closed ? 0 : known);
+    return budget_used() + (may_have_closed ? 0 : known);
 }
 
 bool budget_has_room(size_t bytes, MemoryUse use) {
@@ -120,7 +120,7 @@ bool budget_charge(size_t bytes, MemoryUse use) {
     while (!try_charge(bytes, use)) {
         if (!budget_check_room(bytes, use))
             return false;
-        memory_trim();
+        budget_trim();
     }
     mine.held += mine.in_request ? (ptrdiff_t)bytes : 0;
     return true;
@@ -195,7 +195,7 @@ void budget_keep_spare(Spare mapping) {
     pthread_mutex_unlock(&spare.lock);
 }
 
-void memory_drop_spares(void) {
+void budget_drop_spares(void) {
     pthread_mutex_lock(&spare.lock);
     shrink_spares(0, 0);
     pthread_mutex_unlock(&spare.lock);
@@ -221,8 +221,8 @@ static void trim_heap(void) {
     pthread_mutex_unlock(&one_at_a_time);
 }
 
-void memory_trim(void) {
-    memory_drop_spares();
+void budget_trim(void) {
+    budget_drop_spares();
     trim_heap();
 }
 

@@ -53,13 +53,13 @@ typedef struct {
 Shortfall budget_take_shortfall(void);
 
 // Bytes in use: live blocks with their overhead, and whatever else is charged.
-size_t memory_used(void);
+size_t budget_used(void);
 
 // Returns the blocks kept for reuse to the system.
-void memory_drop_spares(void);
+void budget_drop_spares(void);
 
 // The same, and malloc's free pages too, which takes longer. Call it when the process goes idle.
-void memory_trim(void);
+void budget_trim(void);
 
 // For memory.c
 

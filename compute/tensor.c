@@ -77,3 +77,9 @@ void tensor_release(Tensor *tensor) {
 size_t tensor_bytes(const Tensor *tensor) {
     return dtype_bytes(tensor->dtype, shape_count(&tensor->shape));
 }
+
+size_t tensor_whole_bytes(const Tensor *tensor) {
+    return tensor ? tensor_bytes(tensor) + tensor_whole_bytes(tensor->quantisation.scale) +
+                        tensor_whole_bytes(tensor->quantisation.zero_point)
+                  : 0;
+}

@@ -80,3 +80,6 @@ size_t tensor_bytes(const Tensor *tensor);
 static inline bool tensor_is_quantised(const Tensor *tensor) {
     return tensor->quantisation.scale || tensor->quantisation.zero_point;
 }
+
+// With its scales and zero points. Accepts NULL.
+size_t tensor_whole_bytes(const Tensor *tensor);

@@ -250,18 +250,12 @@ void reply_format_server_timing(char text[SERVER_TIMING_SIZE], const Timing *tim
     *write_phases(text, LABELS, timing, 10000) = '\0';
 }
 
-static size_t stored_bytes(const Tensor *tensor) {
-    return tensor ? tensor_bytes(tensor) + stored_bytes(tensor->quantisation.scale) +
-                        stored_bytes(tensor->quantisation.zero_point)
-                  : 0;
-}
-
 void reply_write_tensor_summary(Buffer *out, const char *name, const Tensor *tensor) {
     buffer_open_named(out, name);
     buffer_append_text(out, ",");
     write_type(out, tensor);
     buffer_append_text(out, ",\"bytes\":");
-    buffer_append_unsigned(out, stored_bytes(tensor));
+    buffer_append_unsigned(out, tensor_whole_bytes(tensor));
     buffer_append_text(out, "}");
 }
 

@@ -3,9 +3,9 @@
 
 #include <time.h>
 
+#include "compute/clock.h"
 #include "proto/buffer.h"
 #include "proto/text/utf8.h"
-#include "server/clock.h"
 
 static const char *const LEVEL_NAMES[] = {"info", "warning", "error"};
 

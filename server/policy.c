@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "compute/checked.h"
-#include "server/clock.h"
+#include "compute/clock.h"
 
 static const struct {
     double max_cost;   // microseconds of one core

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "compute/checked.h"
-#include "server/clock.h"
+#include "compute/clock.h"
 
 struct Scheduler {
     // The loop's.

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "compute/checked.h"
+#include "compute/clock.h"
 #include "compute/memory.h"
 #include "proto/json/loader.h"
 #include "server/cgroup.h"
-#include "server/clock.h"
 #include "server/routes/routes.h"
 
 static const int STOP_SIGNALS[STOP_SIGNAL_COUNT] = {SIGTERM, SIGINT};
@@ -31,7 +31,7 @@ static void on_signal(uv_signal_t *handle, int number) {
 static void on_quiet(void *context) {
     Service *service = context;
     recent_trees_clear(&service->recent_trees);
-    memory_trim();
+    budget_trim();
 }
 
 static void on_drained(void *context) {
@@ -52,7 +52,7 @@ static bool limit_memory(const Config *config, Error *error) {
            fail(error, ERROR_INVALID_VALUE, "--max-memory",
                 "a limit of %zu bytes leaves no room for jobs, as the compute threads take %zu; "
                 "raise --max-memory, or lower --threads",
-                limit, memory_used());
+                limit, budget_used());
 }
 
 static bool start_computing(Service *service, Error *error) {

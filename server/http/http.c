@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "compute/checked.h"
+#include "compute/clock.h"
 #include "server/cgroup.h"
-#include "server/clock.h"
 #include "server/http/internal.h"
 #include "server/process.h"
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "compute/checked.h"
-#include "server/clock.h"
+#include "compute/clock.h"
 #include "server/http/internal.h"
 #include "server/http/router.h"
 

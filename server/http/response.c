@@ -1,6 +1,6 @@
 // Turns an answered exchange into an HTTP response, a count in the metrics and a line in the log.
+#include "compute/clock.h"
 #include "proto/reply.h"
-#include "server/clock.h"
 #include "server/http/internal.h"
 #include "server/http/router.h"
 

@@ -1,7 +1,7 @@
 // Watches for what libmicrohttpd does not: slow transfers, and the server falling idle.
 //
 // Sweeps on a timer cost a quick request no system call, and they stop when the server is idle.
-#include "server/clock.h"
+#include "compute/clock.h"
 #include "server/http/internal.h"
 
 enum { TRANSFER_SWEEP_MS = 50, QUIET_MS = 1000 };

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "server/clock.h"
+#include "compute/clock.h"
 
 enum { MAX_INPUT_VALUES = 1 << 20 };
 

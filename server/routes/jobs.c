@@ -6,8 +6,8 @@
 
 #include "compute/budget.h"
 #include "compute/checked.h"
+#include "compute/clock.h"
 #include "proto/text/decimal.h"
-#include "server/clock.h"
 #include "server/service.h"
 
 typedef struct {

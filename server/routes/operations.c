@@ -1,9 +1,9 @@
 // The routes for operators: probes, facts, metrics and the API's description.
 #include "compute/checked.h"
+#include "compute/clock.h"
 #include "compute/memory.h"
 #include "proto/info.h"
 #include "proto/openapi.h"
-#include "server/clock.h"
 #include "server/routes/routes.h"
 #include "server/service.h"
 
@@ -45,7 +45,7 @@ void get_metrics(Exchange *exchange) {
         .queue_depth = service->admission.open,
         .queue_limit = service->config->max_queue,
         .connections = http_connection_count(service->http),
-        .memory_bytes = memory_used(),
+        .memory_bytes = budget_used(),
         .memory_limit = budget_limit(),
         .stored = store_usage(service->store),
         .busy_seconds = as_seconds(scheduler_busy_ns(service->scheduler)),

@@ -87,7 +87,7 @@ static void remove_from_store(Exchange *exchange) {
     const Service *service = exchange->context;
     if (!store_remove(service->store, exchange->name, &exchange->error))
         return;
-    memory_drop_spares();
+    budget_drop_spares();
     buffer_append_text(&exchange->reply, "{\"deleted\":");
     buffer_append_json_string(&exchange->reply, exchange->name);
     buffer_append_text(&exchange->reply, "}\n");

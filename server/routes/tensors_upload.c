@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "compute/append.h"
+#include "compute/clock.h"
 #include "compute/memory.h"
 #include "proto/reply.h"
-#include "server/clock.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
 #include "server/routes/tensors_intake.h"
@@ -265,7 +265,7 @@ static void advance(Exchange *exchange) {
     error_blame_storage(error);
     clear_arrival(arrival);
     if (!arrival->appends)
-        memory_drop_spares();
+        budget_drop_spares();
 }
 
 static void submit_or_answer(Exchange *exchange);

@@ -66,12 +66,8 @@ BundleMember *bundle_find(const Bundle *bundle, const char *name) {
 
 size_t bundle_bytes(const Bundle *bundle) {
     size_t bytes = 0;
-    for (size_t i = 0; bundle && i < bundle->count; i++) {
-        const Tensor *tensor = bundle->members[i].tensor;
-        const Tensor *scale = tensor->quantisation.scale, *zero = tensor->quantisation.zero_point;
-        bytes += tensor_bytes(tensor) + (scale ? tensor_bytes(scale) : 0) +
-                 (zero ? tensor_bytes(zero) : 0);
-    }
+    for (size_t i = 0; bundle && i < bundle->count; i++)
+        bytes += tensor_whole_bytes(bundle->members[i].tensor);
     return bytes;
 }
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "compute/append.h"
+#include "compute/clock.h"
 #include "compute/memory.h"
-#include "server/clock.h"
 #include "server/store/failure.h"
 #include "server/store/internal.h"
 
@@ -223,7 +223,7 @@ void store_load(Store *store, const Log *log, const atomic_bool *stop) {
     for (size_t i = 0; i < loader.count; i++)
         free(loader.files[i]);
     free((void *)loader.files);
-    memory_trim();
+    budget_trim();
     if (!*stop)
         LOG(log, LOG_INFO, "ready", {"tensors", .number = (double)store_usage(store).tensors},
             {"skipped", .number = (double)loader.skipped},

@@ -30,7 +30,7 @@ static Engine *engine_for(const char *isa, int threads) {
 }
 
 static void create_engines(void) {
-    memory_at_start = memory_used();
+    memory_at_start = budget_used();
     Engine *best = engine_for(NULL, 1);
     const EngineInfo *info = engine_info(best);
     const char *only = getenv("TEST_ISA");
@@ -47,7 +47,7 @@ static void create_engines(void) {
 static void destroy_engines(void) {
     for (size_t i = 0; i < engine_count; i++)
         engine_destroy(engines[i]);
-    ck_assert_uint_eq(memory_used(), memory_at_start);
+    ck_assert_uint_eq(budget_used(), memory_at_start);
 }
 
 void use_engines(TCase *tests) {

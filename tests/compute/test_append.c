@@ -104,7 +104,7 @@ START_TEST(versions_share_their_packed_weights_even_when_a_job_leaves_midway) {
     Tensor *old = random_rows(&random, DTYPE_FP16, 100003),
            *more = random_rows(&random, DTYPE_FP16, 50);
     Tensor *grown = append(old, more);
-    size_t before = memory_used();
+    size_t before = budget_used();
 
     Job jobs[] = {search_job(queries, old), search_job(queries, grown)};
     Batch *first = batch_start(engine, &jobs[0], 1), *second = batch_start(engine, &jobs[1], 1);
@@ -116,7 +116,7 @@ START_TEST(versions_share_their_packed_weights_even_when_a_job_leaves_midway) {
     assert_scores(engine, queries, old, jobs[0].result);
     job_clear(&jobs[0]);
     check_search(engine, queries, grown);
-    ck_assert_uint_lt(memory_used() - before, tensor_bytes(grown) * 3 / 2);
+    ck_assert_uint_lt(budget_used() - before, tensor_bytes(grown) * 3 / 2);
 
     Tensor *all[] = {queries, old, more, grown};
     for (size_t i = 0; i < COUNT_OF(all); i++)

@@ -207,7 +207,7 @@ START_TEST(drops_a_job_and_finishes_the_others) {
 END_TEST
 
 START_TEST(gives_back_the_memory_of_an_abandoned_batch) {
-    size_t level = memory_used();
+    size_t level = budget_used();
     Engine *engine = fastest_on_one_thread();
     LongWork work;
     long_work_start(&work, engine, _i);
@@ -215,7 +215,7 @@ START_TEST(gives_back_the_memory_of_an_abandoned_batch) {
     for (size_t i = 0; i < LONG_COUNT; i++)
         long_work_forget(&work, i);
     engine_destroy(engine);
-    ck_assert_uint_eq(memory_used(), level);
+    ck_assert_uint_eq(budget_used(), level);
 }
 END_TEST
 
@@ -225,12 +225,12 @@ START_TEST(packs_stored_weights_once) {
     Matmul matmul = rows_times(&random, PAIRINGS[_i].a, 4, weights);
     tensor_release(job_run(engines[0], matmul_job(&matmul)));
     const Derived *packed = weights->derived;
-    size_t level = memory_used();
+    size_t level = budget_used();
 
     tensor_release(job_run(engines[0], matmul_job(&matmul)));
     ck_assert_ptr_nonnull(packed);
     ck_assert_ptr_eq(weights->derived, packed);
-    ck_assert_uint_eq(memory_used(), level);
+    ck_assert_uint_eq(budget_used(), level);
     matmul_clear(&matmul);
     tensor_release(weights);
 }

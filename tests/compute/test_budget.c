@@ -23,7 +23,7 @@ START_TEST(freed_memory_is_taken_back_before_a_refusal) {
     ck_assert_ptr_null(memory_alloc(20 * MB));
     for (size_t i = 0; i < 2000; i++)
         memory_free(blocks[i]);
-    ck_assert_uint_eq(memory_used(), 0);
+    ck_assert_uint_eq(budget_used(), 0);
     void *large = memory_alloc(30 * MB);
     ck_assert_ptr_nonnull(large);
     memory_free(large);
@@ -75,10 +75,10 @@ END_TEST
 
 START_TEST(a_block_that_cannot_grow_stays) {
     char *block = memory_alloc_zeroed(8 * MB);
-    size_t used = memory_used();
+    size_t used = budget_used();
     ck_assert_ptr_null(memory_resize(block, 32 * MB));
     ck_assert_int_eq(latest_failure(), ERROR_TOO_LARGE);
-    ck_assert_uint_eq(memory_used(), used);
+    ck_assert_uint_eq(budget_used(), used);
     ck_assert_int_eq(block[8 * MB - 1], 0);
     memory_free(block);
 }

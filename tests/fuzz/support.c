@@ -7,9 +7,9 @@
 #include "compute/memory.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    size_t used = memory_used();
+    size_t used = budget_used();
     fuzz_one(&(Source){.bytes = (const char *)bytes, .size = size});
-    require(memory_used() == used);
+    require(budget_used() == used);
     return 0;
 }
 

@@ -121,7 +121,7 @@ Body mutate(const char *seed, Random *random) {
 }
 
 void assert_clean_outcome(Body body, bool done, const Error *error) {
-    if (done != (error->code == ERROR_NONE) || error->code == ERROR_OUT_OF_MEMORY || memory_used())
+    if (done != (error->code == ERROR_NONE) || error->code == ERROR_OUT_OF_MEMORY || budget_used())
         ck_abort_msg("%.*s: %s", (int)body.size, body.bytes, error->message);
     guard_free((void *)body.bytes);
 }

@@ -49,7 +49,7 @@ START_TEST(inflates_up_to_the_limit_exactly) {
             assert_refused(&body, _i, SIZES[i] - 1, "--max-body");
         assert_inflates(&body, _i, SIZES[i]);
     }
-    ck_assert_uint_eq(memory_used(), 0);
+    ck_assert_uint_eq(budget_used(), 0);
 }
 END_TEST
 
@@ -78,7 +78,7 @@ START_TEST(refuses_cut_and_damaged_bodies) {
     body.bytes[size - 1] ^= 1;
     assert_refused(&body, _i, 1000, "check");
     buffer_clear(&body);
-    ck_assert_uint_eq(memory_used(), 0);
+    ck_assert_uint_eq(budget_used(), 0);
 }
 END_TEST
 

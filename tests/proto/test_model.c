@@ -113,7 +113,7 @@ static void replace(Tensor **tensor, const char *text) {
 }
 
 START_TEST(following_reads_only_what_changed) {
-    size_t used = memory_used();
+    size_t used = budget_used();
     Tensor *stored = NULL;
     Catalog catalog = {.find_tensor = find_the_one, .context = &stored};
     replace(&stored, "[[1,2]]");
@@ -141,7 +141,7 @@ START_TEST(following_reads_only_what_changed) {
     replace(&stored, NULL);
     ck_assert_ptr_null(model_follow(second, &catalog, &error));
     model_release(second);
-    ck_assert_uint_eq(memory_used(), used);
+    ck_assert_uint_eq(budget_used(), used);
 }
 END_TEST
 

@@ -53,7 +53,7 @@ START_TEST(reads_and_can_be_sent_back) {
         assert_tensor(tensor, READINGS[_i][1]);
         tensor_release(tensor);
     }
-    ck_assert_uint_eq(memory_used(), 0);
+    ck_assert_uint_eq(budget_used(), 0);
 }
 END_TEST
 
@@ -109,7 +109,7 @@ START_TEST(refuses_with_field_and_cause) {
     Error error = {0};
     ck_assert_ptr_null(parse_tensor(REFUSALS[_i].body, &error));
     assert_refusal(&error, &REFUSALS[_i]);
-    ck_assert_uint_eq(memory_used(), 0);
+    ck_assert_uint_eq(budget_used(), 0);
 }
 END_TEST
 

@@ -2,7 +2,7 @@
 #include "tests/support/suite.h"
 
 #include "compute/checked.h"
-#include "server/clock.h"
+#include "compute/clock.h"
 #include "server/policy.h"
 
 enum { MAX_TASKS = 2000, TINY = 5, MEDIUM = 5000, HUGE = 5000000 };
