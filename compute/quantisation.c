@@ -2,7 +2,7 @@
 #include "compute/quantisation.h"
 
 #include "compute/checked.h"
-#include "compute/number.h"
+#include "compute/range.h"
 
 void quantisation_spec_clear(QuantisationSpec *spec) {
     tensor_release(spec->scale);
@@ -120,14 +120,10 @@ static Shift classify_shift(const Tensor *zero_point, DType dtype) {
         return SHIFT_NONE;
     if (dtype_is_float(zero_point->dtype) || dtype_is_float(dtype))
         return SHIFT_FLOAT;
-    size_t unproven = zero_point->dtype == dtype ? 0 : shape_count(&zero_point->shape);
-    for (size_t i = 0; i < unproven; i++) {
-        double value =
-            code_to_double(zero_point->dtype, code_load(zero_point->dtype, zero_point->data, i));
-        if (value < (double)dtype_min(dtype) || value > (double)dtype_max(dtype))
-            return SHIFT_WIDE;
-    }
-    return SHIFT_IN_RANGE;
+    bool in_range =
+        zero_point->dtype == dtype ||
+        tensor_holds_integers(zero_point, (double)dtype_min(dtype), (double)dtype_max(dtype));
+    return in_range ? SHIFT_IN_RANGE : SHIFT_WIDE;
 }
 
 bool quantisation_resolve(const QuantisationSpec *spec, DType dtype, const Shape *shape,
@@ -149,6 +145,6 @@ bool quantisation_resolve(const QuantisationSpec *spec, DType dtype, const Shape
         quantisation_clear(result);
         return false;
     }
-    result->shift = classify_shift(result->zero_point, dtype);
+    result->shift = classify_shift(spec->zero_point, dtype);
     return true;
 }

@@ -49,6 +49,12 @@ struct Tensor {
     bool stored;
     Derived *derived; // compute thread only
 
+    // For range.h.
+    struct {
+        atomic_bool known;
+        _Atomic double low, high; // `low` is NaN unless all values are whole
+    } range;
+
     // For append.h. Set `mapped` where the data lies in a MAP_SHARED mapping that never changes.
     bool mapped;
     atomic_bool appended_to;

@@ -5,6 +5,7 @@
 
 #include "compute/checked.h"
 #include "compute/number.h"
+#include "compute/range.h"
 
 // A step being checked, and the types it reads. An absent operand has DTYPE_NONE.
 typedef struct {
@@ -269,6 +270,8 @@ static bool check_indices(const Check *check, const Tensor *indices, const char 
                     "%s is %s %s: it must be a plain list of column indices", path.text,
                     dtype_name(indices->dtype), shape_text(&indices->shape).text);
     size_t columns = shape_columns(&check->source.shape), count = shape_count(&indices->shape);
+    if (tensor_holds_integers(indices, 0, (double)columns - 1))
+        return true;
     for (size_t i = 0; i < count; i++) {
         double index = code_to_double(indices->dtype, code_load(indices->dtype, indices->data, i));
         if (index < 0 || index >= (double)columns || index != floor(index))

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compute/range.h"
+
 enum { MAX_RESULT = 1 << 20 };
 
 // `field` may be NULL where no single field is at fault. Clears the job.
@@ -46,6 +48,22 @@ START_TEST(refuses_a_transpose_that_breaks_the_fit) {
     Job job = job_shaped(SHAPE(2, 3), SHAPE(3, 5), NULL);
     job.program.steps[0].trans_b = true;
     check_refused(job, ERROR_SHAPE_MISMATCH, "b");
+}
+END_TEST
+
+START_TEST(knows_the_range_of_a_tensor_after_one_look) {
+    Tensor *sevens = tensor_filled(DTYPE_FP32, SHAPE(3), 7);
+    Tensor *halves = tensor_filled(DTYPE_FP32, SHAPE(3), 0.5);
+    Tensor *empty = tensor_filled(DTYPE_FP32, SHAPE(0), 0);
+    ck_assert(tensor_holds_integers(sevens, 7, 7));
+    memset(sevens->data, 0, tensor_bytes(sevens)); // which a second look would see
+    ck_assert(tensor_holds_integers(sevens, 7, 9));
+    ck_assert(!tensor_holds_integers(sevens, 0, 6) && !tensor_holds_integers(sevens, 8, 9));
+    ck_assert(!tensor_holds_integers(halves, 0, 1));
+    ck_assert(tensor_holds_integers(empty, 0, -1));
+    tensor_release(sevens);
+    tensor_release(halves);
+    tensor_release(empty);
 }
 END_TEST
 
@@ -135,6 +153,7 @@ SUITE(admission) {
     use_engines(tests);
     tcase_add_test(tests, refuses_operands_that_do_not_fit_together);
     tcase_add_test(tests, refuses_a_transpose_that_breaks_the_fit);
+    tcase_add_test(tests, knows_the_range_of_a_tensor_after_one_look);
     tcase_add_test(tests, refuses_scalar_operands);
     tcase_add_test(tests, refuses_a_c_that_does_not_broadcast_to_the_result);
     tcase_add_test(tests, names_the_step_at_fault);
