@@ -102,7 +102,7 @@ bool budget_check_possible(size_t bytes) {
     return !refuse_if_impossible(0, bytes);
 }
 
-void budget_note_growth(size_t held) {
+void budget_note_held(size_t held) {
     if (mine.shortfall.wanted && !mine.shortfall.for_ever)
         refuse_if_impossible(held, mine.shortfall.wanted);
 }

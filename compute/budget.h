@@ -61,6 +61,9 @@ void budget_drop_spares(void);
 // The same, and malloc's free pages too, which takes longer. Call it when the process goes idle.
 void budget_trim(void);
 
+// The request that was just refused holds these bytes too, which may mean that it can never fit.
+void budget_note_held(size_t held);
+
 // For memory.c
 
 typedef struct {
@@ -74,6 +77,3 @@ void budget_keep_spare(Spare mapping);
 
 // One of at least `length`, which is charged already; or one without a base.
 Spare budget_take_spare(size_t length, MemoryUse use);
-
-// A block of `held` bytes could not grow: they count towards the refusal.
-void budget_note_growth(size_t held);

@@ -3,20 +3,25 @@
 
 #include "compute/checked.h"
 
+// Even an empty result may have many.
+static size_t count_automatic_scales(const Step *step) {
+    if (!step->to.quantisation.automatic)
+        return 0;
+    Shape scales = quantisation_automatic_shape(&step->to.quantisation, &step->result.shape);
+    return shape_count(&scales);
+}
+
 size_t cost_result_bytes(const Step *step) {
     const Shape *shape = &step->result.shape;
     size_t bytes = dtype_bytes(step->result.dtype, shape_count(shape));
     if (step->op == OP_TOP_K)
         return size_add(bytes, dtype_bytes(DTYPE_INT64, shape_count(shape)));
-    if (!step->to.quantisation.automatic)
-        return bytes;
-    Shape scales = quantisation_automatic_shape(&step->to.quantisation, shape);
-    return size_add(bytes, dtype_bytes(DTYPE_FP32, shape_count(&scales)));
+    return size_add(bytes, dtype_bytes(DTYPE_FP32, count_automatic_scales(step)));
 }
 
 // Rates of one ordinary core. The scheduler needs only the order of magnitude.
 static const double OPERATIONS_PER_US = 1e5, WEIGHT_BYTES_PER_US = 1e4, VALUES_PER_US = 2e3;
-static const double INDICES_PER_US = 200;
+static const double ITEMS_PER_US = 200, MATRICES_PER_US = 2;
 
 static double listed(const Tensor *indices) {
     return indices ? (double)shape_count(&indices->shape) : 0;
@@ -29,7 +34,9 @@ static void measure_time(Program *program) {
         Shape source = program_value_type(program, step->source).shape;
         double values = (double)shape_count(&step->result.shape);
         program->cost += 1 + (values + (double)shape_count(&source)) / VALUES_PER_US;
-        program->cost += (listed(step->top_k.allow) + listed(step->top_k.deny)) / INDICES_PER_US;
+        program->cost += (listed(step->top_k.allow) + listed(step->top_k.deny) +
+                          (double)count_automatic_scales(step)) /
+                         ITEMS_PER_US;
         if (step->op != OP_MATMUL)
             continue;
         const Tensor *b = step->operand.tensor;
@@ -38,6 +45,8 @@ static void measure_time(Program *program) {
         program->operations += operations;
         program->cost +=
             operations / OPERATIONS_PER_US + (double)tensor_bytes(b) / WEIGHT_BYTES_PER_US;
+        if (b->shape.rank > 2 && values > 0) // each matrix is then a product of its own
+            program->cost += values / (double)(sizes.rows * sizes.columns) / MATRICES_PER_US;
         if (!program->weights_dtype)
             program->weights_dtype = b->dtype;
         if (!program->weights && b->stored) {
@@ -66,6 +75,9 @@ static void measure_memory(Program *program) {
         if (program->steps[last].fuses)
             continue;
         size_t live = size_add(held, cost_result_bytes(&program->steps[last]));
+        if (program->steps[last].op == OP_TOP_K)
+            live = size_add(
+                live, size_mul(shape_count(&program->steps[last].result.shape), TOP_K_PLACE_BYTES));
         for (const Step *step = program->steps; step < program->steps + first; step++)
             if (!step->fuses && step->last_reader >= first)
                 live = size_add(live, cost_result_bytes(step));

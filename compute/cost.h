@@ -3,6 +3,9 @@
 
 #include "compute/program.h"
 
+// What top_k holds for each place of its result while it runs.
+enum { TOP_K_PLACE_BYTES = 24 };
+
 // Of a typed step's result, with its indices or automatic scales.
 size_t cost_result_bytes(const Step *step);
 

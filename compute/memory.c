@@ -97,7 +97,7 @@ void *memory_alloc_zeroed(size_t bytes) {
 static void *remap(MemoryUse use, Header old, size_t bytes) {
     size_t length = size_max(mapping_length(bytes), old.mapped);
     if (!budget_charge(length - old.mapped, use)) {
-        budget_note_growth(old.mapped);
+        budget_note_held(old.mapped);
         return NULL;
     }
     char *base = mremap(old.base, old.mapped, length, 0);
@@ -133,7 +133,7 @@ void *memory_resize_for(MemoryUse use, void *block, size_t bytes) {
         return remap(use, old, bytes);
     void *moved = allocate(use, bytes);
     if (!moved && !old.mapped)
-        budget_note_growth(old.bytes);
+        budget_note_held(old.bytes);
     if (moved) {
         memcpy(moved, block, size_min(old.bytes, bytes));
         memory_free(block);

@@ -66,6 +66,8 @@ static void join_gemm(Seat *seat, Gemm *gemm, size_t requests) {
     Job *job = seat->run.job;
     seat->gemm = gemm;
     if (!gemm) {
+        if (requests == 1) // what it lacks it would lack alone too
+            budget_note_held(job->program.inline_bytes + tensor_bytes(seat->run.stage.output));
         run_fail_out_of_memory(&seat->run);
     } else if (!seat->has_multiplied) {
         seat->has_multiplied = true;

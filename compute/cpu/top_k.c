@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "compute/checked.h"
+#include "compute/cost.h"
 #include "compute/cpu/convert.h"
 #include "compute/memory.h"
 #include "compute/number.h"
@@ -17,6 +18,7 @@ typedef struct {
     size_t index;
     uint64_t code; // the value, in the result's dtype
 } Entry;
+_Static_assert(sizeof(Entry) == TOP_K_PLACE_BYTES, "admission counts the entries");
 
 typedef struct {
     atomic_bool locked, full;

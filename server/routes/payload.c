@@ -67,7 +67,7 @@ bool payload_is_heavy_to_read(const Exchange *exchange) {
 
 bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding) {
     if (encoding != ENCODING_JSON)
-        return tensor_bytes(tensor) > LIGHT_DATA_BYTES;
+        return tensor_whole_bytes(tensor) > LIGHT_DATA_BYTES;
     // An empty tensor may still have many pairs of brackets.
     size_t items = 1;
     for (int axis = 0; axis < tensor->shape.rank; axis++)

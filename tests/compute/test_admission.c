@@ -67,6 +67,24 @@ START_TEST(knows_the_range_of_a_tensor_after_one_look) {
 }
 END_TEST
 
+// Clears the job.
+static double cost_of(Job job) {
+    ck_assert(engine_admit(engines[0], &job, MAX_RESULT, &(Error){0}));
+    double cost = job.program.cost;
+    job_clear(&job);
+    return cost;
+}
+
+START_TEST(counts_work_that_few_values_hide) {
+    ck_assert_double_lt(cost_of(job_shaped(SHAPE(16, 16), SHAPE(16, 16), NULL)), 10);
+    ck_assert_double_gt(cost_of(job_shaped(SHAPE(100, 1, 1, 1), SHAPE(1, 100, 1, 1), NULL)), 1000);
+    Job scales = {.program = {.input = tensor_filled(DTYPE_FP32, SHAPE(200000, 0), 0),
+                              .input_field = "x",
+                              .to = {DTYPE_INT8, {.automatic = true}}}};
+    ck_assert_double_gt(cost_of(scales), 100);
+}
+END_TEST
+
 START_TEST(refuses_scalar_operands) {
     check_refused(job_shaped(SCALAR, SHAPE(1, 1), NULL), ERROR_SHAPE_MISMATCH, "a");
     check_refused(job_shaped(SHAPE(1, 1), SCALAR, NULL), ERROR_SHAPE_MISMATCH, "b");
@@ -154,6 +172,7 @@ SUITE(admission) {
     tcase_add_test(tests, refuses_operands_that_do_not_fit_together);
     tcase_add_test(tests, refuses_a_transpose_that_breaks_the_fit);
     tcase_add_test(tests, knows_the_range_of_a_tensor_after_one_look);
+    tcase_add_test(tests, counts_work_that_few_values_hide);
     tcase_add_test(tests, refuses_scalar_operands);
     tcase_add_test(tests, refuses_a_c_that_does_not_broadcast_to_the_result);
     tcase_add_test(tests, names_the_step_at_fault);

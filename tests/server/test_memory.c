@@ -62,6 +62,8 @@ START_TEST(a_job_that_can_never_fit_gets_413) {
     expect_shortage(ask_for_megabytes(16, ""), 413, "too_large"); // with its copy in the reply
     expect_shortage(ask_for_megabytes(12, ",'steps':[{'op':'softmax'}]"), 413,
                     "too_large"); // in fp32
+    expect_shortage(ask_for_megabytes(3, ",'steps':[{'op':'top_k','k':1000000}]"), 413,
+                    "too_large"); // with its heaps
     expect_shortage(send_zeros("POST", "/v1/cast", 30), 413, "too_large");
     ck_assert_int_eq(ask_for_megabytes(10, "")->status, 200);
 }
