@@ -79,24 +79,33 @@ static unsigned conclude(Exchange *exchange) {
     return STATUSES[code];
 }
 
-static void add_headers(struct MHD_Response *response, const Exchange *exchange, unsigned status) {
-    MHD_add_response_header(response, "Content-Type",
-                            exchange->content_type ? exchange->content_type : JSON_TYPE);
-    MHD_add_response_header(response, "X-Request-Id", exchange->request_id);
+typedef void AddHeader(void *target, const char *name, const char *value);
+
+static inline void list_headers(const Exchange *exchange, unsigned status, bool is_last,
+                                AddHeader *add, void *target) {
+    add(target, "Content-Type", exchange->content_type ? exchange->content_type : JSON_TYPE);
+    add(target, "X-Request-Id", exchange->request_id);
     for (size_t i = 0; i < MAX_EXTRA_HEADERS && exchange->headers[i].name; i++)
-        MHD_add_response_header(response, exchange->headers[i].name, exchange->headers[i].value);
+        add(target, exchange->headers[i].name, exchange->headers[i].value);
     // Errors quote the client, and a GET can be embedded in a page. Jobs are spared the cost.
     if (status != MHD_HTTP_OK || *exchange->route->method == 'G')
-        MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+        add(target, "X-Content-Type-Options", "nosniff");
     if (status == MHD_HTTP_UNAUTHORIZED)
-        MHD_add_response_header(response, "WWW-Authenticate", CHALLENGE);
+        add(target, "WWW-Authenticate", CHALLENGE);
     if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
-        MHD_add_response_header(response, "Retry-After", "1");
+        add(target, "Retry-After", "1");
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(
-            response, "Allow", router_methods(exchange->http->options.routes, exchange->path).text);
-    if (exchange->http->draining)
-        MHD_add_response_header(response, "Connection", "close");
+        add(target, "Allow", router_methods(exchange->http->options.routes, exchange->path).text);
+    if (exchange->http->draining || is_last)
+        add(target, "Connection", "close");
+}
+
+static void add_to_response(void *response, const char *name, const char *value) {
+    MHD_add_response_header(response, name, value);
+}
+
+static void add_to_text(void *text, const char *name, const char *value) {
+    buffer_printf(text, "%s: %s\r\n", name, value);
 }
 
 enum MHD_Result response_send(Exchange *exchange) {
@@ -107,7 +116,7 @@ enum MHD_Result response_send(Exchange *exchange) {
         exchange->reply.size, exchange->reply.bytes, MHD_RESPMEM_PERSISTENT);
     if (!response)
         return MHD_NO;
-    add_headers(response, exchange, status);
+    list_headers(exchange, status, false, add_to_response, response);
     enum MHD_Result result = MHD_queue_response(exchange->connection->handle, status, response);
     MHD_destroy_response(response);
     watch_transfers(exchange->http);
@@ -118,13 +127,9 @@ enum MHD_Result response_send(Exchange *exchange) {
 void response_interrupt(Exchange *exchange) {
     unsigned status = conclude(exchange);
     Buffer message = {0};
-    buffer_printf(&message,
-                  "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: %s\r\n"
-                  "X-Request-Id: %s\r\nX-Content-Type-Options: nosniff\r\nContent-Length: %zu\r\n",
-                  status, MHD_get_reason_phrase_for(status), JSON_TYPE, exchange->request_id,
-                  exchange->reply.size);
-    if (status == MHD_HTTP_UNAUTHORIZED)
-        buffer_printf(&message, "WWW-Authenticate: %s\r\n", CHALLENGE);
+    buffer_printf(&message, "HTTP/1.1 %u %s\r\nContent-Length: %zu\r\n", status,
+                  MHD_get_reason_phrase_for(status), exchange->reply.size);
+    list_headers(exchange, status, true, add_to_text, &message);
     buffer_append_text(&message, "\r\n");
     buffer_append(&message, exchange->reply.bytes, exchange->reply.size);
     connection_send_last(exchange->connection, &message);

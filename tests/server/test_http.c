@@ -150,6 +150,16 @@ START_TEST(a_stalled_upload_gets_408) {
 }
 END_TEST
 
+START_TEST(an_answer_in_the_middle_of_a_body_has_the_usual_headers) {
+    start_with("--upload-timeout-ms", "50");
+    client_write(client, "POST /healthz HTTP/1.1\r\nHost: test\r\nContent-Length: 17\r\n\r\n{");
+    const Response *response = client_receive(client);
+    expect_error(response, 405, "method_not_allowed");
+    ck_assert_str_eq(header_of(response, "Allow"), "GET, HEAD");
+    ck_assert_str_eq(header_of(response, "Connection"), "close");
+}
+END_TEST
+
 START_TEST(a_half_sent_body_is_forgotten) {
     start_with("--access-log=true", NULL);
     int leaver = client_begin_upload(17);
@@ -178,6 +188,7 @@ SUITE(http) {
     tcase_add_test(tests, head_has_no_body);
     tcase_add_test(tests, request_ids_are_echoed_or_made);
     tcase_add_test(tests, a_stalled_upload_gets_408);
+    tcase_add_test(tests, an_answer_in_the_middle_of_a_body_has_the_usual_headers);
     tcase_add_test(tests, a_half_sent_body_is_forgotten);
     tcase_add_test(tests, a_silent_connection_is_closed);
 }
