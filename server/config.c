@@ -310,7 +310,7 @@ void config_print_help(FILE *out) {
         char usage[NAME_SIZE];
         snprintf(usage, sizeof usage, "%s %s", setting->flag,
                  setting->placeholder ? setting->placeholder : "");
-        fprintf(out, "  %-23s %s", usage, setting->help);
+        fprintf(out, "  %-23s  %s", usage, setting->help);
         if (setting->fallback)
             fprintf(out, " (default: %s)", setting->fallback);
         fputc('\n', out);

@@ -135,7 +135,7 @@ END_TEST
 START_TEST(a_file_with_too_many_tensors_is_never_written) {
     enum { COUNT = MAX_SAFETENSORS_ENTRIES + 1 };
     static Entry entries[COUNT];
-    static char names[COUNT][8];
+    static char names[COUNT][12];
     for (int i = 0; i < COUNT; i++) {
         snprintf(names[i], sizeof names[i], "%d", i);
         entries[i] = (Entry){names[i], {.dtype = DTYPE_UINT8}};
