@@ -40,8 +40,8 @@ SERVER_LIBS := -lmicrohttpd -lgnutls -luv $(PROTO_LIBS)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(call isa_objects,$(isa)))
-COMPUTE := $(call objects,compute/*.c compute/planning/*.c compute/cpu/*.c compute/cpu/gemm/*.c \
-	$(CUDA_HOST_SOURCES)) $(KERNEL_OBJECTS) $(CUDA_OBJECTS)
+ENGINE_SOURCES := $(foreach folder,base tensor graph steps plan run cpu cpu/gemm,compute/$(folder)/*.c)
+COMPUTE := $(call objects,$(ENGINE_SOURCES) $(CUDA_HOST_SOURCES)) $(KERNEL_OBJECTS) $(CUDA_OBJECTS)
 PROTO := $(call objects,proto/*.c proto/*/*.c) $(COMPUTE)
 SERVER := $(filter-out %/main.o,$(call objects,server/*.c server/*/*.c)) $(PROTO)
 
@@ -100,7 +100,7 @@ $(BUILD)/flags:
 	@printf '%s\n' '$(subst ','\'',$(ALL_FLAGS))' > $@
 
 # Switching CUDA on or off rebuilds one object, which is enough to link every program again.
-$(BUILD)/obj/compute/engine.o: $(BUILD)/obj/cuda-$(CUDA)
+$(BUILD)/obj/compute/run/engine.o: $(BUILD)/obj/cuda-$(CUDA)
 $(BUILD)/obj/cuda-$(CUDA):
 	@mkdir -p $(@D) && rm -f $(@D)/cuda-* && touch $@
 

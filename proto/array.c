@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 // The side of a square whose source and destination both stay in the first-level cache.
 enum { TILE = 32 };

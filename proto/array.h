@@ -1,7 +1,7 @@
 // Arrays that lie as raw bytes in a file or a body, and the way from there to a tensor.
 #pragma once
 
-#include "compute/tensor.h"
+#include "compute/tensor/tensor.h"
 
 // Read-only bytes. With `retain` and `release`, tensors may go on pointing into them: each such
 // tensor calls `retain(owner)` once, and `release(owner)` when it dies, on any thread.

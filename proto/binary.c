@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 bool binary_split(const Source *whole, const char *json_length, Body *body, Error *error) {
     *body = (Body){.bytes = whole->bytes, .size = whole->size};

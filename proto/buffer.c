@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "proto/text/decimal.h"
 #include "proto/text/escape.h"
 #include "proto/text/utf8.h"

@@ -5,8 +5,8 @@
 #include <strings.h>
 #include <zlib.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 
 const char *const CODING_NAMES[CODING_COUNT] = {"identity", "gzip", "deflate"};
 

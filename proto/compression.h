@@ -1,7 +1,7 @@
 // HTTP's gzip and deflate content codings. Any thread; no shared state.
 #pragma once
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 #include "proto/buffer.h"
 
 typedef enum { CODING_IDENTITY, CODING_GZIP, CODING_DEFLATE, CODING_COUNT } Coding;

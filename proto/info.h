@@ -1,7 +1,7 @@
 // Writes the body of /v1/info.
 #pragma once
 
-#include "compute/engine.h"
+#include "compute/run/engine.h"
 #include "proto/buffer.h"
 
 typedef struct {

@@ -2,8 +2,8 @@
 // So a new dtype, element-wise step or error code is listed without an edit there.
 #include "proto/openapi.h"
 
-#include "compute/checked.h"
-#include "compute/engine.h"
+#include "compute/base/checked.h"
+#include "compute/run/engine.h"
 #include "proto/embed.h"
 
 EMBED(OPENAPI_SOURCE, "proto/openapi.json");

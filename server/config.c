@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/text/nearest.h"
 
 typedef struct Setting Setting;

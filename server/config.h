@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "compute/engine.h"
-#include "server/log.h"
+#include "compute/run/engine.h"
+#include "server/observe/log.h"
 
 typedef struct {
     char host[256]; // a name or an address, without brackets

@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "compute/checked.h"
-#include "compute/clock.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/clock.h"
+#include "compute/base/memory.h"
 #include "proto/json/loader.h"
 #include "server/cgroup.h"
 #include "server/routes/routes.h"

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "proto/json/recent.h"
-#include "server/admission.h"
-#include "server/chores.h"
 #include "server/http/http.h"
 #include "server/models/warmer.h"
+#include "server/schedule/admission.h"
+#include "server/schedule/chores.h"
 
 enum { STOP_SIGNAL_COUNT = 2 };
 

@@ -6,7 +6,7 @@ TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/seeds/*.txt)))
 SECONDS ?= 600
 FUZZ_RUNS := 20000
 
-# compute/memory.c looks for gcc's sign of ASan.
+# compute/base/memory.c looks for gcc's sign of ASan.
 FUZZ_FLAGS := $(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__
 FUZZ_BUILD = BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CUDA=0 CFLAGS='$(FUZZ_FLAGS)'
 
@@ -27,12 +27,12 @@ long-fuzz-%: $(BUILD)/fuzz-% FORCE
 
 # The readers and what admits a program, without any back end. A target takes what it calls.
 $(BUILD)/libparsers.a: $(BUILD)/obj/bare_engine.o $(filter-out %/engine.o, \
-		$(call objects,proto/*.c proto/*/*.c compute/*.c tests/proto/plain_json.c))
+		$(call objects,proto/*.c proto/*/*.c compute/[bts]*/*.c compute/graph/*.c tests/proto/plain_json.c))
 	@rm -f $@
 	$(AR) rcs $@ $^
 
 # Only its names are needed. Uninstrumented, the linker can drop the rest, which calls the back ends.
-$(BUILD)/obj/bare_engine.o: compute/engine.c $(BUILD)/flags
+$(BUILD)/obj/bare_engine.o: compute/run/engine.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(COMPILE) -fno-sanitize=all -ffunction-sections -fdata-sections -c $< -o $@
 

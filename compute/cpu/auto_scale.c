@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "compute/cpu/convert.h"
-#include "compute/memory.h"
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 
 // Floats from 0 up are ordered as their bits are, and NaN comes after them all.
 static void raise_reach(atomic_uint *reach, double value) {

@@ -2,15 +2,15 @@
 //
 // A job that reaches a matmul waits until nothing else can run. Then all that wait for the same
 // weights become one GEMM, so jobs stack even when their other steps differ.
-#include "compute/backend.h"
+#include "compute/run/backend.h"
 
 #include <stdlib.h>
 
-#include "compute/clock.h"
+#include "compute/base/clock.h"
+#include "compute/base/memory.h"
 #include "compute/cpu/gemm/gemm.h"
 #include "compute/cpu/run.h"
 #include "compute/cpu/team.h"
-#include "compute/memory.h"
 
 static const uint64_t SLICE_NS = 4 * NS_PER_MS, LONG_SLICE_NS = 20 * NS_PER_MS;
 

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/work.h"
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 
 static void convert_singly(DType to, void *out, DType from, const void *data, size_t first,
                            size_t count) {

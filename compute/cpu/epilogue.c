@@ -1,9 +1,9 @@
 // Runs the links one after another over a run of values, between two small buffers.
 #include "compute/cpu/epilogue.h"
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/convert.h"
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 
 // A run of values on its way through the chain.
 typedef struct {

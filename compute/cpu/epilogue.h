@@ -4,7 +4,7 @@
 #pragma once
 
 #include "compute/cpu/read.h"
-#include "compute/planning/chain.h"
+#include "compute/plan/chain.h"
 
 // Takes at most RUN values.
 typedef struct {

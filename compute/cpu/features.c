@@ -7,7 +7,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/isas.h"
 
 static size_t private_cache_bytes(void) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/cpu/kernels.h"
-#include "compute/engine.h"
+#include "compute/run/engine.h"
 
 // All that the CPU back end needs to know of the machine.
 typedef struct {

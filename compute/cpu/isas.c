@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "compute/checked.h"
-#include "compute/engine.h"
+#include "compute/base/checked.h"
+#include "compute/run/engine.h"
 
 typedef void Layer(Kernels *kernels);
 Layer scalar_install, avx2_install, avx2_vnni_install, avx2_ne_install, avx512_install,

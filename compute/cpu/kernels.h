@@ -7,7 +7,7 @@
 // the line, first value in the lowest bits.
 #pragma once
 
-#include "compute/planning/recipe.h"
+#include "compute/plan/recipe.h"
 
 enum {
     PANEL = 16,
@@ -30,7 +30,7 @@ static const struct {
     [FORMAT_INT64] = {DTYPE_INT64, 64, 1, false},
 };
 
-static inline size_t line_bytes(Format format) {
+static inline size_t line_bytes(PanelFormat format) {
     return (size_t)PANEL * FORMATS[format].bits * FORMATS[format].line_depth / 8;
 }
 
@@ -108,7 +108,7 @@ typedef struct {
 
 // Rows of a that are bytes, on their way into one depth block.
 typedef struct {
-    Format format;
+    PanelFormat format;
     const uint8_t *values;
     size_t stride, rows, count;
     uint8_t flip;   // xor that makes a value signed
@@ -131,10 +131,10 @@ typedef struct {
     // become `count` lines.
     void (*transpose)(void *lines, const void *runs, size_t stride, size_t count);
     // Fills the lines of the panels.
-    void (*deal)(Format format, const WeightRows *rows, const Panels *panels);
+    void (*deal)(PanelFormat format, const WeightRows *rows, const Panels *panels);
     void (*flip)(void *out, const void *bytes, size_t count, uint8_t flip);
     // Adds each panel's codes to the line at `sums` in that panel, or `starts` that line afresh.
-    void (*sum_columns)(Format format, const Panels *panels, uint8_t *sums, bool starts);
+    void (*sum_columns)(PanelFormat format, const Panels *panels, uint8_t *sums, bool starts);
 
     // For the rows of a, in the integer families.
     void (*quantise)(int8_t *out, const float *values, size_t count, float scale);
@@ -144,7 +144,7 @@ typedef struct {
     void (*correct)(const Strip *strip, const RowCorrection *rows, ColumnCorrections columns);
 } PackKernels;
 
-typedef void Expander(Format from, uint8_t *out, size_t stride, const Panels *panels);
+typedef void Expander(PanelFormat from, uint8_t *out, size_t stride, const Panels *panels);
 
 typedef struct {
     const char *name;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/convert.h"
 
 enum { TASK_VALUES = 32 * RUN };

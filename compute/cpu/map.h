@@ -4,7 +4,7 @@
 #include "compute/cpu/epilogue.h"
 
 typedef struct {
-    Reader source;
+    TensorReader source;
     const Step *step; // the first that the values go through
     const Epilogue *epilogue;
     DType dtype; // in which the source is read

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/convert.h"
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 
 #define GATHER(Type)                                                                               \
     for (size_t i = 0; i < count; i++)                                                             \
@@ -102,7 +102,7 @@ static __int128 widen(const View *view, uint64_t bits) {
 }
 
 // Differences of 64-bit integers need 66 bits. They replace `values`, as fp64.
-static void subtract_widely(const Reader *reader, void *values, const uint64_t *zeros,
+static void subtract_widely(const TensorReader *reader, void *values, const uint64_t *zeros,
                             size_t count) {
     for (size_t i = 0; i < count; i++) {
         __int128 difference = widen(&reader->data, code_load(DTYPE_INT64, values, i)) -
@@ -111,8 +111,8 @@ static void subtract_widely(const Reader *reader, void *values, const uint64_t *
     }
 }
 
-static void dequantise(const Kernels *kernels, const Reader *reader, size_t position, size_t count,
-                       DType lane, void *out) {
+static void dequantise(const Kernels *kernels, const TensorReader *reader, size_t position,
+                       size_t count, DType lane, void *out) {
     RunBuffer differences, parameters;
     DType exact = subtraction_lane(reader->data.tensor, lane);
     void *values = exact == lane ? out : differences.bytes;
@@ -136,7 +136,7 @@ static void dequantise(const Kernels *kernels, const Reader *reader, size_t posi
             view_read(kernels, &reader->scale, position, count, lane, parameters.bytes), count);
 }
 
-void reader_copy(const Kernels *kernels, const Reader *reader, size_t position, size_t count,
+void reader_copy(const Kernels *kernels, const TensorReader *reader, size_t position, size_t count,
                  DType dtype, void *buffer) {
     if (reader_is_plain(reader))
         view_copy(kernels, &reader->data, position, count, dtype, buffer);
@@ -144,15 +144,15 @@ void reader_copy(const Kernels *kernels, const Reader *reader, size_t position, 
         dequantise(kernels, reader, position, count, dtype, buffer);
 }
 
-const void *reader_read(const Kernels *kernels, const Reader *reader, size_t position, size_t count,
-                        DType dtype, void *buffer) {
+const void *reader_read(const Kernels *kernels, const TensorReader *reader, size_t position,
+                        size_t count, DType dtype, void *buffer) {
     if (reader_is_plain(reader))
         return view_read(kernels, &reader->data, position, count, dtype, buffer);
     dequantise(kernels, reader, position, count, dtype, buffer);
     return buffer;
 }
 
-void reader_copy_rows(const Kernels *kernels, const Reader *reader, Rows rows, DType dtype,
+void reader_copy_rows(const Kernels *kernels, const TensorReader *reader, Rows rows, DType dtype,
                       uint8_t *buffers) {
     if (reader_is_plain(reader)) {
         view_copy_rows(kernels, &reader->data, rows, dtype, buffers);

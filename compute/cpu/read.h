@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/cpu/work.h"
-#include "compute/planning/view.h"
+#include "compute/tensor/view.h"
 
 // Both give at most RUN values in `dtype`, which has whole bytes. view_read returns the tensor's
 // own memory where it can, and otherwise fills the buffer.
@@ -24,9 +24,9 @@ void view_copy_rows(const Kernels *kernels, const View *view, Rows rows, DType d
 void view_prefetch(const View *view, size_t position, size_t count);
 
 // As for views, but unless the reader is plain, `dtype` is a lane: fp32, fp64, int64 or uint64.
-const void *reader_read(const Kernels *kernels, const Reader *reader, size_t position, size_t count,
-                        DType dtype, void *buffer);
-void reader_copy(const Kernels *kernels, const Reader *reader, size_t position, size_t count,
+const void *reader_read(const Kernels *kernels, const TensorReader *reader, size_t position,
+                        size_t count, DType dtype, void *buffer);
+void reader_copy(const Kernels *kernels, const TensorReader *reader, size_t position, size_t count,
                  DType dtype, void *buffer);
-void reader_copy_rows(const Kernels *kernels, const Reader *reader, Rows rows, DType dtype,
+void reader_copy_rows(const Kernels *kernels, const TensorReader *reader, Rows rows, DType dtype,
                       uint8_t *buffers);

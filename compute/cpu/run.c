@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/planning/values.h"
+#include "compute/plan/values.h"
 
 void run_clear(Run *run) {
     if (!run->job)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/cpu/stage.h"
-#include "compute/engine.h"
+#include "compute/run/engine.h"
 
 // Start from a zeroed one, which must not move afterwards.
 typedef struct {

@@ -1,8 +1,8 @@
 // Builds a stage's epilogue and walks through its phases.
 #include "compute/cpu/stage.h"
 
-#include "compute/planning/fuse.h"
-#include "compute/planning/values.h"
+#include "compute/plan/fuse.h"
+#include "compute/plan/values.h"
 
 static bool create_outputs(Stage *stage, Error *error) {
     const Step *last = stage->last;

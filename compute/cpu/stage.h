@@ -3,7 +3,7 @@
 
 #include "compute/cpu/auto_scale.h"
 #include "compute/cpu/top_k.h"
-#include "compute/planning/product.h"
+#include "compute/plan/product.h"
 
 // In order. A stage skips those it has no use for.
 typedef enum {

@@ -5,9 +5,9 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "compute/checked.h"
-#include "compute/clock.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/clock.h"
+#include "compute/base/memory.h"
 
 struct Team {
     size_t threads;

@@ -7,11 +7,11 @@
 #include <sched.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/cost.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "compute/cpu/convert.h"
-#include "compute/memory.h"
-#include "compute/number.h"
+#include "compute/steps/cost.h"
+#include "compute/tensor/number.h"
 
 typedef struct {
     uint64_t key; // larger is better

@@ -4,9 +4,9 @@ CUDA ?= $(if $(NVCC),1,0)
 NVCC_FLAGS := -std=c++17 -O3 -I. -Xcompiler -Wall,-Wextra,-fno-exceptions
 
 ifeq ($(CUDA),0)
-CUDA_HOST_SOURCES := compute/cuda/absent.c
+CUDA_HOST_SOURCES := compute/gpu/absent.c
 else
-CUDA_HOST_SOURCES := $(filter-out %/absent.c,$(wildcard compute/cuda/*.c))
+CUDA_HOST_SOURCES := $(filter-out %/absent.c,$(wildcard compute/gpu/*.c))
 CUDA_OBJECTS := $(patsubst %,$(BUILD)/obj/%.o,$(wildcard compute/cuda/*.cu compute/cuda/*/*.cu))
 # The static runtime looks for the driver only when it is called, so gemmd starts without one.
 CUDA_LIBS := $(filter -L%,$(subst ",,$(shell $(NVCC) --dryrun gemmd.o 2>&1 | grep LIBRARIES=))) \

@@ -4,9 +4,9 @@
 #include <cuda_runtime.h>
 
 extern "C" {
-#include "compute/checked.h"
-#include "compute/cuda/gpu.h"
-#include "compute/cuda/kernels.h"
+#include "compute/base/checked.h"
+#include "compute/gpu/gpu.h"
+#include "compute/gpu/kernels.h"
 }
 
 cudaStream_t gpu_stream();

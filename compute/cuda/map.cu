@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-#include "compute/activation.h"
+#include "compute/graph/activation.h"
 
 namespace {
 

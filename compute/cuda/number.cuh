@@ -1,4 +1,4 @@
-// Single values on the GPU, with the results that compute/number.h defines.
+// Single values on the GPU, with the results that compute/tensor/number.h defines.
 #pragma once
 
 #include <cuda_bf16.h>

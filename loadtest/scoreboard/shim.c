@@ -2,7 +2,7 @@
 // Those that return NULL or false leave the reason in shim_error().
 #include <string.h>
 
-#include "compute/engine.h"
+#include "compute/run/engine.h"
 
 static Error error;
 static Tensor *result; // of the last job

@@ -75,30 +75,30 @@ static bool is_line_break(uint32_t character) {
 typedef struct {
     size_t length;
     char text[4096];
-} Stage;
+} Pending;
 
 // Returns how far it read, or NULL at something that cannot be base64.
-static const char *fill_stage(Stage *stage, const char *at, const char *end) {
-    size_t length = stage->length;
-    while (at < end && length < sizeof stage->text) {
+static const char *fill_pending(Pending *pending, const char *at, const char *end) {
+    size_t length = pending->length;
+    while (at < end && length < sizeof pending->text) {
         if (*at == '\\') {
             uint32_t character;
             size_t taken = escape_read(at, end - at, &character);
             if (taken == 0 || character > 0x7F)
                 return NULL;
-            stage->text[length] = (char)character;
+            pending->text[length] = (char)character;
             length += !is_line_break(character);
             at += taken;
             continue;
         }
-        size_t plain = escape_take_plain(at, size_min(end - at, sizeof stage->text - length),
-                                         stage->text + length);
+        size_t plain = escape_take_plain(at, size_min(end - at, sizeof pending->text - length),
+                                         pending->text + length);
         if (plain == 0)
             return NULL;
         length += plain;
         at += plain;
     }
-    stage->length = length;
+    pending->length = length;
     return at;
 }
 
@@ -106,19 +106,19 @@ bool base64_decode(const char *text, size_t length, void *bytes, size_t size) {
     Output output = {bytes, size};
     const char *end = text + length;
     text += decode_groups(text, length, &output);
-    Stage stage;
-    stage.length = 0;
+    Pending pending;
+    pending.length = 0;
     while (text < end) {
-        text = fill_stage(&stage, text, end);
+        text = fill_pending(&pending, text, end);
         if (!text)
             return false;
-        size_t used = decode_groups(stage.text, stage.length, &output);
-        stage.length -= used;
-        if (stage.length > 4)
+        size_t used = decode_groups(pending.text, pending.length, &output);
+        pending.length -= used;
+        if (pending.length > 4)
             return false;
-        memmove(stage.text, stage.text + used, stage.length);
+        memmove(pending.text, pending.text + used, pending.length);
     }
-    return decode_end(stage.text, stage.length, &output);
+    return decode_end(pending.text, pending.length, &output);
 }
 
 static bool refuse_character(uint32_t character, size_t position, const char *field, Error *error) {

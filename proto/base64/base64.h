@@ -4,8 +4,8 @@
 // lines of any length, and with any character written as a JSON escape.
 #pragma once
 
-#include "compute/checked.h"
-#include "compute/error.h"
+#include "compute/base/checked.h"
+#include "compute/base/error.h"
 
 static inline size_t base64_length(size_t bytes) {
     return size_mul(ceil_div(bytes, 3), 4);

@@ -1,8 +1,8 @@
 // Applies our notes to the entries of a safetensors file, and joins those that form one tensor.
 #include <jansson.h>
 
-#include "compute/memory.h"
-#include "compute/quantisation.h"
+#include "compute/base/memory.h"
+#include "compute/tensor/quantisation.h"
 #include "proto/files/archive_keys.h"
 #include "proto/json/loader.h"
 

@@ -1,8 +1,8 @@
 // Takes tensors apart into entries that safetensors can hold, and notes on how they go together.
 #include <jansson.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "proto/files/archive_keys.h"
 
 // A failed allocation shows in `failed` or in a buffer, and is checked once.

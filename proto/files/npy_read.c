@@ -1,7 +1,7 @@
 // Reads the header of a .npy file, which is a Python dictionary of three keys.
 #include <stdio.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/files/length.h"
 #include "proto/files/npy.h"
 #include "proto/json/scan.h"

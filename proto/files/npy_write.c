@@ -1,5 +1,5 @@
 // Writes .npy files of version 1, as numpy.save does.
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/files/npy.h"
 
 enum { PREFIX_BYTES = 10, DATA_ALIGNMENT = 64, LONGEST_HEADER = 256 };

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/files/npy.h"
 #include "proto/json/scan.h"
 
@@ -131,15 +131,15 @@ static bool refuse_unknown(Head head, Error *error) {
                 "the file is not JSON, .npy or .safetensors; if it holds raw values, " SAVE_ARRAYS);
 }
 
-bool sniff_format(const char *bytes, size_t size, Format *format, Error *error) {
+bool sniff_format(const char *bytes, size_t size, FileFormat *format, Error *error) {
     Head head = {bytes, size_min(size, SNIFF_BYTES)};
     if (size == 0)
         return fail(error, ERROR_INVALID_DATA, NULL,
                     "the file is empty; send JSON, .npy or .safetensors, as with `curl -T FILE`");
-    *format = starts_with(head, (Head)HEAD(NPY_MAGIC)) ? FORMAT_NPY
-              : is_safetensors(head)                   ? FORMAT_SAFETENSORS
-                                                       : FORMAT_JSON;
-    if (*format != FORMAT_JSON)
+    *format = starts_with(head, (Head)HEAD(NPY_MAGIC)) ? FILE_NPY
+              : is_safetensors(head)                   ? FILE_SAFETENSORS
+                                                       : FILE_JSON;
+    if (*format != FILE_JSON)
         return true;
     const char *verdict = judge(head);
     if (verdict)

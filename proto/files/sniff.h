@@ -3,12 +3,12 @@
 
 #include <stddef.h>
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 
-typedef enum { FORMAT_JSON, FORMAT_NPY, FORMAT_SAFETENSORS } Format;
+typedef enum { FILE_JSON, FILE_NPY, FILE_SAFETENSORS } FileFormat;
 
 enum { SNIFF_BYTES = 256 };
 
 // Give it at least SNIFF_BYTES, or all there is; it looks no further. For anything but the three
 // formats it fails, and says what the bytes are and what to send instead.
-bool sniff_format(const char *bytes, size_t size, Format *format, Error *error);
+bool sniff_format(const char *bytes, size_t size, FileFormat *format, Error *error);

@@ -1,7 +1,7 @@
 // Lifts payloads out of a JSON text and has jansson parse the skeleton that remains.
 #include "proto/json/document.h"
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/json/loader.h"
 #include "proto/json/recent.h"
 #include "proto/json/syntax.h"

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 #include "proto/buffer.h"
 #include "proto/json/scan.h"
 

@@ -6,14 +6,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/text/decimal.h"
 #include "proto/text/nearest.h"
 
 // Of a client's text, as much as is quoted.
 enum { QUOTED_LENGTH = 40 };
 
-Field field_root(const Reader *reader) {
+Field field_root(const JsonReader *reader) {
     return (Field){reader, NULL, "", reader->document.root};
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/json/document.h"
-#include "proto/request.h"
+#include "proto/v1/request.h"
 
 typedef struct Bindings Bindings;
 
@@ -14,18 +14,18 @@ typedef struct {
     size_t *tail_copied; // bytes so far; needed only with a tail
     Bindings *bindings;  // of a model; else NULL
     Error *error;
-} Reader;
+} JsonReader;
 
 // A value and the way to it. The path is spelled out only when an error needs it.
 typedef struct Field {
-    const Reader *reader;
+    const JsonReader *reader;
     const struct Field *parent; // NULL for the body itself
     const char *name;
     json_t *value; // NULL if absent or null
 } Field;
 
 // The body itself, whose name is "".
-Field field_root(const Reader *reader);
+Field field_root(const JsonReader *reader);
 Field field_member(const Field *object, const char *name);
 FieldPath field_spell(const Field *field);
 

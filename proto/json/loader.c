@@ -8,8 +8,8 @@
 #include <stdalign.h>
 #include <sys/queue.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 
 enum { CHUNK_BYTES = 4096 };
 

@@ -1,7 +1,7 @@
 // The grammar of JSON values other than objects, plus the three words for non-finite numbers.
 #include "proto/json/scan.h"
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/text/decimal.h"
 #include "proto/text/escape.h"
 

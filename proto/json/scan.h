@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/shape.h"
+#include "compute/tensor/shape.h"
 
 enum { MAX_NESTING = 32 };
 

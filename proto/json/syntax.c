@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/files/npy.h"
 #include "proto/text/utf8.h"
 

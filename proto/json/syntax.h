@@ -1,7 +1,7 @@
 // Explains why a text is not JSON.
 #pragma once
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 #include "proto/json/scan.h"
 
 // Fills `error` with the place and the problem of `fault`, a failed scan of `text`.

@@ -2,7 +2,7 @@
 // schedule policy extensions. Any thread; no shared state.
 #pragma once
 
-#include "proto/reply.h"
+#include "proto/v1/reply.h"
 #include "proto/v1/signature.h"
 
 #define KSERVE_VERSION "1"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/json/numbers.h"
 #include "proto/kserve/infer.h"
 #include "proto/kserve/members.h"
@@ -56,7 +56,7 @@ static bool read_type(const Field *input, Array *array) {
 
 // A model has one input, so that takes the whole tail.
 static bool read_tail(const Field *size_field, const Array *array, Tensor **tensor) {
-    const Reader *reader = size_field->reader;
+    const JsonReader *reader = size_field->reader;
     int64_t size = 0;
     if (!field_read_integer(size_field, 0, INT64_MAX, &size))
         return false;
@@ -168,7 +168,7 @@ static bool read_id(const Field *root, Infer *infer) {
     return !infer->id.failed || fail_out_of_memory(root->reader->error);
 }
 
-static bool read_request(const Reader *reader, const char *input_name, JobRequest *request,
+static bool read_request(const JsonReader *reader, const char *input_name, JobRequest *request,
                          Infer *infer) {
     Field root = field_root(reader), parameters;
     if (!kserve_parameters(&root, &parameters))
@@ -181,7 +181,7 @@ static bool read_request(const Reader *reader, const char *input_name, JobReques
 
 bool infer_read(Body body, const Signature *signature, JobRequest *request, Infer *infer,
                 Error *error) {
-    Reader reader = {.tail = body.tail, .error = error};
+    JsonReader reader = {.tail = body.tail, .error = error};
     bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
                 read_request(&reader, signature->input_name, request, infer);
     document_clear(&reader.document);

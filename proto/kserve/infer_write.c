@@ -1,8 +1,8 @@
 // Writes the answer to an inference request: JSON, then the bytes of the outputs that are binary.
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/number.h"
+#include "compute/base/checked.h"
+#include "compute/tensor/number.h"
 #include "proto/kserve/infer.h"
 #include "proto/text/decimal.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/memory.h"
+#include "compute/base/memory.h"
 #include "proto/base64/base64.h"
 #include "proto/json/loader.h"
 #include "proto/kserve/infer.h"
@@ -12,14 +12,14 @@
 
 static const char FILE_PREFIX[] = "file:", VERSION_PREFIX[] = "file:" KSERVE_VERSION "/";
 
-static bool read_index(const Reader *reader, bool *ready_only) {
+static bool read_index(const JsonReader *reader, bool *ready_only) {
     Field root = field_root(reader), parameters, ready = field_member(&root, "ready");
     return kserve_parameters(&root, &parameters) && field_read_bool(&ready, ready_only);
 }
 
 bool repository_read_index(Body body, bool *ready_only, Error *error) {
     *ready_only = false;
-    Reader reader = {.error = error};
+    JsonReader reader = {.error = error};
     bool done = body.size == 0 || (document_parse(&reader.document, body.bytes, body.size, error) &&
                                    read_index(&reader, ready_only));
     document_clear(&reader.document);
@@ -66,7 +66,7 @@ static bool read_file(const Field *field, LoadFile *file) {
            field_fail(field, ERROR_INVALID_DATA, "is not base64");
 }
 
-static bool read_load(const Reader *reader, Load *load) {
+static bool read_load(const JsonReader *reader, Load *load) {
     Field root = field_root(reader), parameters;
     if (!kserve_parameters(&root, &parameters))
         return false;
@@ -88,7 +88,7 @@ static bool read_load(const Reader *reader, Load *load) {
 }
 
 bool repository_read_load(Body body, Load *load, Error *error) {
-    Reader reader = {.error = error};
+    JsonReader reader = {.error = error};
     bool done =
         body.size == 0 || (document_parse_strings(&reader.document, body.bytes, body.size, error) &&
                            read_load(&reader, load));

@@ -1,7 +1,7 @@
 // Decimal text to values of any dtype and back: exact, and the same in every locale.
 #pragma once
 
-#include "compute/dtype.h"
+#include "compute/tensor/dtype.h"
 
 // A number as written: digits * 10^exponent, and a little more if `truncated`.
 typedef struct {

@@ -103,7 +103,7 @@ static bool round_quickly(const Decimal *decimal, Rounded *result) {
         return false;
     int power = (int)decimal->exponent;
     int shift = __builtin_clzll(decimal->digits);
-    Product product = power_multiply(decimal->digits << shift, power);
+    Triple product = power_multiply(decimal->digits << shift, power);
     // The product is too large by less than one unit of `middle`.
     if (product.middle == 0 && (power < SMALLEST_CLEAR_POWER || power > MAX_EXACT_POWER))
         return false;

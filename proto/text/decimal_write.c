@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 #include "proto/text/powers.h"
 
 // Where the decimal point may lie before we switch to an exponent. Longer runs of digits would be
@@ -45,7 +45,7 @@ static char *write_signed(char *out, int64_t value) {
 // value * 2^exponent / 10^power, rounded to odd, so that comparing it with even numbers is exact.
 static uint64_t rescale(uint64_t value, int exponent, int power) {
     int shift = exponent + power_binary_exponent(-power) + 1;
-    Product product = power_multiply(value << shift, -power);
+    Triple product = power_multiply(value << shift, -power);
     return product.high | (product.middle > 1);
 }
 

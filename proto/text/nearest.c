@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 enum { COMPARED_LENGTH = 40 };
 

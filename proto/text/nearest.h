@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 
 // Of the names that are not NULL, the one that `text` is most likely a slip for.
 const char *nearest_name(const char *text, const char *const *names, size_t count);

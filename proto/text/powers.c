@@ -37,9 +37,9 @@ __attribute__((constructor)) static void fill_table(void) {
     }
 }
 
-Product power_multiply(uint64_t factor, int power) {
+Triple power_multiply(uint64_t factor, int power) {
     Wide bits = leading_bits[power - MIN_POWER];
     Wide lower = (Wide)factor * (uint64_t)bits;
     Wide upper = (Wide)factor * (uint64_t)(bits >> 64) + (lower >> 64);
-    return (Product){(uint64_t)(upper >> 64), (uint64_t)upper, (uint64_t)lower};
+    return (Triple){(uint64_t)(upper >> 64), (uint64_t)upper, (uint64_t)lower};
 }

@@ -14,8 +14,8 @@ static inline int power_binary_exponent(int power) {
 
 typedef struct {
     uint64_t high, middle, low;
-} Product;
+} Triple;
 
 // `factor` times the leading 128 bits of 10^power. Those are rounded up, which loses nothing for
 // powers from 0 to MAX_EXACT_POWER.
-Product power_multiply(uint64_t factor, int power);
+Triple power_multiply(uint64_t factor, int power);

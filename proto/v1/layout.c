@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
-#include "compute/number.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
+#include "compute/tensor/number.h"
 #include "proto/base64/base64.h"
 
 // Tensors may share bytes of a tail, but a small body must not make us copy without end.
@@ -121,7 +121,7 @@ static bool find_in_tail(const Field *offset, const Layout *layout, size_t *star
 }
 
 static bool count_copy(const Field *offset, size_t bytes) {
-    const Reader *reader = offset->reader;
+    const JsonReader *reader = offset->reader;
     *reader->tail_copied += bytes;
     return *reader->tail_copied <= MAX_TAIL_COPIES * reader->tail.size + FREE_COPY_BYTES ||
            field_fail(
@@ -132,7 +132,7 @@ static bool count_copy(const Field *offset, size_t bytes) {
 }
 
 Tensor *layout_read_tail(const Field *offset, const Layout *layout) {
-    const Reader *reader = offset->reader;
+    const JsonReader *reader = offset->reader;
     Array array = {.dtype = layout->dtype, .shape = layout->shape};
     if (!find_in_tail(offset, layout, &array.offset))
         return NULL;

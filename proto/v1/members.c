@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/text/nearest.h"
 
 _Static_assert(KEY_COUNT <= 64, "a KeySet has a bit for each key");

@@ -30,7 +30,7 @@ static bool read_input(const Field *field, Signature *signature) {
             field_read_open_shape(member(&members, KEY_SHAPE), &signature->input_shape));
 }
 
-static bool read_fields(const Reader *reader, Model *model) {
+static bool read_fields(const JsonReader *reader, Model *model) {
     const KeySet keys = KEY(STEPS) | KEY(TO) | KEY(PRECISION) | KEY(INPUT) | KEY(FORMAT_VERSION);
     Field root = field_root(reader);
     Members members;
@@ -46,10 +46,10 @@ static bool bind(Model *model, const Bindings *earlier, const Catalog *catalog, 
     if (!model->bindings)
         return false;
     Catalog noting = bindings_catalog(model->bindings);
-    Reader reader = {.document = model->definition->document,
-                     .catalog = &noting,
-                     .bindings = model->bindings,
-                     .error = error};
+    JsonReader reader = {.document = model->definition->document,
+                         .catalog = &noting,
+                         .bindings = model->bindings,
+                         .error = error};
     return read_fields(&reader, model) && bindings_close(model->bindings, error) &&
            signature_infer(&model->signature, &model->program, error);
 }

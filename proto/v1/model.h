@@ -4,7 +4,7 @@
 // refers to changes, model_follow makes its successor.
 #pragma once
 
-#include "proto/request.h"
+#include "proto/v1/request.h"
 #include "proto/v1/signature.h"
 
 enum { MODEL_NAME_SIZE = 129 };

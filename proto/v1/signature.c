@@ -2,7 +2,7 @@
 // is open too.
 #include "proto/v1/signature.h"
 
-#include "compute/typing.h"
+#include "compute/steps/typing.h"
 
 const char *const OUTPUT_NAMES[OUTPUT_KIND_COUNT] = {"output", "indices"};
 

@@ -1,7 +1,7 @@
 // What a model takes and gives.
 #pragma once
 
-#include "compute/program.h"
+#include "compute/steps/program.h"
 #include "proto/buffer.h"
 
 // A dimension that may have any size. Clients know it as -1.

@@ -42,7 +42,7 @@ static bool quantise(const Members *members, Tensor *tensor) {
 
 static bool read_ref(const Members *members, Tensor **result) {
     const Field *ref = member(members, KEY_REF);
-    const Reader *reader = members->object->reader;
+    const JsonReader *reader = members->object->reader;
     const char *name = "";
     if (!members_forbid(members, INLINE_KEYS, "cannot stand beside \"ref\"; leave one out") ||
         !field_read_string(ref, &name))

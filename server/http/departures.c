@@ -20,7 +20,7 @@ static void repeat_missed_close(int descriptor) {
 
 static void notice(const Connection *connection) {
     Exchange *exchange = connection->exchange;
-    if (!exchange || exchange->stage == STAGE_RECEIVING) {
+    if (!exchange || exchange->progress == EXCHANGE_RECEIVING) {
         repeat_missed_close(connection->socket);
     } else if (exchange->suspended && !exchange->client_left) {
         exchange->client_left = true;

@@ -104,7 +104,7 @@ void exchange_add_header(Exchange *exchange, const char *name, const char *value
 void exchange_answer(Exchange *exchange) {
     if (exchange->reply.failed && !exchange->error.code)
         (void)fail_out_of_memory(&exchange->error);
-    exchange->stage = STAGE_ANSWERED;
+    exchange->progress = EXCHANGE_ANSWERED;
     if (!exchange->suspended)
         return;
     exchange->suspended = false;

@@ -12,7 +12,12 @@
 
 enum { NAME_SIZE = 512, REQUEST_ID_SIZE = 129, MAX_EXTRA_HEADERS = 4 };
 
-typedef enum { STAGE_RECEIVING, STAGE_HANDLING, STAGE_ANSWERED, STAGE_SENDING } Stage;
+typedef enum {
+    EXCHANGE_RECEIVING,
+    EXCHANGE_HANDLING,
+    EXCHANGE_ANSWERED,
+    EXCHANGE_SENDING
+} Progress;
 
 typedef struct Connection Connection;
 
@@ -34,7 +39,7 @@ struct Exchange {
     Connection *connection;
     const char *method, *path;
     RequestHeaders given;
-    Stage stage;
+    Progress progress;
     bool suspended, client_left, holds_drain;
     uint64_t started_at, answered_at;
     size_t received, discarded;

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 bool guard_init(Guard *guard, const Config *config, Error *error) {
     guard->origins.allowed = config->allow_origin;

@@ -4,11 +4,11 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "compute/checked.h"
-#include "compute/clock.h"
+#include "compute/base/checked.h"
+#include "compute/base/clock.h"
 #include "server/cgroup.h"
 #include "server/http/internal.h"
-#include "server/process.h"
+#include "server/observe/process.h"
 
 enum {
     // The library zeroes this after each request, so more would slow small ones down. It must hold

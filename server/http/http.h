@@ -4,7 +4,7 @@
 #include <uv.h>
 
 #include "server/config.h"
-#include "server/metrics.h"
+#include "server/observe/metrics.h"
 
 typedef struct Http Http;
 typedef struct Exchange Exchange;

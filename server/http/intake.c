@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/clock.h"
+#include "compute/base/checked.h"
+#include "compute/base/clock.h"
 #include "server/http/internal.h"
 #include "server/http/router.h"
 
@@ -135,10 +135,10 @@ static void on_body(Exchange *exchange, const char *bytes, size_t size) {
 static enum MHD_Result on_body_end(Exchange *exchange) {
     if (exchange->error.code)
         return response_send(exchange);
-    exchange->stage = STAGE_HANDLING;
+    exchange->progress = EXCHANGE_HANDLING;
     exchange->received_at = clock_now();
     exchange->route->handle(exchange);
-    if (exchange->stage == STAGE_ANSWERED)
+    if (exchange->progress == EXCHANGE_ANSWERED)
         return response_send(exchange);
     exchange->suspended = true;
     MHD_suspend_connection(exchange->connection->handle);
@@ -181,9 +181,9 @@ enum MHD_Result intake_on_request(void *context, struct MHD_Connection *connecti
         *slot = exchange = open_exchange(context, connection, method, path);
         return exchange ? on_headers(exchange) : MHD_NO;
     }
-    if (exchange->stage == STAGE_ANSWERED)
+    if (exchange->progress == EXCHANGE_ANSWERED)
         return response_send(exchange);
-    if (exchange->stage != STAGE_RECEIVING)
+    if (exchange->progress != EXCHANGE_RECEIVING)
         return MHD_NO; // it was interrupted
     if (*size == 0)
         return on_body_end(exchange);
@@ -200,7 +200,7 @@ void intake_on_completed(void *context, struct MHD_Connection *connection, void 
     if (!exchange)
         return;
     *slot = NULL;
-    if (exchange->stage != STAGE_SENDING)
+    if (exchange->progress != EXCHANGE_SENDING)
         response_record_unsent(exchange);
     if (exchange->release)
         exchange->release(exchange->state);

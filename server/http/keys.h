@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 
 enum { MAX_KEYS = 256, DIGEST_SIZE = 32 };
 

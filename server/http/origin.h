@@ -1,7 +1,7 @@
 // Keeps other sites' pages from using the server through a visitor's browser.
 #pragma once
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 #include "server/http/headers.h"
 
 typedef struct {

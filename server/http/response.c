@@ -1,6 +1,6 @@
 // Turns an answered exchange into an HTTP response, a count in the metrics and a line in the log.
-#include "compute/clock.h"
-#include "proto/reply.h"
+#include "compute/base/clock.h"
+#include "proto/v1/reply.h"
 #include "server/http/internal.h"
 #include "server/http/router.h"
 
@@ -48,7 +48,7 @@ static void record(const Exchange *exchange, unsigned status, ErrorCode code, ui
     if (!options->config->access_log)
         return;
     // The library may already have reused the memory of an unsent request's path.
-    bool sent = exchange->stage == STAGE_SENDING;
+    bool sent = exchange->progress == EXCHANGE_SENDING;
     LOG(options->log, LOG_INFO, "request", {"id", .text = exchange->request_id},
         {"method", .text = sent              ? exchange->method
                            : exchange->route ? exchange->route->method
@@ -73,7 +73,7 @@ static unsigned conclude(Exchange *exchange) {
         exchange->content_type = NULL;
     }
     buffer_clear(&exchange->body);
-    exchange->stage = STAGE_SENDING;
+    exchange->progress = EXCHANGE_SENDING;
     exchange->answered_at = clock_now();
     record(exchange, STATUSES[code], code, exchange->answered_at);
     return STATUSES[code];

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/text/nearest.h"
 
 static const char WILDCARD[] = "{name}";

@@ -1,7 +1,7 @@
 // The text of a file that holds keys or certificates.
 #pragma once
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 
 // Without a byte order mark, and narrowed if it is ASCII in UTF-16. NULL on failure, and for an
 // empty file. `flag` is the setting that named the file.

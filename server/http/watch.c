@@ -1,7 +1,7 @@
 // Watches for what libmicrohttpd does not: slow transfers, and the server falling idle.
 //
 // Sweeps on a timer cost a quick request no system call, and they stop when the server is idle.
-#include "compute/clock.h"
+#include "compute/base/clock.h"
 #include "server/http/internal.h"
 
 enum { TRANSFER_SWEEP_MS = 50, QUIET_MS = 1000 };
@@ -48,9 +48,9 @@ static void sweep_transfers(uv_timer_t *timer) {
     uint64_t now = clock_now();
     for (Exchange *exchange = LIST_FIRST(&http->exchanges); exchange;
          exchange = LIST_NEXT(exchange, link)) {
-        if (exchange->stage == STAGE_RECEIVING)
+        if (exchange->progress == EXCHANGE_RECEIVING)
             check_upload(exchange, now);
-        else if (exchange->stage == STAGE_SENDING)
+        else if (exchange->progress == EXCHANGE_SENDING)
             check_download(exchange, now);
         else
             continue;

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/clock.h"
+#include "compute/base/clock.h"
 
 enum { MAX_INPUT_VALUES = 1 << 20 };
 
@@ -22,20 +22,20 @@ static bool admit(const Warmer *warmer, Job *job, const Model *model, const Shap
     return false;
 }
 
-static void on_computed(Task *task) {
-    Warmup *warmup = (Warmup *)task;
+static void on_computed(Ticket *ticket) {
+    Warmup *warmup = (Warmup *)ticket;
     job_clear(&warmup->job);
     warmup->on_done(warmup->context);
 }
 
 bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
                 void (*on_done)(void *context), void *context) {
-    *warmup = (Warmup){.task = {.job = &warmup->job,
-                                .on_done = on_computed,
-                                .priority = PRIORITY_COUNT,
-                                .arrival = clock_now(),
-                                .deadline = NEVER,
-                                .goes_alone = true},
+    *warmup = (Warmup){.ticket = {.job = &warmup->job,
+                                  .on_done = on_computed,
+                                  .priority = PRIORITY_COUNT,
+                                  .arrival = clock_now(),
+                                  .deadline = NEVER,
+                                  .goes_alone = true},
                        .on_done = on_done,
                        .context = context};
     // Some steps take only the declared number of rows.
@@ -44,7 +44,7 @@ bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
         row.dims[axis] = 1;
     if (!admit(warmer, &warmup->job, model, &row) && !admit(warmer, &warmup->job, model, &declared))
         return false;
-    scheduler_submit(warmer->scheduler, &warmup->task);
+    scheduler_submit(warmer->scheduler, &warmup->ticket);
     return true;
 }
 
@@ -89,7 +89,7 @@ void warmer_init(Warmer *warmer, uv_loop_t *loop) {
 void warmer_close(Warmer *warmer) {
     warmer->stopping = true;
     if (warmer->running)
-        scheduler_cancel(warmer->scheduler, &warmer->warmup.task);
+        scheduler_cancel(warmer->scheduler, &warmer->warmup.ticket);
     while (warmer->running)
         uv_run(warmer->wake.loop, UV_RUN_ONCE);
     uv_close((uv_handle_t *)&warmer->wake, NULL);

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "server/models/models.h"
-#include "server/scheduler.h"
+#include "server/schedule/scheduler.h"
 
 typedef struct Warmup {
-    Task task; // first, so that a task leads back to its warm-up
+    Ticket ticket; // first, so that a ticket leads back to its warm-up
     Job job;
     void (*on_done)(void *context);
     void *context;

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/budget.h"
-#include "compute/checked.h"
-#include "compute/clock.h"
+#include "compute/base/budget.h"
+#include "compute/base/checked.h"
+#include "compute/base/clock.h"
 #include "proto/text/decimal.h"
 #include "server/service.h"
 
 typedef struct {
-    Task task; // first, so that a task leads back to its call
+    Ticket ticket; // first, so that a ticket leads back to its call
     Exchange *exchange;
     const JobCodec *codec;
     PayloadHeaders headers;
@@ -22,20 +22,20 @@ typedef struct {
     bool client_left;
     char server_timing[SERVER_TIMING_SIZE], json_length[DECIMAL_SIZE];
     max_align_t state[]; // the codec's
-} Call;
+} JobCall;
 
 static void submit(Exchange *exchange);
-static void on_computed(Task *task);
+static void on_computed(Ticket *ticket);
 static void encode(Exchange *exchange);
 static void finish(Exchange *exchange);
 
 void *jobs_state(const Exchange *exchange) {
-    return ((Call *)exchange->state)->state;
+    return ((JobCall *)exchange->state)->state;
 }
 
 static void decode(Exchange *exchange) {
     const Service *service = exchange->context;
-    Call *call = exchange->state;
+    JobCall *call = exchange->state;
     uint64_t start = clock_now();
     const JobCodec *codec = call->codec;
     Error *error = &exchange->error;
@@ -49,14 +49,14 @@ static void decode(Exchange *exchange) {
 
 static void on_client_left(Exchange *exchange) {
     const Service *service = exchange->context;
-    Call *call = exchange->state;
+    JobCall *call = exchange->state;
     call->client_left = true;
-    scheduler_cancel(service->scheduler, &call->task);
+    scheduler_cancel(service->scheduler, &call->ticket);
 }
 
 void jobs_serve(Exchange *exchange, const JobCodec *codec) {
     Service *service = exchange->context;
-    Call *call = NULL;
+    JobCall *call = NULL;
     if ((codec->takes_any_query || exchange_check_query(exchange, NULL, &exchange->error)) &&
         admission_enter(&service->admission, &exchange->error)) {
         call = malloc(sizeof *call + codec->state_size);
@@ -69,7 +69,7 @@ void jobs_serve(Exchange *exchange, const JobCodec *codec) {
         exchange_answer(exchange);
         return;
     }
-    *call = (Call){.exchange = exchange, .codec = codec, .headers = payload_headers(exchange)};
+    *call = (JobCall){.exchange = exchange, .codec = codec, .headers = payload_headers(exchange)};
     memset(call->state, 0, codec->state_size);
     exchange->state = call;
     exchange->release = free;
@@ -79,38 +79,38 @@ void jobs_serve(Exchange *exchange, const JobCodec *codec) {
 
 static void submit(Exchange *exchange) {
     Service *service = exchange->context;
-    Call *call = exchange->state;
-    Task *task = &call->task;
+    JobCall *call = exchange->state;
+    Ticket *ticket = &call->ticket;
     if (!exchange->error.code) {
-        task->priority = call->request.priority;
-        admission_rank(&service->admission, task->priority, &exchange->error);
+        ticket->priority = call->request.priority;
+        admission_rank(&service->admission, ticket->priority, &exchange->error);
     }
     if (exchange->error.code) {
         finish(exchange);
         return;
     }
     uint64_t timeout_us = call->request.timeout_us;
-    task->job = &call->request.job;
-    task->on_done = on_computed;
-    task->arrival = clock_now();
-    task->deadline =
+    ticket->job = &call->request.job;
+    ticket->on_done = on_computed;
+    ticket->arrival = clock_now();
+    ticket->deadline =
         timeout_us ? size_add(exchange->received_at, size_mul(timeout_us, NS_PER_US)) : NEVER;
-    scheduler_submit(service->scheduler, task);
+    scheduler_submit(service->scheduler, ticket);
 }
 
-static void on_computed(Task *task) {
-    Call *call = (Call *)task;
+static void on_computed(Ticket *ticket) {
+    JobCall *call = (JobCall *)ticket;
     Exchange *exchange = call->exchange;
     Service *service = exchange->context;
-    const Job *job = task->job;
-    if (task->stacked_rows)
-        metrics_count_batch(&service->metrics, task->stacked_rows);
+    const Job *job = ticket->job;
+    if (ticket->stacked_rows)
+        metrics_count_batch(&service->metrics, ticket->stacked_rows);
     if (job->error.code)
         exchange->error = job->error;
     else
         metrics_count_job(&service->metrics, &job->program,
-                          as_seconds(clock_now() - task->arrival - task->compute_ns),
-                          as_seconds(task->compute_ns));
+                          as_seconds(clock_now() - ticket->arrival - ticket->compute_ns),
+                          as_seconds(ticket->compute_ns));
     if (job->error.code || call->client_left)
         finish(exchange);
     else
@@ -119,8 +119,8 @@ static void on_computed(Task *task) {
 }
 
 static void encode(Exchange *exchange) {
-    Call *call = exchange->state;
-    uint64_t start = clock_now(), compute_ns = call->task.compute_ns;
+    JobCall *call = exchange->state;
+    uint64_t start = clock_now(), compute_ns = call->ticket.compute_ns;
     budget_begin_request(call->request.job.program.final_bytes);
     bool written =
         call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error);
@@ -144,7 +144,7 @@ static void encode(Exchange *exchange) {
 }
 
 static void describe_answer(Exchange *exchange) {
-    Call *call = exchange->state;
+    JobCall *call = exchange->state;
     exchange->content_type = call->framing.content_type;
     exchange_add_header(exchange, "Server-Timing", call->server_timing);
     if (call->framing.json_size) {
@@ -153,23 +153,23 @@ static void describe_answer(Exchange *exchange) {
     }
 }
 
-static void conclude(const Call *call) {
+static void conclude(const JobCall *call) {
     Sample sample = {
         .succeeded = *call->server_timing,
         .total_ns = clock_now() - call->exchange->received_at,
         .decode_ns = call->decode_ns,
-        .compute_ns = call->task.compute_ns,
+        .compute_ns = call->ticket.compute_ns,
         .encode_ns = call->encode_ns,
         .rows = call->rows,
-        .stacked_rows = call->task.stacked_rows,
+        .stacked_rows = call->ticket.stacked_rows,
     };
     call->codec->conclude(call->exchange, &sample);
 }
 
 static void finish(Exchange *exchange) {
     Service *service = exchange->context;
-    Call *call = exchange->state;
-    admission_leave(&service->admission, call->task.priority);
+    JobCall *call = exchange->state;
+    admission_leave(&service->admission, call->ticket.priority);
     if (*call->server_timing)
         describe_answer(exchange);
     else

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/kserve/statistics.h"
-#include "proto/reply.h"
+#include "proto/v1/reply.h"
 #include "server/http/exchange.h"
 #include "server/routes/payload.h"
 

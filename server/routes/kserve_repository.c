@@ -1,7 +1,7 @@
 // Triton's model repository. The repository is the stored models, and a load may add to them.
 #include <string.h>
 
-#include "compute/memory.h"
+#include "compute/base/memory.h"
 #include "proto/kserve/metadata.h"
 #include "proto/kserve/repository.h"
 #include "server/routes/models.h"
@@ -82,11 +82,11 @@ static Tensor *find_staged(void *context, const char *name) {
 
 static Bundle *read_file(const LoadFile *file, const Catalog *catalog, Error *error) {
     Source source = {.bytes = file->contents.bytes, .size = file->contents.size};
-    Format format;
+    FileFormat format;
     if (!store_check_name(file->name, error) ||
         !sniff_format(source.bytes, source.size, &format, error))
         return NULL;
-    if (format != FORMAT_JSON)
+    if (format != FILE_JSON)
         return bundle_read(file->name, format, &source, error);
     Body body = {.bytes = source.bytes, .size = source.size};
     return bundle_of(file->name, NULL, request_read_tensor(body, catalog, error), error);

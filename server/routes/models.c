@@ -11,17 +11,17 @@ typedef struct {
     const ModelCodec *codec;
     Model *model;
     Warmup warmup;
-} Upload;
+} ModelUpload;
 
 static void read_upload(Exchange *exchange) {
-    Upload *upload = exchange->state;
+    ModelUpload *upload = exchange->state;
     upload->model = upload->codec->read(exchange, &exchange->error);
     buffer_clear(&exchange->body);
 }
 
 static void store_upload(Exchange *exchange) {
     const Service *service = exchange->context;
-    Upload *upload = exchange->state;
+    ModelUpload *upload = exchange->state;
     if (models_put(service->models, upload->model, &exchange->error)) {
         upload->codec->write_reply(&exchange->reply, upload->model);
         LOG(service->log, LOG_INFO, "stored", {"model", .text = upload->model->name});
@@ -37,7 +37,7 @@ static void on_warmed(void *exchange) {
 // The old model serves until the new one is packed.
 static void warm_upload(Exchange *exchange) {
     const Service *service = exchange->context;
-    Upload *upload = exchange->state;
+    ModelUpload *upload = exchange->state;
     if (!upload->model)
         exchange_answer(exchange);
     else if (!warmer_run(&service->warmer, &upload->warmup, upload->model, on_warmed, exchange))
@@ -45,13 +45,13 @@ static void warm_upload(Exchange *exchange) {
 }
 
 void models_serve_put(Exchange *exchange, const ModelCodec *codec) {
-    Upload *upload = malloc(sizeof *upload);
+    ModelUpload *upload = malloc(sizeof *upload);
     if (!upload) {
         error_set_out_of_memory(&exchange->error);
         exchange_answer(exchange);
         return;
     }
-    *upload = (Upload){.codec = codec};
+    *upload = (ModelUpload){.codec = codec};
     exchange->state = upload;
     exchange->release = free;
     exchange_run(exchange, true, read_upload, warm_upload);

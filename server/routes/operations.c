@@ -1,7 +1,7 @@
 // The routes for operators: probes, facts, metrics and the API's description.
-#include "compute/checked.h"
-#include "compute/clock.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/clock.h"
+#include "compute/base/memory.h"
 #include "proto/info.h"
 #include "proto/openapi.h"
 #include "server/routes/routes.h"

@@ -1,8 +1,8 @@
 // Connects the readers and writers of proto/ to an exchange.
 #include "server/routes/payload.h"
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "server/service.h"
 
 enum { LIGHT_BODY_BYTES = 32 << 10, LIGHT_DATA_BYTES = 128 << 10, LIGHT_NUMBERS = 1024 };

@@ -1,7 +1,7 @@
 // What the routes that read or write tensors share.
 #pragma once
 
-#include "proto/request.h"
+#include "proto/v1/request.h"
 #include "server/http/exchange.h"
 
 // What tells the forms of a body and its answer; NULL where absent. They are looked up on the loop,

@@ -1,10 +1,10 @@
 // The routes that show and delete stored tensors.
 #include <string.h>
 
-#include "compute/memory.h"
+#include "compute/base/memory.h"
 #include "proto/accept.h"
 #include "proto/files/npy.h"
-#include "proto/reply.h"
+#include "proto/v1/reply.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
 #include "server/routes/tensors_listing.h"

@@ -4,8 +4,8 @@
 #include <endian.h>
 #include <string.h>
 
-#include "compute/budget.h"
-#include "compute/checked.h"
+#include "compute/base/budget.h"
+#include "compute/base/checked.h"
 #include "server/service.h"
 
 enum { HEADER_ROOM = 4096, DATA_ALIGNMENT = 64 };
@@ -22,7 +22,7 @@ static int draft_directory(const Exchange *exchange) {
 }
 
 bool upload_begin(Exchange *exchange, size_t announced, Error *error) {
-    Upload *upload = exchange->state;
+    TensorUpload *upload = exchange->state;
     upload->announced = announced;
     return BUFFERED.begin(exchange, 0, error) &&
            (announced < batch_bytes() ||
@@ -30,15 +30,15 @@ bool upload_begin(Exchange *exchange, size_t announced, Error *error) {
 }
 
 // numpy aligns its data, but a .safetensors header may have any length.
-static size_t choose_lead(Format format, const Buffer *start) {
+static size_t choose_lead(FileFormat format, const Buffer *start) {
     uint64_t length;
     memcpy(&length, start->bytes, sizeof length);
-    size_t header = format == FORMAT_SAFETENSORS ? sizeof length + le64toh(length) : 0;
+    size_t header = format == FILE_SAFETENSORS ? sizeof length + le64toh(length) : 0;
     return HEADER_ROOM - header % DATA_ALIGNMENT;
 }
 
 static bool spill(Exchange *exchange, Buffer *bytes, Error *error) {
-    Upload *upload = exchange->state;
+    TensorUpload *upload = exchange->state;
     if (!upload->draft.is_open) {
         if (!draft_open(&upload->draft, draft_directory(exchange), error))
             return false;
@@ -50,7 +50,7 @@ static bool spill(Exchange *exchange, Buffer *bytes, Error *error) {
 }
 
 static void write_batch(Exchange *exchange) {
-    Upload *upload = exchange->state;
+    TensorUpload *upload = exchange->state;
     if (spill(exchange, &upload->batch, &upload->error))
         return;
     error_blame_storage(&upload->error);
@@ -58,20 +58,20 @@ static void write_batch(Exchange *exchange) {
 }
 
 static void on_written(Exchange *exchange) {
-    Upload *upload = exchange->state;
+    TensorUpload *upload = exchange->state;
     upload->writing = false;
     if (!exchange->error.code)
         exchange->error = upload->error;
 }
 
 static bool sniff(Exchange *exchange, Error *error) {
-    Upload *upload = exchange->state;
+    TensorUpload *upload = exchange->state;
     upload->sniffed = true;
     return sniff_format(exchange->body.bytes, exchange->body.size, &upload->format, error);
 }
 
 static bool take(Exchange *exchange, const char *bytes, size_t size, Error *error) {
-    Upload *upload = exchange->state;
+    TensorUpload *upload = exchange->state;
     if (!upload->sniffed) {
         size_t head = size_min(size, SNIFF_BYTES - exchange->body.size);
         buffer_append(&exchange->body, bytes, head);
@@ -81,13 +81,13 @@ static bool take(Exchange *exchange, const char *bytes, size_t size, Error *erro
         size -= head;
         if (!sniff(exchange, error))
             return false;
-        if (upload->format == FORMAT_JSON && !buffer_expect(&exchange->body, upload->announced))
+        if (upload->format == FILE_JSON && !buffer_expect(&exchange->body, upload->announced))
             return fail_out_of_memory(error);
     }
     buffer_append(&exchange->body, bytes, size);
     if (exchange->body.failed)
         return fail_out_of_memory(error);
-    if (upload->format != FORMAT_JSON && exchange->body.size >= batch_bytes() && !upload->writing) {
+    if (upload->format != FILE_JSON && exchange->body.size >= batch_bytes() && !upload->writing) {
         Buffer spare = upload->batch;
         upload->batch = exchange->body;
         exchange->body = spare;
@@ -105,7 +105,7 @@ bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *erro
 }
 
 bool upload_open(Exchange *exchange, Source *file, Error *error) {
-    Upload *upload = exchange->state;
+    TensorUpload *upload = exchange->state;
     *file = (Source){.bytes = exchange->body.bytes, .size = exchange->body.size};
     if (!upload->draft.is_open)
         return upload->sniffed || sniff(exchange, error);
@@ -118,7 +118,7 @@ bool upload_open(Exchange *exchange, Source *file, Error *error) {
     return true;
 }
 
-void upload_clear(Upload *upload) {
+void upload_clear(TensorUpload *upload) {
     mapping_close(&upload->mapping);
     draft_close(&upload->draft);
     buffer_clear(&upload->batch);

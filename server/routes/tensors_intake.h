@@ -8,7 +8,7 @@
 typedef struct {
     size_t announced;
     bool sniffed;
-    Format format;
+    FileFormat format;
 
     Draft draft;
     size_t lead;    // the gap before the file, in which a longer header can be written later
@@ -18,9 +18,9 @@ typedef struct {
     bool writing;
     Buffer batch;
     Error error;
-} Upload;
+} TensorUpload;
 
-// An Intake's two calls, for an exchange whose state starts with an Upload.
+// An Intake's two calls, for an exchange whose state starts with a TensorUpload.
 bool upload_begin(Exchange *exchange, size_t announced, Error *error);
 bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *error);
 
@@ -28,4 +28,4 @@ bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *erro
 bool upload_open(Exchange *exchange, Source *file, Error *error);
 
 // May take long, as it frees the draft.
-void upload_clear(Upload *upload);
+void upload_clear(TensorUpload *upload);

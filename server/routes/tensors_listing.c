@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "proto/reply.h"
+#include "proto/v1/reply.h"
 
 static void open_list(const Listing *listing) {
     if (listing->name)

@@ -1,7 +1,7 @@
 // The answer that describes stored tensors: all of them, those of a file, or a lone one.
 #pragma once
 
-#include "compute/tensor.h"
+#include "compute/tensor/tensor.h"
 #include "proto/buffer.h"
 
 // Start with the first two members set and the rest zeroed.

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/append.h"
-#include "compute/clock.h"
-#include "compute/memory.h"
-#include "proto/reply.h"
+#include "compute/base/clock.h"
+#include "compute/base/memory.h"
+#include "compute/tensor/append.h"
+#include "proto/v1/reply.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
 #include "server/routes/tensors_intake.h"
@@ -19,7 +19,7 @@ enum { CONVERSION_PRIORITY = PRIORITY_COUNT };
 enum { SUMMARY_BYTES = 8 * NAME_SIZE };
 
 typedef struct {
-    Upload upload; // first: see tensors_intake.h
+    TensorUpload upload; // first: see tensors_intake.h
     Exchange *exchange;
     Service *service;
     PayloadHeaders headers;
@@ -31,7 +31,7 @@ typedef struct {
     size_t next; // the member that is being converted
     Converter converter;
     Job job; // has an input while it waits for the engine, or has come back
-    Task task;
+    Ticket ticket;
     uv_work_t disposal;
 } Arrival;
 
@@ -110,7 +110,7 @@ static Bundle *read_bundle(Arrival *arrival, Error *error) {
     Source file;
     if (!upload_open(exchange, &file, error))
         return NULL;
-    if (arrival->upload.format != FORMAT_JSON)
+    if (arrival->upload.format != FILE_JSON)
         return bundle_read(name, arrival->upload.format, &file, error);
     Catalog catalog = store_catalog(arrival->service->store);
     Body body;
@@ -219,7 +219,7 @@ static void store_tensors(Arrival *arrival, Error *error) {
                              {0}};
     const LogField file[] = {lone[0], {"tensors", .number = (double)bundle->count}, {0}};
     const LogField *fields = bundle->has_keys ? file : lone;
-    Upload *upload = &arrival->upload;
+    TensorUpload *upload = &arrival->upload;
     if (exchange->reply.failed) {
         bundle_destroy(bundle);
         error_set_out_of_memory(error);
@@ -270,8 +270,8 @@ static void advance(Exchange *exchange) {
 
 static void submit_or_answer(Exchange *exchange);
 
-static void on_converted(Task *task) {
-    Arrival *arrival = (Arrival *)((char *)task - offsetof(Arrival, task));
+static void on_converted(Ticket *ticket) {
+    Arrival *arrival = (Arrival *)((char *)ticket - offsetof(Arrival, ticket));
     chores_run(&arrival->service->chores, arrival->exchange, advance, submit_or_answer);
 }
 
@@ -281,20 +281,20 @@ static void submit_or_answer(Exchange *exchange) {
         exchange_answer(exchange);
         return;
     }
-    arrival->task = (Task){.job = &arrival->job,
-                           .priority = CONVERSION_PRIORITY,
-                           .arrival = clock_now(),
-                           .deadline = NEVER,
-                           .cancelled = arrival->client_left,
-                           .on_done = on_converted};
-    scheduler_submit(arrival->service->scheduler, &arrival->task);
+    arrival->ticket = (Ticket){.job = &arrival->job,
+                               .priority = CONVERSION_PRIORITY,
+                               .arrival = clock_now(),
+                               .deadline = NEVER,
+                               .cancelled = arrival->client_left,
+                               .on_done = on_converted};
+    scheduler_submit(arrival->service->scheduler, &arrival->ticket);
 }
 
 // Ends a conversion, and so the upload. One that needs no more of the engine is still stored.
 static void on_client_left(Exchange *exchange) {
     Arrival *arrival = exchange->state;
     arrival->client_left = true;
-    scheduler_cancel(arrival->service->scheduler, &arrival->task);
+    scheduler_cancel(arrival->service->scheduler, &arrival->ticket);
 }
 
 void upload_tensors(Exchange *exchange) {

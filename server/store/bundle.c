@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 
 Bundle *bundle_create(const char *name, size_t capacity, Error *error) {
     Bundle *bundle = memory_alloc_zeroed(sizeof *bundle);

@@ -54,7 +54,7 @@ void bundle_mark_stored(const Bundle *bundle);
 
 // Reads a .npy or .safetensors file. Large ones lend their bytes if the source does, which must
 // then be a mapping.
-Bundle *bundle_read(const char *name, Format format, const Source *file, Error *error);
+Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Error *error);
 
 // Writes the bundle as a new generation into a finished draft, and returns it as read from there.
 // If `draft` is open, it holds the upload that `upload` maps: it is then given a new header where

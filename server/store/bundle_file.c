@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "proto/files/archive.h"
 #include "proto/files/npy.h"
 #include "server/store/bundle.h"
@@ -76,10 +76,10 @@ static bool read_members(Bundle *bundle, const Archive *archive, const Source *f
     return true;
 }
 
-Bundle *bundle_read(const char *name, Format format, const Source *file, Error *error) {
+Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Error *error) {
     Source source =
         file->size < LEAST_MAPPED ? (Source){.bytes = file->bytes, .size = file->size} : *file;
-    if (format == FORMAT_NPY) {
+    if (format == FILE_NPY) {
         Array array;
         Tensor *tensor =
             npy_read(&source, &array, error) ? array_load(&array, &source, error) : NULL;
@@ -183,7 +183,7 @@ Bundle *bundle_write(const Bundle *bundle, int directory, Draft *draft, const So
         if ((start ? write_header_up_to(start, &plan.header, draft, error)
                    : write_whole(&plan, directory, draft, error)) &&
             draft_finish(draft, error) && draft_map(draft, &file, error))
-            written = bundle_read(bundle->name, FORMAT_SAFETENSORS, &file, error);
+            written = bundle_read(bundle->name, FILE_SAFETENSORS, &file, error);
     }
     mapping_close(&file);
     archive_plan_clear(&plan);

@@ -3,8 +3,8 @@
 // On disk each change is one rename or one unlink. Whatever else it removes had ceased to count.
 #include <string.h>
 
-#include "compute/append.h"
-#include "compute/budget.h"
+#include "compute/base/budget.h"
+#include "compute/tensor/append.h"
 #include "server/store/internal.h"
 
 // Without a data directory, less than this stays on the heap.

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 enum { CHUNK_VALUES = 4 << 20 };
 

@@ -1,7 +1,7 @@
 // What happens to tensors on their way into the store, and the engine jobs that do it.
 #pragma once
 
-#include "compute/engine.h"
+#include "compute/run/engine.h"
 
 typedef struct {
     bool normalize, quantize;

@@ -10,8 +10,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "compute/budget.h"
-#include "compute/checked.h"
+#include "compute/base/budget.h"
+#include "compute/base/checked.h"
 #include "server/store/failure.h"
 
 bool token_make(Token *token, Error *error) {

@@ -1,7 +1,7 @@
 // The failure of a call on a file, as an error for the client.
 #pragma once
 
-#include "compute/error.h"
+#include "compute/base/error.h"
 
 // Reports errno. `action` goes on from "cannot".
 void report_errno(Error *error, const char *action);

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/append.h"
-#include "compute/clock.h"
-#include "compute/memory.h"
+#include "compute/base/clock.h"
+#include "compute/base/memory.h"
+#include "compute/tensor/append.h"
 #include "server/store/failure.h"
 #include "server/store/internal.h"
 
@@ -63,11 +63,11 @@ static void skip(Loader *loader, const char *file, const char *reason) {
 // The content decides the format, so that a Git LFS pointer, say, is named for what it is.
 static Bundle *read_file(const Loader *loader, const char *name, const char *file, Error *error) {
     Source source;
-    Format format;
+    FileFormat format;
     Bundle *bundle = NULL;
     if (directory_map(&loader->store->directory, file, &source, error) &&
         sniff_format(source.bytes, source.size, &format, error)) {
-        if (format == FORMAT_JSON)
+        if (format == FILE_JSON)
             error_set(error, ERROR_INVALID_DATA, NULL, "this is no .npy or .safetensors file");
         else
             bundle = bundle_read(name, format, &source, error);

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "compute/budget.h"
-#include "compute/checked.h"
+#include "compute/base/budget.h"
+#include "compute/base/checked.h"
 #include "server/store/failure.h"
 
 struct Pages {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "server/store/internal.h"
 
 Store *store_create(const char *path, bool read_only, Error *error) {

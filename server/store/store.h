@@ -4,8 +4,8 @@
 // wait for the disk, so they belong off the loop. When one fails, nothing has changed.
 #pragma once
 
-#include "proto/request.h"
-#include "server/log.h"
+#include "proto/v1/request.h"
+#include "server/observe/log.h"
 #include "server/store/bundle.h"
 
 typedef struct Store Store;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/memory.h"
+#include "compute/base/memory.h"
 #include "tests/compute/reference.h"
 
 Engine *engines[MAX_ISAS];

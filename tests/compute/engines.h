@@ -3,7 +3,7 @@
 
 #include "tests/compute/tensors.h"
 
-#include "compute/engine.h"
+#include "compute/run/engine.h"
 
 // One engine of two threads for every ISA that this CPU can run, best last; or for $TEST_ISA alone.
 // TEST_ISA=cuda gives one that runs every job on the GPU.

@@ -2,7 +2,7 @@
 // arithmetic with compute/, so the two cannot be wrong in the same way.
 #pragma once
 
-#include "compute/tensor.h"
+#include "compute/tensor/tensor.h"
 
 // Holds every value of every dtype.
 typedef long double Exact;

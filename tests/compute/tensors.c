@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 
 Shape shape_transposed(Shape shape) {
     Shape result = shape;

@@ -3,8 +3,8 @@
 
 #include "tests/support/suite.h"
 
-#include "compute/checked.h"
-#include "compute/quantisation.h"
+#include "compute/base/checked.h"
+#include "compute/tensor/quantisation.h"
 #include "tests/support/guard.h"
 #include "tests/support/random.h"
 

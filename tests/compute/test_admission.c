@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/range.h"
+#include "compute/tensor/range.h"
 
 enum { MAX_RESULT = 1 << 20 };
 

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "compute/append.h"
-#include "compute/memory.h"
-#include "compute/number.h"
+#include "compute/base/memory.h"
+#include "compute/tensor/append.h"
+#include "compute/tensor/number.h"
 
 enum { DEPTH = 75, BLOCK = 32 };
 

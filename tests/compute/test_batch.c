@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/memory.h"
+#include "compute/base/memory.h"
 
 // Takes the expected result, and clears the job.
 static void check_finished(const Engine *engine, Job *job, Tensor *expected) {

@@ -1,8 +1,8 @@
 // The limit on memory. Each test is a process of its own, so it may set one.
 #include "tests/support/suite.h"
 
-#include "compute/error.h"
-#include "compute/memory.h"
+#include "compute/base/error.h"
+#include "compute/base/memory.h"
 
 static const size_t MB = 1 << 20;
 

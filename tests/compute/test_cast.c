@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 #include "tests/compute/reference.h"
 
 static void check_values(const char *who, const Tensor *input, const Tensor *result,

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 #include "tests/compute/reference.h"
 
 static bool compare(Op op, Exact a, Exact b) {

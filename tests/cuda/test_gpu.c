@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/cuda/gpu.h"
+#include "compute/gpu/gpu.h"
 
 START_TEST(multiplies_in_the_narrowest_arithmetic_that_is_permitted) {
     const struct {

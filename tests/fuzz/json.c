@@ -34,7 +34,7 @@ static void check_values(const Source *input, const Tensor *tensor) {
     free(text);
 }
 
-static void check_numbers(const Source *input, const Reader *reader) {
+static void check_numbers(const Source *input, const JsonReader *reader) {
     Field root = field_root(reader);
     Tensor *tensor = numbers_read_tensor(&root, DTYPE_NONE, NULL);
     accepted(tensor, reader->error);
@@ -52,7 +52,7 @@ static void check_numbers(const Source *input, const Reader *reader) {
 
 void fuzz_one(const Source *input) {
     Error error = {0};
-    Reader reader = {.error = &error};
+    JsonReader reader = {.error = &error};
     bool parsed = document_parse(&reader.document, input->bytes, input->size, &error);
     require(plain_json_agrees(input->bytes, input->size, &reader.document, &error));
     if (accepted(parsed, &error))

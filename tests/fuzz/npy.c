@@ -18,12 +18,12 @@ static size_t stored_index(const Array *array, size_t index) {
 // NULL if the file is refused.
 static Tensor *load(const Source *file) {
     Error error = {0};
-    Format format;
+    FileFormat format;
     Array array;
     bool known = accepted(sniff_format(file->bytes, file->size, &format, &error), &error);
     if (!accepted(npy_read(file, &array, &error), &error))
         return NULL;
-    require(known && format == FORMAT_NPY && array.offset + array_bytes(&array) == file->size);
+    require(known && format == FILE_NPY && array.offset + array_bytes(&array) == file->size);
     Tensor *tensor = array_load(&array, file, &error);
     require(tensor);
     size_t width = dtype_bytes(array.dtype, 1);

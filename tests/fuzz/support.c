@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "compute/memory.h"
+#include "compute/base/memory.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     size_t used = budget_used();

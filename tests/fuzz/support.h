@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/buffer.h"
-#include "proto/request.h"
+#include "proto/v1/request.h"
 
 // The `max_result` that programs are admitted under.
 enum { FUZZ_MAX_RESULT = 1 << 20 };

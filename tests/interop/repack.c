@@ -6,7 +6,7 @@
 #include "proto/files/archive.h"
 #include "proto/files/npy.h"
 #include "proto/files/sniff.h"
-#include "proto/request.h"
+#include "proto/v1/request.h"
 
 // Releases the tensors, any of which is NULL if it failed to load.
 static bool emit(const NamedTensor *tensors, size_t count, const Safetensors *file, Error *error) {
@@ -39,14 +39,14 @@ static bool repack_archive(const Source *file, Error *error) {
 }
 
 static bool repack(const Source *file, Error *error) {
-    Format format;
+    FileFormat format;
     if (!sniff_format(file->bytes, file->size, &format, error))
         return false;
-    if (format == FORMAT_SAFETENSORS)
+    if (format == FILE_SAFETENSORS)
         return repack_archive(file, error);
     Array array;
     Tensor *tensor = NULL;
-    if (format == FORMAT_JSON)
+    if (format == FILE_JSON)
         tensor = request_read_tensor((Body){.bytes = file->bytes, .size = file->size}, NULL, error);
     else if (npy_read(file, &array, error))
         tensor = array_load(&array, file, error);

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "tests/support/guard.h"
 
 enum { TEXT_SIZE = 4096 };

@@ -3,7 +3,7 @@
 
 #include "tests/support/suite.h"
 
-#include "proto/reply.h"
+#include "proto/v1/reply.h"
 #include "tests/support/random.h"
 
 // Both are valid until the next call of either.

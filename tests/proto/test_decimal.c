@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/number.h"
+#include "compute/base/checked.h"
+#include "compute/tensor/number.h"
 #include "proto/text/decimal.h"
 
 static Decimal parse(const char *text) {

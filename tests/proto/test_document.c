@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/json/recent.h"
 #include "tests/proto/plain_json.h"
 #include "tests/support/guard.h"

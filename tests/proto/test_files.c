@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/files/archive.h"
 #include "proto/files/npy.h"
 #include "proto/files/sniff.h"
@@ -45,10 +45,10 @@ static Tensor *load_first(const Source *file, Error *error) {
 // Reads from a copy that ends at a guard page.
 static Tensor *load(const char *bytes, size_t size, Error *error) {
     Source file = {.bytes = memcpy(guard_alloc(size, GUARD_END), bytes, size), .size = size};
-    Format format;
+    FileFormat format;
     Tensor *tensor = NULL;
     if (sniff_format(file.bytes, size, &format, error))
-        tensor = (format == FORMAT_NPY ? load_npy : load_first)(&file, error);
+        tensor = (format == FILE_NPY ? load_npy : load_first)(&file, error);
     guard_free((void *)file.bytes);
     return tensor;
 }
@@ -153,15 +153,15 @@ static const struct {
     const char *bytes;
     size_t size;
     const char *phrase; // NULL if it is to be taken
-    Format format;
+    FileFormat format;
 } STARTS[] = {
-    {START("\xEF\xBB\xBF\r\n {"), .format = FORMAT_JSON},
-    {START("-1"), .format = FORMAT_JSON},
-    {START("{\"ref\":\"cnumpy\"}"), .format = FORMAT_JSON},
-    {START("NaN"), .format = FORMAT_JSON},
-    {START("\x80\2\0\0\0\0\0\0{"), .format = FORMAT_SAFETENSORS},
-    {START("{\0\0\0\0\0\0\0{"), .format = FORMAT_SAFETENSORS},
-    {START("\x1f\x8b\0\0\0\0\0\0{"), .format = FORMAT_SAFETENSORS},
+    {START("\xEF\xBB\xBF\r\n {"), .format = FILE_JSON},
+    {START("-1"), .format = FILE_JSON},
+    {START("{\"ref\":\"cnumpy\"}"), .format = FILE_JSON},
+    {START("NaN"), .format = FILE_JSON},
+    {START("\x80\2\0\0\0\0\0\0{"), .format = FILE_SAFETENSORS},
+    {START("{\0\0\0\0\0\0\0{"), .format = FILE_SAFETENSORS},
+    {START("\x1f\x8b\0\0\0\0\0\0{"), .format = FILE_SAFETENSORS},
     {START(""), .phrase = "empty"},
     {START("PK\3\4\0\0model/data.pkl"), .phrase = "torch.load"},
     {START("\x80\2\x8a\x0a\x6c\xfc\x9c\x46\xf9 j"), .phrase = "torch.load"},
@@ -178,7 +178,7 @@ static const struct {
 };
 
 START_TEST(tells_files_apart) {
-    Format format;
+    FileFormat format;
     Error error;
     if (sniff_format(STARTS[_i].bytes, STARTS[_i].size, &format, &error))
         ck_assert(!STARTS[_i].phrase && format == STARTS[_i].format);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "proto/files/archive.h"
 #include "proto/files/npy.h"
 #include "proto/json/document.h"

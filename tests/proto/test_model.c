@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "proto/v1/model.h"
 
 #define TIMES_W "{'op':'matmul','b':{'ref':'w'}}"

@@ -1,7 +1,7 @@
 // Bodies become the programs they describe.
 #include "tests/proto/support.h"
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 static const char MATMUL[] =
     "{'a':{'dtype':'fp16','shape':[2,1],'data':'ADwAQA=='},'b':{'ref':'w'},'c':[1,2],'alpha':0.1,"

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "compute/checked.h"
-#include "compute/memory.h"
-#include "compute/number.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
+#include "compute/tensor/number.h"
 
 static const char *const READINGS[][2] = {
     {"[[1,2.5],[-0,1e-7]]", "{'dtype':'fp32','shape':[2,2],'data':[[1,2.5],[-0.0,1e-7]]}"},

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 #define ARGUMENTS(...) ((const char *[]){__VA_ARGS__, NULL})
 

@@ -1,7 +1,7 @@
 // Which priorities get the places in the queue.
 #include "tests/support/suite.h"
 
-#include "server/admission.h"
+#include "server/schedule/admission.h"
 
 enum { PLACES = 168, UNKEPT = 147 };
 

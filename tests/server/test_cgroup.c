@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "server/cgroup.h"
 #include "tests/support/directory.h"
 

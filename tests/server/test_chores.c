@@ -1,7 +1,7 @@
 // Changes to the store must leave some of libuv's pool to jobs.
 #include "tests/support/suite.h"
 
-#include "server/chores.h"
+#include "server/schedule/chores.h"
 
 enum { CHORE_COUNT = 8 };
 

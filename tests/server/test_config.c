@@ -1,7 +1,7 @@
 // Flags and variables.
 #include "tests/support/suite.h"
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "server/config.h"
 
 #define LIST(...) ((char *[]){__VA_ARGS__, NULL})

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "server/process.h"
+#include "server/observe/process.h"
 
 #define ANSWERED "gemmd_requests_total{route=\"/v1/matmul\",status=\"200\"}"
 

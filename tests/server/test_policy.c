@@ -1,14 +1,14 @@
 // The scheduling policy, on made-up jobs and made-up time.
 #include "tests/support/suite.h"
 
-#include "compute/checked.h"
-#include "compute/clock.h"
-#include "server/policy.h"
+#include "compute/base/checked.h"
+#include "compute/base/clock.h"
+#include "server/schedule/policy.h"
 
 enum { MAX_TASKS = 2000, TINY = 5, MEDIUM = 5000, HUGE = 5000000 };
 
 static Policy policy;
-static Task tasks[MAX_TASKS];
+static Ticket tickets[MAX_TASKS];
 static Job jobs[MAX_TASKS];
 static size_t task_count;
 static Tensor weights[2];
@@ -18,33 +18,33 @@ static void set_up(size_t max_rows, uint64_t delay) {
     policy_init(&policy, &(PolicyOptions){2, max_rows, delay});
 }
 
-static Task *add(double cost, int priority, const Tensor *stored, size_t rows) {
+static Ticket *add(double cost, int priority, const Tensor *stored, size_t rows) {
     Job *job = &jobs[task_count];
-    Task *task = &tasks[task_count++];
+    Ticket *ticket = &tickets[task_count++];
     *job = (Job){.program = {.cost = cost, .weights = stored, .rows = rows}, .device = DEVICE_CPU};
-    *task = (Task){.job = job, .priority = priority, .deadline = NEVER};
-    policy_add(&policy, task);
-    return task;
+    *ticket = (Ticket){.job = job, .priority = priority, .deadline = NEVER};
+    policy_add(&policy, ticket);
+    return ticket;
 }
 
-// Ends the lane's batch, and names its tasks by their order of arrival: "AC".
-static const char *finish(Lane *lane) {
+// Ends the track's batch, and names its tickets by their order of arrival: "AC".
+static const char *finish(Track *track) {
     static char names[MAX_TASKS + 1];
     size_t count = 0;
-    TaskList done = TAILQ_HEAD_INITIALIZER(done);
-    while (lane && !TAILQ_EMPTY(&lane->running)) {
-        names[count++] = (char)('A' + (TAILQ_FIRST(&lane->running) - tasks) % 26);
-        policy_remove(TAILQ_FIRST(&lane->running), &done);
+    TicketList done = TAILQ_HEAD_INITIALIZER(done);
+    while (track && !TAILQ_EMPTY(&track->running)) {
+        names[count++] = (char)('A' + (TAILQ_FIRST(&track->running) - tickets) % 26);
+        policy_remove(TAILQ_FIRST(&track->running), &done);
     }
     names[count] = '\0';
     return names;
 }
 
 static void expect_batch(uint64_t now, const char *names) {
-    Lane *lane = policy_next(&policy, now);
-    if (lane)
-        policy_charge(lane, 10 * NS_PER_US);
-    ck_assert_str_eq(finish(lane), names);
+    Track *track = policy_next(&policy, now);
+    if (track)
+        policy_charge(track, 10 * NS_PER_US);
+    ck_assert_str_eq(finish(track), names);
 }
 
 static void run_slices(size_t count) {
@@ -54,7 +54,7 @@ static void run_slices(size_t count) {
 
 START_TEST(jobs_with_the_same_weights_stack_up_to_the_row_limit) {
     set_up(4, 0);
-    Task *first = add(MEDIUM, 2, &weights[0], 1);
+    Ticket *first = add(MEDIUM, 2, &weights[0], 1);
     add(MEDIUM, 2, &weights[1], 9);
     add(MEDIUM, 2, &weights[0], 3);
     add(MEDIUM, 2, &weights[0], 1);
@@ -90,13 +90,13 @@ START_TEST(batches_are_bounded_in_cost_and_count) {
     expect_batch(0, "KL");
     while (task_count < MAX_TASKS)
         add(TINY, 2, &weights[0], 0);
-    ck_assert_uint_eq(strlen(finish(policy_next(&policy, 0))), MAX_BATCH_TASKS);
+    ck_assert_uint_eq(strlen(finish(policy_next(&policy, 0))), MAX_BATCH_TICKETS);
 }
 END_TEST
 
 START_TEST(the_delay_holds_only_stacks_that_can_still_grow) {
     set_up(2, 100);
-    Task *held = add(TINY, 2, &weights[0], 1);
+    Ticket *held = add(TINY, 2, &weights[0], 1);
     add(TINY, 2, NULL, 1);
     add(TINY, 2, &weights[1], 1);
     expect_batch(0, "B");
@@ -113,10 +113,10 @@ END_TEST
 
 START_TEST(only_tiny_cpu_jobs_without_stored_weights_are_trivial) {
     set_up(1, 0);
-    Task *task = add(TINY, 2, NULL, 1);
-    ck_assert(policy_is_trivial(task));
-    task->job->device = DEVICE_CUDA;
-    ck_assert(!policy_is_trivial(task));
+    Ticket *ticket = add(TINY, 2, NULL, 1);
+    ck_assert(policy_is_trivial(ticket));
+    ticket->job->device = DEVICE_CUDA;
+    ck_assert(!policy_is_trivial(ticket));
     ck_assert(!policy_is_trivial(add(TINY, 2, &weights[0], 1)));
     ck_assert(!policy_is_trivial(add(MEDIUM, 2, NULL, 1)));
 }
@@ -138,8 +138,8 @@ START_TEST(priorities_share_time_and_one_long_job_of_each_is_open) {
         add(HUGE, i % 3 + 1, NULL, 1);
     run_slices(2100);
     for (size_t i = 0; i < 3; i++) {
-        ck_assert_double_eq_tol((double)tasks[i].compute_ns / 3e6, 1600 >> 2 * i, 8);
-        ck_assert(!tasks[3 + i].started);
+        ck_assert_double_eq_tol((double)tickets[i].compute_ns / 3e6, 1600 >> 2 * i, 8);
+        ck_assert(!tickets[3 + i].started);
     }
 }
 END_TEST
@@ -150,21 +150,21 @@ START_TEST(a_short_job_gets_the_next_slice) {
     add(HUGE, 2, NULL, 1);
     for (int round = 0; round < 50; round++) {
         run_slices(3);
-        Task *task = add(TINY, _i, NULL, 1);
-        expect_batch(0, (char[]){(char)('A' + (task - tasks) % 26), '\0'});
+        Ticket *ticket = add(TINY, _i, NULL, 1);
+        expect_batch(0, (char[]){(char)('A' + (ticket - tickets) % 26), '\0'});
     }
 }
 END_TEST
 
 START_TEST(a_flood_of_urgent_short_jobs_starves_nothing) {
     set_up(1, 0);
-    Task *slow = add(HUGE, 3, NULL, 1);
-    Lane *flood = add(TINY, 1, NULL, 1)->lane;
+    Ticket *slow = add(HUGE, 3, NULL, 1);
+    Track *flood = add(TINY, 1, NULL, 1)->track;
     for (int slice = 0; slice < 1700; slice++) {
-        Lane *lane = policy_next(&policy, 0);
-        policy_charge(lane, NS_PER_MS);
-        if (lane == flood) {
-            finish(lane);
+        Track *track = policy_next(&policy, 0);
+        policy_charge(track, NS_PER_MS);
+        if (track == flood) {
+            finish(track);
             add(TINY, 1, NULL, 1);
         }
     }
@@ -172,9 +172,9 @@ START_TEST(a_flood_of_urgent_short_jobs_starves_nothing) {
 }
 END_TEST
 
-START_TEST(an_idle_lane_saves_no_credit) {
+START_TEST(an_idle_track_saves_no_credit) {
     set_up(1, 0);
-    Task *early = add(HUGE, 2, NULL, 1);
+    Ticket *early = add(HUGE, 2, NULL, 1);
     run_slices(1000);
     early->compute_ns = 0;
     add(HUGE / 20.0, 2, NULL, 1);
@@ -185,11 +185,11 @@ END_TEST
 
 START_TEST(late_and_cancelled_tasks_leave) {
     set_up(1, 0);
-    Task *running = add(HUGE, 2, NULL, 1), *waiting = add(HUGE, 2, NULL, 1);
+    Ticket *running = add(HUGE, 2, NULL, 1), *waiting = add(HUGE, 2, NULL, 1);
     add(HUGE, 2, NULL, 1);
     running->deadline = 50;
     run_slices(1);
-    TaskList out = TAILQ_HEAD_INITIALIZER(out);
+    TicketList out = TAILQ_HEAD_INITIALIZER(out);
     policy_expire(&policy, 49, &out);
     ck_assert(TAILQ_EMPTY(&out));
     waiting->cancelled = true;
@@ -209,6 +209,6 @@ SUITE(policy) {
     tcase_add_test(tests, priorities_share_time_and_one_long_job_of_each_is_open);
     tcase_add_loop_test(tests, a_short_job_gets_the_next_slice, 1, PRIORITY_COUNT + 1);
     tcase_add_test(tests, a_flood_of_urgent_short_jobs_starves_nothing);
-    tcase_add_test(tests, an_idle_lane_saves_no_credit);
+    tcase_add_test(tests, an_idle_track_saves_no_credit);
     tcase_add_test(tests, late_and_cancelled_tasks_leave);
 }

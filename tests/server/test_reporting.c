@@ -4,8 +4,8 @@
 #include <regex.h>
 #include <stdlib.h>
 
-#include "server/log.h"
-#include "server/metrics.h"
+#include "server/observe/log.h"
+#include "server/observe/metrics.h"
 
 static void expect_match(const char *text, const char *pattern) {
     regex_t regex;

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 static size_t page_size(void) {
     return (size_t)sysconf(_SC_PAGESIZE);

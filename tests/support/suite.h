@@ -3,7 +3,7 @@
 
 #include <check.h>
 
-// Check's own, which would shadow the one in compute/error.h. Include this header first.
+// Check's own, which would shadow the one in compute/base/error.h. Include this header first.
 #undef fail
 
 void suite_register(const char *name, void (*add_tests)(TCase *));

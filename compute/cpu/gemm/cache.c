@@ -1,8 +1,8 @@
 // A task packs some columns of one matrix for one pass of K.
 #include "compute/cpu/gemm/cache.h"
 
-#include "compute/checked.h"
-#include "compute/memory.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 
 enum { TASK_VALUES = 256 << 10 };
 

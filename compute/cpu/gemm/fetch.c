@@ -2,7 +2,7 @@
 #include "compute/cpu/gemm/fetch.h"
 
 static void gather_corrections(const Task *task, const Panels *panels, const uint8_t *sums) {
-    int32_t bias = task->gemm->plan.kernel->code_bias;
+    int32_t bias = task->gemm->blocking.kernel->code_bias;
     int32_t depth = (int32_t)task->gemm->pass.depth;
     for (size_t panel = 0; panel < panels->count; panel++) {
         const int32_t *restrict panel_sums = (const int32_t *)(sums + panel * panels->stride);
@@ -16,7 +16,7 @@ static void gather_corrections(const Task *task, const Panels *panels, const uin
 
 static Panels expand_weights(const Task *task, const Panels *panels) {
     const Gemm *gemm = task->gemm;
-    Format format = gemm->problem.weights.format, wide_format = gemm->plan.format;
+    PanelFormat format = gemm->problem.weights.format, wide_format = gemm->blocking.format;
     size_t growth = FORMATS[format].line_depth / FORMATS[wide_format].line_depth;
     Panels wide = *panels;
     wide.lines = task->scratch->expanded;
@@ -72,7 +72,7 @@ Panels fetch_weights(const Task *task) {
     }
     if (corrects && ends_pass(task))
         gather_corrections(task, &panels, column_sums);
-    return gemm->plan.format != spec->format ? expand_weights(task, &panels) : panels;
+    return gemm->blocking.format != spec->format ? expand_weights(task, &panels) : panels;
 }
 
 // Each tile takes a part of every panel.

@@ -1,7 +1,7 @@
 // Brings a task's current block of b within a microkernel's reach, and the next one into cache.
 #pragma once
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/gemm/state.h"
 
 typedef struct {
@@ -21,8 +21,8 @@ static inline bool ends_pass(const Task *task) {
 
 // Of the block of b that starts at `k`. It never reaches past a depth block of a.
 static inline size_t step_depth(const Gemm *gemm, size_t k) {
-    size_t done = k - gemm->pass.k, block_depth = gemm->plan.block_depth;
-    return size_min(size_min(gemm->plan.step_depth, block_depth - done % block_depth),
+    size_t done = k - gemm->pass.k, block_depth = gemm->blocking.block_depth;
+    return size_min(size_min(gemm->blocking.step_depth, block_depth - done % block_depth),
                     gemm->pass.depth - done);
 }
 

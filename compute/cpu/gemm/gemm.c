@@ -1,9 +1,9 @@
 // For each band of rows and each pass of K: pack the rows, then multiply them by all of b.
 #include "compute/cpu/gemm/state.h"
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "compute/cpu/gemm/rows.h"
-#include "compute/memory.h"
 
 const Member *gemm_member_at(const Gemm *gemm, size_t row) {
     size_t low = 0, high = gemm->member_count - 1;
@@ -28,7 +28,7 @@ static void pack_rows(void *context, size_t task, Scratch *scratch) {
     RowPacking packing = {.kernels = gemm->kernels,
                           .k = pass->k,
                           .depth = pass->depth,
-                          .block_depth = gemm->plan.block_depth,
+                          .block_depth = gemm->blocking.block_depth,
                           .block_stride = pass->rows * ROW_STRIDE};
     size_t first = task * packing_task_rows(gemm);
     size_t end = size_min(pass->rows, first + packing_task_rows(gemm));
@@ -55,14 +55,14 @@ static void choose_weights(Gemm *gemm, const Cpu *cpu) {
     gemm->problem.prepacked = gemm->packed;
     if (gemm->packed)
         return;
-    plan_single_use(cpu, &gemm->problem);
+    problem_for_single_use(cpu, &gemm->problem);
     weights_source_init(&gemm->source, gemm->kernels, spec);
 }
 
 static bool allocate_band(Gemm *gemm) {
     const WeightsSpec *weights = &gemm->problem.weights;
-    size_t rows = gemm->plan.band_rows;
-    size_t blocks = ceil_div(size_min(weights->depth, PASS_DEPTH), gemm->plan.block_depth);
+    size_t rows = gemm->blocking.band_rows;
+    size_t blocks = ceil_div(size_min(weights->depth, PASS_DEPTH), gemm->blocking.block_depth);
     size_t row_bytes = blocks * rows * ROW_STRIDE;
     gemm->rows = memory_alloc(row_bytes + rows * sizeof(RowCorrection));
     if (!gemm->rows)
@@ -79,9 +79,10 @@ static bool allocate_band(Gemm *gemm) {
 
 static void begin_pass(Gemm *gemm, size_t row, size_t k) {
     const Problem *problem = &gemm->problem;
-    size_t end = gemm->plan.band_rows < problem->group_rows ? round_up(row + 1, problem->group_rows)
-                                                            : problem->rows;
-    gemm->pass = (Pass){row, size_min(gemm->plan.band_rows, end - row), k,
+    size_t end = gemm->blocking.band_rows < problem->group_rows
+                     ? round_up(row + 1, problem->group_rows)
+                     : problem->rows;
+    gemm->pass = (Pass){row, size_min(gemm->blocking.band_rows, end - row), k,
                         size_min(PASS_DEPTH, problem->weights.depth - k)};
     gemm->multiplying = false;
     gemm->work = packing_work(gemm);
@@ -106,9 +107,9 @@ Gemm *gemm_create(const Cpu *cpu, const GemmShare *shares, size_t count) {
     // The job that brought the weights may be dropped before the others are done.
     tensor_retain((Tensor *)problem->weights.tensor);
     choose_weights(gemm, cpu);
-    gemm->plan = plan_product(cpu, problem);
+    gemm->blocking = blocking_choose(cpu, problem);
     if (!gemm->packed)
-        gemm->block_layout = panel_store_layout(&gemm->source, gemm->plan.step_depth);
+        gemm->block_layout = panel_store_layout(&gemm->source, gemm->blocking.step_depth);
     if (!allocate_band(gemm)) {
         gemm_destroy(gemm);
         return NULL;

@@ -3,7 +3,7 @@
 
 #include "compute/cpu/epilogue.h"
 #include "compute/cpu/features.h"
-#include "compute/planning/product.h"
+#include "compute/plan/product.h"
 
 typedef struct Gemm Gemm;
 

@@ -83,7 +83,7 @@ static void multiply_tile(const Task *task, size_t row, Strip *strip) {
         strip->sums = output;
         strip->sums_stride = gemm->problem.weights.columns * family_sum_bytes(family);
     }
-    gemm->plan.kernel->multiply(strip);
+    gemm->blocking.kernel->multiply(strip);
     if (gemm->totals && family == FAMILY_INT8 && ends_pass(task)) {
         const uint8_t *totals = add_to_totals(task, row, rows, sums);
         if (ends_sums(task))
@@ -95,15 +95,16 @@ static void multiply_tile(const Task *task, size_t row, Strip *strip) {
 
 // The band's first row, `k` into the pass.
 static const uint8_t *rows_at(const Gemm *gemm, size_t k) {
-    const Plan *plan = &gemm->plan;
-    return gemm->rows + k / plan->block_depth * gemm->pass.rows * ROW_STRIDE +
-           k % plan->block_depth * plan->kernel->row_value_bytes;
+    const Blocking *blocking = &gemm->blocking;
+    return gemm->rows + k / blocking->block_depth * gemm->pass.rows * ROW_STRIDE +
+           k % blocking->block_depth * blocking->kernel->row_value_bytes;
 }
 
 static void multiply_block(const Task *task) {
     const Gemm *gemm = task->gemm;
-    const Plan *plan = &gemm->plan;
-    size_t tiles = ceil_div(task->rows, plan->kernel->max_rows), k = task->block.k - gemm->pass.k;
+    const Blocking *blocking = &gemm->blocking;
+    size_t tiles = ceil_div(task->rows, blocking->kernel->max_rows),
+           k = task->block.k - gemm->pass.k;
     Strip strip = {.weights = fetch_weights(task)};
     Prefetch ahead = fetch_ahead(task, &strip.weights, tiles);
     strip.ahead_stride = ahead.panel_stride;
@@ -147,35 +148,36 @@ static void multiply_columns(Task *task) {
 }
 
 static Grid grid_of(const Gemm *gemm) {
-    const Plan *plan = &gemm->plan;
+    const Blocking *blocking = &gemm->blocking;
     Grid grid = {.group_rows = size_min(gemm->problem.group_rows, gemm->pass.rows)};
-    grid.group_blocks = ceil_div(grid.group_rows, plan->block_rows);
+    grid.group_blocks = ceil_div(grid.group_rows, blocking->block_rows);
     grid.row_blocks = gemm->pass.rows / grid.group_rows * grid.group_blocks;
     size_t cells =
-        size_mul(grid.row_blocks, ceil_div(gemm->problem.weights.columns, plan->task_columns));
-    grid.whole_tasks = cells - size_min(cells, plan->tail_tasks);
-    grid.tasks = grid.whole_tasks + (cells - grid.whole_tasks) * plan->tail_parts;
+        size_mul(grid.row_blocks, ceil_div(gemm->problem.weights.columns, blocking->task_columns));
+    grid.whole_tasks = cells - size_min(cells, blocking->tail_tasks);
+    grid.tasks = grid.whole_tasks + (cells - grid.whole_tasks) * blocking->tail_parts;
     return grid;
 }
 
 // Neighbouring tasks share columns, so b comes from memory once and then from the shared cache.
 static Task task_at(const Gemm *gemm, size_t index) {
-    const Plan *plan = &gemm->plan;
+    const Blocking *blocking = &gemm->blocking;
     const Grid *grid = &gemm->grid;
-    size_t from = 0, to = plan->task_columns;
+    size_t from = 0, to = blocking->task_columns;
     if (index >= grid->whole_tasks) {
-        size_t part = (index - grid->whole_tasks) % plan->tail_parts;
-        size_t width = round_up(ceil_div(plan->task_columns, plan->tail_parts), WIDEST_TILE);
-        index = grid->whole_tasks + (index - grid->whole_tasks) / plan->tail_parts;
+        size_t part = (index - grid->whole_tasks) % blocking->tail_parts;
+        size_t width =
+            round_up(ceil_div(blocking->task_columns, blocking->tail_parts), WIDEST_TILE);
+        index = grid->whole_tasks + (index - grid->whole_tasks) / blocking->tail_parts;
         from = part * width;
         to = size_min(to, from + width);
     }
     size_t row_block = index % grid->row_blocks,
-           column = index / grid->row_blocks * plan->task_columns;
-    size_t in_group = row_block % grid->group_blocks * plan->block_rows;
+           column = index / grid->row_blocks * blocking->task_columns;
+    size_t in_group = row_block % grid->group_blocks * blocking->block_rows;
     return (Task){.gemm = gemm,
                   .row = row_block / grid->group_blocks * grid->group_rows + in_group,
-                  .rows = size_min(plan->block_rows, grid->group_rows - in_group),
+                  .rows = size_min(blocking->block_rows, grid->group_rows - in_group),
                   .end_column = size_min(gemm->problem.weights.columns, column + to),
                   .block.column = column + from};
 }
@@ -188,7 +190,7 @@ static void run_task(void *context, size_t index, Scratch *scratch) {
     if (gemm->problem.weights.matrices > 1)
         block->matrix = product_matrix(gemm->members[0].product, gemm->pass.row + task.row);
     for (; block->column < task.end_column; block->column += block->columns) {
-        block->columns = size_min(gemm->plan.block_columns, task.end_column - block->column);
+        block->columns = size_min(gemm->blocking.block_columns, task.end_column - block->column);
         // A ragged last panel cannot be read in place, so it makes a block of its own.
         if (gemm->problem.in_place && block->columns > PANEL)
             block->columns = round_down(block->columns, PANEL);
@@ -198,5 +200,5 @@ static void run_task(void *context, size_t index, Scratch *scratch) {
 
 Work gemm_multiplying_work(Gemm *gemm) {
     gemm->grid = grid_of(gemm);
-    return (Work){run_task, gemm, .count = gemm->grid.tasks, .task_us = gemm->plan.task_us};
+    return (Work){run_task, gemm, .count = gemm->grid.tasks, .task_us = gemm->blocking.task_us};
 }

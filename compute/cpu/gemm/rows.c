@@ -3,9 +3,9 @@
 
 #include <math.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/read.h"
-#include "compute/number.h"
+#include "compute/tensor/number.h"
 
 // As "scale": "auto" has it. A row that is not finite gets a scale that makes its results NaN.
 static float find_row_scale(const Kernels *kernels, const Product *product, size_t row,

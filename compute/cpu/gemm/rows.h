@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/cpu/work.h"
-#include "compute/planning/product.h"
+#include "compute/plan/product.h"
 
 // Some rows of a product, and where they go for one pass of K.
 typedef struct {

@@ -1,9 +1,9 @@
 // A GEMM under way, shared by gemm.c, which orders its passes, and multiply.c, which runs them.
 #pragma once
 
+#include "compute/cpu/gemm/blocking.h"
 #include "compute/cpu/gemm/cache.h"
 #include "compute/cpu/gemm/gemm.h"
-#include "compute/cpu/gemm/plan.h"
 
 typedef struct {
     const Product *product; // NULL once dropped
@@ -21,13 +21,13 @@ typedef struct {
 typedef struct {
     size_t group_rows, group_blocks; // the band's rows that meet one matrix of b, and their blocks
     size_t row_blocks;
-    size_t whole_tasks, tasks; // the rest are parts: see Plan.tail_parts
+    size_t whole_tasks, tasks; // the rest are parts: see Blocking.tail_parts
 } Grid;
 
 struct Gemm {
     const Kernels *kernels;
     Problem problem;
-    Plan plan;
+    Blocking blocking;
     PackedWeights *packed; // or NULL, and then blocks are packed from `source`
     WeightsSource source;
     PanelStore block_layout;

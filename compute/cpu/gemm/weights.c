@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/convert.h"
 
 static void init_parameter(View *view, const WeightsSource *source, const Tensor *parameter) {
@@ -40,7 +40,7 @@ void weights_source_init(WeightsSource *source, const Kernels *kernels, const We
 }
 
 PanelStore panel_store_layout(const WeightsSource *source, size_t depth) {
-    Format format = source->spec.format;
+    PanelFormat format = source->spec.format;
     size_t lines = ceil_div(depth, FORMATS[format].line_depth);
     PanelStore store = {.stride = round_up(lines * line_bytes(format), CACHE_LINE)};
     if (FORMATS[format].coded) {
@@ -81,7 +81,7 @@ typedef struct {
     const WeightsBlock *block;
     const Panels *panels;
     Scratch *scratch;
-    Format format;
+    PanelFormat format;
 } Packing;
 
 // Flipping the top bit of a signed code adds half the range, which makes it unsigned.
@@ -114,7 +114,7 @@ static DType row_dtype(const Packing *packing) {
 
 // Row k of the block from column `first`, padded to whole panels.
 static void stage_row(const Packing *packing, size_t k, size_t first, DType dtype, void *buffer) {
-    const Reader *values = &packing->source->values;
+    const TensorReader *values = &packing->source->values;
     size_t columns = k < packing->block->depth ? packing->block->columns - first : 0;
     if (FORMATS[packing->format].coded)
         view_copy(packing->kernels, &values->data, position_of(packing, k, first), columns, dtype,
@@ -211,7 +211,7 @@ static void transpose_staged(const Packing *packing, uint8_t *out, size_t lines)
 
 // For a b whose rows run along K.
 static void pack_columns(const Packing *packing) {
-    Format format = packing->format;
+    PanelFormat format = packing->format;
     DType dtype = format == FORMAT_FP16 ? DTYPE_FP32 : FORMATS[format].dtype;
     size_t line_depth = FORMATS[format].line_depth, chunk = ROW_BYTES * 8 / dtype_bits(dtype);
     for (size_t panel = 0; panel < packing->panels->count; panel++) {

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     const Kernels *kernels;
     WeightsSpec spec;
-    Reader values;
+    TensorReader values;
     View scales, zeros; // Q formats: over [matrix][segment][column]
     size_t segments;
     bool scale_varies, zero_varies;

@@ -1,4 +1,5 @@
-// Conversions to and from the three hubs: fp32, fp64 and int64. compute/number.c defines them.
+// Conversions to and from the three hubs: fp32, fp64 and int64. compute/tensor/number.c defines
+// them.
 #include <math.h>
 
 #include "compute/cpu/kernels/target.h"

@@ -23,7 +23,7 @@ INLINE Words biased(Words codes, int32_t bias) {
 #define line_steps(format) (FORMATS[format].line_depth * ROW_VALUE_BYTES(format) / 4)
 #define load_weights(format, line, step, scales, zeros) load_codes(format, line, step)
 
-INLINE Words load_codes(Format format, const uint8_t *line, unsigned step) {
+INLINE Words load_codes(PanelFormat format, const uint8_t *line, unsigned step) {
     Words words = *(const Words *)line;
 #if !DOT_BYTES_EXACT
     if (format == FORMAT_Q8)
@@ -32,7 +32,7 @@ INLINE Words load_codes(Format format, const uint8_t *line, unsigned step) {
     return biased(byte_field(words, FORMATS[format].bits, step), CODE_BIAS(format));
 }
 
-INLINE Words multiply_add(Format format, Words sums, Words codes, Words value) {
+INLINE Words multiply_add(PanelFormat format, Words sums, Words codes, Words value) {
 #if !DOT_BYTES_EXACT
     if (format == FORMAT_Q8)
         return dot_pairs(sums, codes, value);

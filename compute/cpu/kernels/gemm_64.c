@@ -8,7 +8,7 @@ typedef uint64_t Value;
 #define line_steps(format) 1U
 #define load_weights(format, line, step, scales, zeros) (*(const Longs *)(line))
 
-INLINE Longs multiply_add(Format format, Longs sums, Longs weights, Longs value) {
+INLINE Longs multiply_add(PanelFormat format, Longs sums, Longs weights, Longs value) {
     if (format == FORMAT_INT64)
         return sums + weights * value;
     return (Longs)fused_doubles((Doubles)weights, (Doubles)value, (Doubles)sums);

@@ -6,12 +6,12 @@ typedef float Value;
 
 #define USES_SEGMENTS(format) (FORMATS[format].coded)
 
-INLINE unsigned line_steps(Format format) {
+INLINE unsigned line_steps(PanelFormat format) {
     return FORMATS[format].line_depth;
 }
 
-INLINE Floats load_weights(Format format, const uint8_t *line, unsigned step, const uint8_t *scales,
-                           const uint8_t *zeros) {
+INLINE Floats load_weights(PanelFormat format, const uint8_t *line, unsigned step,
+                           const uint8_t *scales, const uint8_t *zeros) {
     if (format == FORMAT_FP16)
         return load_halves((const uint16_t *)line);
     if (format == FORMAT_BF16_ROWS)
@@ -25,7 +25,7 @@ INLINE Floats load_weights(Format format, const uint8_t *line, unsigned step, co
            *(const Floats *)scales;
 }
 
-INLINE Floats multiply_add(Format format, Floats sums, Floats weights, Floats value) {
+INLINE Floats multiply_add(PanelFormat format, Floats sums, Floats weights, Floats value) {
     (void)format;
     return fused_floats(weights, value, sums);
 }
@@ -53,7 +53,7 @@ const Microkernel ISA_NAME(gemm_fp32)[FORMAT_COUNT] = {
     [FORMAT_Q2] = {multiply_q2, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
 };
 
-INLINE void expand_panel(Format format, Floats *out, const Panels panels, size_t panel) {
+INLINE void expand_panel(PanelFormat format, Floats *out, const Panels panels, size_t panel) {
     const uint8_t *line = panels.lines + panel * panels.stride;
     size_t offset = panel * panels.parameter_stride;
     const uint8_t *scales = panels.scales + offset, *zeros = panels.zeros + offset;
@@ -74,7 +74,8 @@ INLINE void expand_panel(Format format, Floats *out, const Panels panels, size_t
     }
 }
 
-void ISA_NAME(expand_to_fp32)(Format format, uint8_t *out, size_t stride, const Panels *panels) {
+void ISA_NAME(expand_to_fp32)(PanelFormat format, uint8_t *out, size_t stride,
+                              const Panels *panels) {
     for (size_t panel = 0; panel < panels->count; panel++) {
         Floats *to = (Floats *)(out + panel * stride);
         switch (format) {

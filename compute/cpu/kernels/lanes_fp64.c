@@ -1,5 +1,5 @@
 // Element-wise kernels in fp64. Whoever asks for it wants the C library's accuracy.
-#include "compute/activation.h"
+#include "compute/graph/activation.h"
 
 typedef double Real;
 #include "compute/cpu/kernels/lanes_real.h"

@@ -39,7 +39,7 @@ static void transpose(void *lines, const void *runs, size_t stride, size_t count
 }
 
 // One vector of a line, from the rows that start at `row`.
-INLINE Words gather_words(Format format, DType dtype, const uint8_t *row, size_t stride) {
+INLINE Words gather_words(PanelFormat format, DType dtype, const uint8_t *row, size_t stride) {
     if (format == FORMAT_FP32 && dtype == DTYPE_FP16)
         return (Words)load_halves((const uint16_t *)row);
     if (format == FORMAT_FP32)
@@ -55,7 +55,7 @@ INLINE Words gather_words(Format format, DType dtype, const uint8_t *row, size_t
     return words;
 }
 
-INLINE void deal_line(Format format, DType dtype, uint8_t *line, const uint8_t *row,
+INLINE void deal_line(PanelFormat format, DType dtype, uint8_t *line, const uint8_t *row,
                       const WeightRows *rows) {
     if (FORMATS[format].line_depth == 1 && dtype == FORMATS[format].dtype) {
         memcpy(line, row, line_bytes(format));
@@ -70,7 +70,7 @@ INLINE void deal_line(Format format, DType dtype, uint8_t *line, const uint8_t *
 }
 
 // A few rows at a time: each is a stream to the prefetcher, and each panel gets a run of lines.
-INLINE void deal_rows(Format format, DType dtype, WeightRows rows, Panels panels) {
+INLINE void deal_rows(PanelFormat format, DType dtype, WeightRows rows, Panels panels) {
     enum { ROWS_AT_ONCE = 8 };
     size_t line_depth = FORMATS[format].line_depth, group = ceil_div(ROWS_AT_ONCE, line_depth);
     size_t panel_bytes = FORMATS[format].coded ? PANEL
@@ -89,7 +89,7 @@ INLINE void deal_rows(Format format, DType dtype, WeightRows rows, Panels panels
     }
 }
 
-static void deal(Format format, const WeightRows *rows, const Panels *panels) {
+static void deal(PanelFormat format, const WeightRows *rows, const Panels *panels) {
     if (format == FORMAT_FP32 && rows->dtype == DTYPE_FP16)
         deal_rows(FORMAT_FP32, DTYPE_FP16, *rows, *panels);
     else if (format == FORMAT_FP32 && rows->dtype == DTYPE_BF16)
@@ -119,7 +119,7 @@ INLINE void expand_codes(unsigned bits, uint8_t *out, size_t stride, Panels pane
     }
 }
 
-void ISA_NAME(expand_to_q8)(Format format, uint8_t *out, size_t stride, const Panels *panels) {
+void ISA_NAME(expand_to_q8)(PanelFormat format, uint8_t *out, size_t stride, const Panels *panels) {
     if (format == FORMAT_Q4)
         expand_codes(4, out, stride, *panels);
     else
@@ -130,7 +130,7 @@ static void flip_bytes(void *out, const void *bytes, size_t count, uint8_t flip)
     EACH(((uint8_t *)out)[i] = ((const uint8_t *)bytes)[i] ^ flip);
 }
 
-INLINE void sum_codes(Format format, Panels panels, uint8_t *sums, bool starts) {
+INLINE void sum_codes(PanelFormat format, Panels panels, uint8_t *sums, bool starts) {
     unsigned bits = FORMATS[format].bits;
     for (size_t v = 0; v < panels.count * PANEL_VECTORS; v++) {
         size_t offset = v / PANEL_VECTORS * panels.stride + v % PANEL_VECTORS * VECTOR_BYTES;
@@ -147,7 +147,7 @@ INLINE void sum_codes(Format format, Panels panels, uint8_t *sums, bool starts) 
     }
 }
 
-static void sum_columns(Format format, const Panels *panels, uint8_t *sums, bool starts) {
+static void sum_columns(PanelFormat format, const Panels *panels, uint8_t *sums, bool starts) {
     switch (format) {
     case FORMAT_Q8: sum_codes(FORMAT_Q8, *panels, sums, starts); break;
     case FORMAT_Q4: sum_codes(FORMAT_Q4, *panels, sums, starts); break;
@@ -173,7 +173,7 @@ INLINE int32_t sum_lanes(Words words) {
 }
 
 // A step of a microkernel takes one field of every byte of codes, so a is dealt out to match.
-INLINE void store_arranged(Format format, uint8_t *out, Words words) {
+INLINE void store_arranged(PanelFormat format, uint8_t *out, Words words) {
     typedef int8_t Group __attribute__((vector_size(16), aligned(1), may_alias));
     typedef int16_t Widened __attribute__((vector_size(32), aligned(1), may_alias));
     if (format == FORMAT_Q8 && ROW_VALUE_BYTES(format) == 1) {
@@ -203,7 +203,7 @@ INLINE void store_segment_sums(float *out, const int32_t *quad_sums, size_t quad
     }
 }
 
-INLINE int32_t arrange_row(Format format, const ByteRows *rows, const uint8_t *values,
+INLINE int32_t arrange_row(PanelFormat format, const ByteRows *rows, const uint8_t *values,
                            uint8_t *out) {
     Words flip = BROADCAST(Words, rows->flip * 0x01010101U), total = {0};
     int32_t quad_sums[ROW_BYTES / 4];

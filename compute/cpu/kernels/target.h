@@ -3,7 +3,7 @@
 
 #include ISA_HEADER
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 #include "compute/cpu/kernels.h"
 
 // ISA_NAME(kernels) is avx2_kernels when ISA is avx2.

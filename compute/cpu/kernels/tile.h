@@ -21,7 +21,7 @@ enum {
 };
 
 // From a line of the first panel to vector `index` of the same line.
-INLINE size_t vector_offset(Format format, size_t index, size_t stride) {
+INLINE size_t vector_offset(PanelFormat format, size_t index, size_t stride) {
     size_t bytes = line_bytes(format) / PANEL_VECTORS;
     return index / PANEL_VECTORS * stride + index % PANEL_VECTORS * bytes;
 }
@@ -36,7 +36,7 @@ typedef struct {
     size_t next_row_step; // for each turn
 } Cursor;
 
-INLINE size_t line_stride(Format format, const Strip *strip) {
+INLINE size_t line_stride(PanelFormat format, const Strip *strip) {
     return FORMATS[format].line_depth == 1 ? strip->weights.line_stride : line_bytes(format);
 }
 
@@ -48,7 +48,7 @@ INLINE void prefetch_weights(Cursor *at, const Strip *strip, size_t width, size_
 }
 
 INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Strip *strip,
-                          Format format, size_t rows, size_t width) {
+                          PanelFormat format, size_t rows, size_t width) {
     unsigned steps = line_steps(format);
     UNROLLED
     for (unsigned step = 0; step < steps; step++) {
@@ -71,7 +71,7 @@ INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Str
 }
 
 INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t count,
-                           const Strip *strip, Format format, size_t rows, size_t width) {
+                           const Strip *strip, PanelFormat format, size_t rows, size_t width) {
     const uint8_t *end = at->row + count * line_steps(format) * sizeof(Value);
     // Where many tiles share the prefetching, once a turn is enough. A core that shares its front
     // end with another thread has few instructions to spare.
@@ -107,7 +107,7 @@ INLINE Sums *sums_at(const void *sums, size_t stride, size_t row, size_t vector)
     return (Sums *)((const uint8_t *)sums + row * stride) + vector;
 }
 
-INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_t rows,
+INLINE void multiply_tile(const Strip *strip, size_t first, PanelFormat format, size_t rows,
                           size_t width) {
     const Panels *weights = &strip->weights;
     // Each tile of the strip prefetches its part of the next rows.
@@ -159,7 +159,7 @@ INLINE void multiply_tile(const Strip *strip, size_t first, Format format, size_
 #undef totals
 }
 
-INLINE void multiply_rows(const Strip *given, Format format, size_t rows) {
+INLINE void multiply_rows(const Strip *given, PanelFormat format, size_t rows) {
     // A copy, because a store through a vector pointer could otherwise change any field.
     const Strip strip = *given;
     size_t width = rows <= WIDE_TILE_ROWS ? MAX_WIDTH : 2;
@@ -176,7 +176,7 @@ INLINE void multiply_rows(const Strip *given, Format format, size_t rows) {
             multiply_rows(strip, format, rows);                                                    \
         break;
 
-INLINE void multiply_strip(const Strip *strip, Format format, size_t max_rows) {
+INLINE void multiply_strip(const Strip *strip, PanelFormat format, size_t max_rows) {
     switch (strip->row_count) {
         // clang-format off
         ROWS_CASE(1) ROWS_CASE(2) ROWS_CASE(3) ROWS_CASE(4) ROWS_CASE(5) ROWS_CASE(6)

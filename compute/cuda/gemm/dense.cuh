@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 extern "C" {
-#include "compute/dtype.h"
+#include "compute/tensor/dtype.h"
 }
 
 // Rows of k values. `data` and both strides fall on multiples of 16 bytes. Whatever lies between

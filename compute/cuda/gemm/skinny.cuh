@@ -5,7 +5,7 @@
 #include <cuda_runtime.h>
 
 extern "C" {
-#include "compute/dtype.h"
+#include "compute/tensor/dtype.h"
 }
 
 constexpr int SKINNY_MAX_ROWS = 64;

@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "compute/checked.h"
+#include "compute/base/checked.h"
 
 enum { LINE = 64 };
 

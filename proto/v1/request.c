@@ -1,0 +1,125 @@
+// Reads jobs. Their three kinds are three ways to write a program, and differ by a row of a table.
+#include "proto/v1/request.h"
+
+#include <string.h>
+
+#include "compute/base/checked.h"
+#include "proto/v1/model.h"
+#include "proto/v1/steps.h"
+#include "proto/v1/tensors.h"
+
+// About 31 years, which still fits 64 bits as nanoseconds.
+static const int64_t MAX_TIMEOUT_MS = 1000000000000;
+
+static const char *const ENCODING_NAMES[] = {
+    [ENCODING_BASE64] = "base64", [ENCODING_JSON] = "json"};
+
+#define JOB_KEYS                                                                                   \
+    (KEY(TO) | KEY(ENCODING) | KEY(PRECISION) | KEY(DEVICE) | KEY(TIMEOUT_MS) | KEY(PRIORITY))
+
+static const struct {
+    Key input;
+    const char *input_field;
+    KeySet required, optional;
+} KINDS[] = {
+    [JOB_MATMUL] = {KEY_A, "a", KEY(A) | KEY(B), MATMUL_KEYS | KEY(TRANS_A) | KEY(STEPS)},
+    [JOB_CAST] = {KEY_X, "x", KEY(X) | KEY(TO), 0},
+    [JOB_RUN] = {KEY_X, "x", KEY(X), KEY(MODEL) | KEY(TOP_K) | KEY(STEPS)},
+};
+
+static bool read_model(const Members *members, Program *program) {
+    const JsonReader *reader = members->object->reader;
+    const char *name = NULL;
+    if (!field_read_string(member(members, KEY_MODEL), &name))
+        return false;
+    if (!name)
+        return members->present & KEY(STEPS) ||
+               fail(reader->error, ERROR_MISSING_FIELD, "steps",
+                    "steps is required, unless \"model\" names a stored model");
+    Model *model = reader->catalog->find_model(reader->catalog->models, name, reader->error);
+    bool done = model && model_apply(model, program, reader->error);
+    model_release(model);
+    return done;
+}
+
+static bool read_program(JobKind kind, const Members *members, Program *program) {
+    program->input_field = KINDS[kind].input_field;
+    return read_tensor(member(members, KINDS[kind].input), DTYPE_NONE, &program->input) &&
+           (kind != JOB_MATMUL || read_step(members, OP_MATMUL, program)) &&
+           (kind != JOB_RUN || read_model(members, program)) &&
+           read_top_k_override(member(members, KEY_TOP_K), program) &&
+           read_steps(member(members, KEY_STEPS), program) &&
+           read_program_options(members, program);
+}
+
+static bool read_options(JobKind kind, const Members *members, JobRequest *request) {
+    bool numbers = came_as_numbers(member(members, KINDS[kind].input), request->job.program.input);
+    request->binary = members->object->reader->tail.bytes;
+    int encoding = request->binary ? ENCODING_BINARY : numbers ? ENCODING_JSON : ENCODING_BASE64;
+    int device = DEVICE_AUTO;
+    int64_t timeout_ms = DEFAULT_TIMEOUT_MS;
+    int64_t priority = DEFAULT_PRIORITY;
+    if (!field_read_choice(member(members, KEY_ENCODING), ENCODING_NAMES, COUNT_OF(ENCODING_NAMES),
+                           &encoding) ||
+        !field_read_choice(member(members, KEY_DEVICE), DEVICE_NAMES, DEVICE_COUNT, &device) ||
+        !field_read_integer(member(members, KEY_TIMEOUT_MS), 0, MAX_TIMEOUT_MS, &timeout_ms) ||
+        !field_read_integer(member(members, KEY_PRIORITY), 1, LOWEST_PRIORITY, &priority))
+        return false;
+    request->encoding = encoding;
+    request->job.device = device;
+    request->timeout_us = timeout_ms * 1000;
+    request->priority = (int)priority;
+    return true;
+}
+
+static bool read_job(const JsonReader *reader, JobKind kind, JobRequest *request) {
+    Field root = field_root(reader);
+    Members members;
+    return members_read(&root, KINDS[kind].required | KINDS[kind].optional | JOB_KEYS, &members) &&
+           members_require(&members, KINDS[kind].required) &&
+           read_program(kind, &members, &request->job.program) &&
+           read_options(kind, &members, request);
+}
+
+bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobRequest *request,
+                      Error *error) {
+    JsonReader reader = {
+        .catalog = catalog, .tail = body.tail, .tail_copied = &(size_t){0}, .error = error};
+    bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
+                read_job(&reader, kind, request);
+    document_clear(&reader.document);
+    return done;
+}
+
+// Replaces a tensor that others may hold by one with bytes of its own.
+static bool unshare(Tensor **tensor, Error *error) {
+    Tensor *shared = *tensor;
+    Tensor *copy = tensor_create(shared->dtype, &shared->shape, error);
+    if (!copy)
+        return false;
+    memcpy(copy->data, shared->data, tensor_bytes(shared));
+    copy->quantisation = quantisation_share(&shared->quantisation);
+    copy->as_fp64 = tensor_retain(shared->as_fp64);
+    tensor_release(shared);
+    *tensor = copy;
+    return true;
+}
+
+static bool read_own_tensor(const JsonReader *reader, Tensor **tensor) {
+    Field root = field_root(reader);
+    return read_tensor(&root, DTYPE_NONE, tensor) && *tensor &&
+           (!field_member(&root, "ref").value || unshare(tensor, reader->error));
+}
+
+Tensor *request_read_tensor(Body body, const Catalog *catalog, Error *error) {
+    JsonReader reader = {
+        .catalog = catalog, .tail = body.tail, .tail_copied = &(size_t){0}, .error = error};
+    Tensor *tensor = NULL;
+    bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
+                read_own_tensor(&reader, &tensor);
+    document_clear(&reader.document);
+    if (done)
+        return tensor;
+    tensor_release(tensor);
+    return NULL;
+}

@@ -1,0 +1,41 @@
+// Reads the bodies of /v1 requests into jobs and tensors. Any thread; no shared state.
+#pragma once
+
+#include "compute/run/engine.h"
+#include "proto/binary.h"
+
+typedef enum { ENCODING_BASE64, ENCODING_JSON, ENCODING_BINARY, ENCODING_NPY } Encoding;
+
+typedef enum { JOB_MATMUL, JOB_CAST, JOB_RUN } JobKind;
+
+typedef struct Model Model;
+
+// How {"ref": NAME} and "model": NAME are resolved.
+typedef struct {
+    // A new reference, or NULL if nothing has that name.
+    Tensor *(*find_tensor)(void *context, const char *name);
+    void *context;
+    // A new reference, or NULL and an error. Only JOB_RUN needs it.
+    Model *(*find_model)(void *models, const char *name, Error *error);
+    void *models;
+} Catalog;
+
+enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };
+
+// Start from a zeroed one, and end with job_clear(&request->job), whether or not reading succeeded.
+typedef struct {
+    Job job;
+    Encoding encoding;
+    bool binary;         // the body was, so the answer is framed alike, whatever its encoding
+    uint64_t timeout_us; // 0 is none
+    int priority;        // 1 to 3
+} JobRequest;
+
+// The job still has to pass engine_admit. Nothing in it points into the body, unless the body
+// lends its tail.
+bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobRequest *request,
+                      Error *error);
+
+// A body that is one JSON tensor, or a binary one. The result is a new tensor that nobody else
+// holds.
+Tensor *request_read_tensor(Body body, const Catalog *catalog, Error *error);

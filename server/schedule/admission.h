@@ -1,0 +1,27 @@
+// Which jobs get one of the --max-queue places. Call it on the loop only.
+//
+// Jobs of a low priority stay longest, so under overload they would come to hold every place.
+// They are therefore held to their share while a higher one competes for a queue that overflows.
+// So that it gets in at all, the last few places are kept for the highest that clients use.
+#pragma once
+
+#include "server/schedule/policy.h"
+
+typedef struct {
+    size_t places;
+    size_t open;                 // accepted and not yet answered
+    size_t held[PRIORITY_COUNT]; // of those, the ones whose priority is known
+    int highest;                 // the highest priority seen, or else the default
+    bool overflowing;            // from a refusal until the queue is empty
+} Admission;
+
+Admission admission_start(size_t places, int default_priority);
+
+// Takes a place before anything is decoded, so that a refusal costs little.
+bool admission_enter(Admission *admission, Error *error);
+
+// Once the job's priority is known. It keeps its place until it leaves, even if it is refused.
+bool admission_rank(Admission *admission, int priority, Error *error);
+
+// `priority` is 0 unless the job was ranked.
+void admission_leave(Admission *admission, int priority);
