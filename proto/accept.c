@@ -66,3 +66,7 @@ Coding accept_choose_coding(const char *header) {
     bool singled_out = gzip > deflate || identity.place;
     return singled_out && gzip > identity.weight ? CODING_GZIP : CODING_IDENTITY;
 }
+
+bool accept_is_bare_gzip(const char *header) {
+    return header && strcasecmp(header, CODING_NAMES[CODING_GZIP]) == 0;
+}

@@ -14,3 +14,6 @@ Acceptance accept_weigh(const char *header, const char *other_type);
 // A coding only if Accept-Encoding, which may be NULL, ranks it above the others. HTTP libraries
 // list all that they can read unasked, and zlib is slower than a local network.
 Coding accept_choose_coding(const char *header);
+
+// Whether Accept-Encoding is a bare "gzip", which Go's client sends unasked.
+bool accept_is_bare_gzip(const char *header);

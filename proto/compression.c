@@ -1,12 +1,12 @@
 // Runs whole buffers through zlib.
 #include "proto/compression.h"
 
-#include <limits.h>
 #include <strings.h>
 #include <zlib.h>
 
 #include "compute/base/checked.h"
 #include "compute/base/memory.h"
+#include "compute/base/pace.h"
 
 const char *const CODING_NAMES[CODING_COUNT] = {"identity", "gzip", "deflate"};
 
@@ -16,6 +16,9 @@ static const char HEADER[] = "Content-Encoding";
 enum { GZIP_WRAPPER = 16, MEMORY_LEVEL = 8 };
 
 enum { LEAST_ROOM = 16 << 10 };
+
+// zlib takes about a millisecond to read or to write so much.
+enum { STEP_BYTES = 64 << 10 };
 
 bool compression_read_coding(const char *header, Coding *coding, Error *error) {
     const char *name = header && *header ? header : CODING_NAMES[CODING_IDENTITY];
@@ -52,15 +55,15 @@ static Pump pump_from(const Buffer *in) {
     return (Pump){.stream = {.zalloc = allocate, .zfree = release}, .in = in};
 }
 
-// One call of inflate or deflate, which makes `most` bytes at most. zlib counts in 32 bits.
+// One call of inflate or deflate, which makes `most` bytes at most.
 static int pump_once(Pump *pump, int (*work)(z_streamp, int), int last_flush, size_t most) {
     z_stream *stream = &pump->stream;
     char *room = buffer_reserve(&pump->out, size_min(LEAST_ROOM, most));
-    if (!room)
+    if (!room || !pace())
         return Z_MEM_ERROR;
     size_t left = pump->in->size - pump->taken;
-    uInt given = size_min(left, UINT_MAX);
-    uInt space = size_min(size_min(pump->out.capacity - pump->out.size, most), UINT_MAX);
+    uInt given = size_min(left, STEP_BYTES);
+    uInt space = size_min(size_min(pump->out.capacity - pump->out.size, most), STEP_BYTES);
     stream->next_in = left ? (Bytef *)pump->in->bytes + pump->taken : NULL;
     stream->avail_in = given;
     stream->next_out = (Bytef *)room;
@@ -122,6 +125,13 @@ bool compression_inflate(Buffer *body, Coding coding, size_t max_bytes, Error *e
     return settle(&pump, body, done);
 }
 
+static bool deflate_all(Buffer *reply, Pump *pump, int status, Error *error) {
+    while (status == Z_OK)
+        status = pump_once(pump, deflate, Z_FINISH, SIZE_MAX);
+    deflateEnd(&pump->stream);
+    return settle(pump, reply, status == Z_STREAM_END) || fail_out_of_memory(error);
+}
+
 bool compression_deflate(Buffer *reply, Coding coding, Error *error) {
     if (coding == CODING_IDENTITY)
         return true;
@@ -129,8 +139,15 @@ bool compression_deflate(Buffer *reply, Coding coding, Error *error) {
     int window = MAX_WBITS + (coding == CODING_GZIP ? GZIP_WRAPPER : 0);
     int status = deflateInit2(&pump.stream, Z_BEST_SPEED, Z_DEFLATED, window, MEMORY_LEVEL,
                               Z_DEFAULT_STRATEGY);
-    while (status == Z_OK)
-        status = pump_once(&pump, deflate, Z_FINISH, SIZE_MAX);
-    deflateEnd(&pump.stream);
-    return settle(&pump, reply, status == Z_STREAM_END) || fail_out_of_memory(error);
+    return deflate_all(reply, &pump, status, error);
+}
+
+// Nothing is searched for, so zlib gets the least memory that it takes.
+bool compression_wrap_as_gzip(Buffer *reply, Error *error) {
+    enum { LEAST_WINDOW = 9, LEAST_MEMORY_LEVEL = 1, BYTES_PER_FRAME = 1024 };
+    Pump pump = pump_from(reply);
+    buffer_reserve(&pump.out, reply->size + reply->size / BYTES_PER_FRAME + LEAST_ROOM);
+    int status = deflateInit2(&pump.stream, Z_NO_COMPRESSION, Z_DEFLATED,
+                              LEAST_WINDOW + GZIP_WRAPPER, LEAST_MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
+    return deflate_all(reply, &pump, status, error);
 }

@@ -64,7 +64,9 @@ static bool start_computing(Service *service, Error *error) {
         return false;
     PolicyOptions policy = {threads, config->max_batch_rows, config->batch_delay_us * NS_PER_US};
     service->scheduler = scheduler_create(&service->loop, service->engine, &policy, error);
-    return service->scheduler && limit_memory(config, error);
+    if (service->scheduler)
+        service->errands = errands_create(&service->loop, usable_cpus(""), error);
+    return service->errands && limit_memory(config, error);
 }
 
 static bool start_models(Service *service, Error *error) {
@@ -120,6 +122,7 @@ static bool start(Service *service, Error *error) {
     HttpOptions options = {.config = service->config,
                            .log = service->log,
                            .metrics = &service->metrics,
+                           .errands = service->errands,
                            .routes = ROUTES,
                            .context = service,
                            .on_quiet = on_quiet,
@@ -133,6 +136,7 @@ static void stop(Service *service) {
         uv_run(&service->loop, UV_RUN_ONCE);
     warmer_close(&service->warmer);
     http_destroy(service->http);
+    errands_destroy(service->errands);
     scheduler_destroy(service->scheduler);
     models_destroy(service->models);
     engine_destroy(service->engine);

@@ -17,6 +17,7 @@ typedef struct {
     Models *models;
     Warmer warmer;
     Scheduler *scheduler;
+    Errands *errands;
     Chores chores;
     Http *http;
     Metrics metrics;

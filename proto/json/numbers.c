@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "compute/base/pace.h"
 #include "compute/tensor/number.h"
 #include "proto/text/decimal.h"
 
@@ -164,7 +165,7 @@ static bool take_level(Walk *walk, int depth) {
             return refuse_length(walk, depth, "over ", length);
         scanner->at += length > 0; // the comma
         walk->position[depth] = length;
-        if (!take_level(walk, depth + 1))
+        if (!take_level(walk, depth + 1) || !pace_at(walk->count ? walk->count : length))
             return false;
     }
     scanner->at++;

@@ -2,6 +2,7 @@
 #include "proto/json/scan.h"
 
 #include "compute/base/checked.h"
+#include "compute/base/pace.h"
 #include "proto/text/decimal.h"
 #include "proto/text/escape.h"
 
@@ -86,6 +87,8 @@ static bool scan_level(Scanner *scanner, int nesting, bool leading, Span *span) 
         char next = scan_peek(scanner);
         if (next == '{')
             return false;
+        if (!pace_at(span->count ? span->count : length))
+            return refuse(scanner, "the reading was abandoned");
         span->count += next != '[';
         if (next == '[' ? !scan_level(scanner, nesting + 1, leading && length == 0, span)
                         : !scan_scalar(scanner))

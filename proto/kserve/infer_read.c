@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "compute/base/pace.h"
 #include "proto/json/numbers.h"
 #include "proto/kserve/infer.h"
 #include "proto/kserve/members.h"
@@ -145,6 +146,7 @@ static bool read_outputs(const Field *root, Infer *infer) {
 static void set_schedule(JobRequest *request, int64_t priority, int64_t timeout_us) {
     request->priority = priority ? (int)size_min(priority, LOWEST_PRIORITY) : DEFAULT_PRIORITY;
     request->timeout_us = timeout_us ? timeout_us : DEFAULT_TIMEOUT_MS * INT64_C(1000);
+    pace_rank(request->priority, request->timeout_us);
 }
 
 static bool read_schedule(const Field *parameters, JobRequest *request) {

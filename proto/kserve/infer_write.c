@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "compute/base/pace.h"
 #include "compute/tensor/number.h"
 #include "proto/kserve/infer.h"
 #include "proto/text/decimal.h"
@@ -29,9 +30,11 @@ bool infer_check_result(const Program *program, Error *error) {
     return infer_check_dtype("result", type->dtype, type_is_quantised(type), error);
 }
 
-// Room for one value or class with its punctuation. NULL once there is too much.
-static char *next_room(const Writer *writer, Buffer *out) {
-    return out->size <= writer->limit ? buffer_reserve(out, 3 * (size_t)DECIMAL_SIZE) : NULL;
+// Room for one value or class with its punctuation. NULL once there is too much, or no need.
+static char *next_room(const Writer *writer, Buffer *out, size_t index) {
+    return out->size <= writer->limit && pace_at(index)
+               ? buffer_reserve(out, 3 * (size_t)DECIMAL_SIZE)
+               : NULL;
 }
 
 static char *write_value(char *text, const Tensor *tensor, size_t index) {
@@ -41,7 +44,7 @@ static char *write_value(char *text, const Tensor *tensor, size_t index) {
 static bool write_values(const Writer *writer, const Tensor *tensor) {
     Buffer *out = writer->out;
     for (size_t i = 0, count = shape_count(&tensor->shape); i < count; i++) {
-        char *room = next_room(writer, out);
+        char *room = next_room(writer, out, i);
         if (!room)
             return false;
         *room = ',';
@@ -68,7 +71,7 @@ static bool write_classes(Writer *writer, const Shape *shape, bool binary) {
     Buffer *out = binary ? &writer->classes : writer->out;
     size_t columns = shape_columns(shape), ranked = shape_columns(&writer->job->result->shape);
     for (size_t i = 0, count = shape_count(shape); i < count; i++) {
-        char *room = next_room(writer, out);
+        char *room = next_room(writer, out, i);
         if (!room)
             return false;
         char *text = binary ? room + sizeof(TextLength) : stpcpy(room, i > 0 ? ",\"" : "\"");

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "compute/base/pace.h"
 #include "compute/tensor/number.h"
 #include "proto/accept.h"
 #include "proto/base64/base64.h"
@@ -70,7 +71,7 @@ static bool write_nested(const Writer *writer, const Tensor *tensor, int axis, s
         for (size_t i = 0; i < tensor->shape.dims[axis]; i++) {
             if (i > 0)
                 out->bytes[out->size++] = ',';
-            if (!write_nested(writer, tensor, axis + 1, next))
+            if (!write_nested(writer, tensor, axis + 1, next) || !pace_at(*next ? *next : i))
                 return false;
         }
         out->bytes[out->size++] = ']';

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "compute/base/pace.h"
 #include "proto/v1/model.h"
 #include "proto/v1/steps.h"
 #include "proto/v1/tensors.h"
@@ -57,18 +58,25 @@ static bool read_options(JobKind kind, const Members *members, JobRequest *reque
     request->binary = members->object->reader->tail.bytes;
     int encoding = request->binary ? ENCODING_BINARY : numbers ? ENCODING_JSON : ENCODING_BASE64;
     int device = DEVICE_AUTO;
-    int64_t timeout_ms = DEFAULT_TIMEOUT_MS;
-    int64_t priority = DEFAULT_PRIORITY;
     if (!field_read_choice(member(members, KEY_ENCODING), ENCODING_NAMES, COUNT_OF(ENCODING_NAMES),
                            &encoding) ||
-        !field_read_choice(member(members, KEY_DEVICE), DEVICE_NAMES, DEVICE_COUNT, &device) ||
-        !field_read_integer(member(members, KEY_TIMEOUT_MS), 0, MAX_TIMEOUT_MS, &timeout_ms) ||
-        !field_read_integer(member(members, KEY_PRIORITY), 1, LOWEST_PRIORITY, &priority))
+        !field_read_choice(member(members, KEY_DEVICE), DEVICE_NAMES, DEVICE_COUNT, &device))
         return false;
     request->encoding = encoding;
     request->job.device = device;
+    return true;
+}
+
+// Comes before the tensors, so that the reading of those obeys it.
+static bool read_schedule(const Members *members, JobRequest *request) {
+    int64_t timeout_ms = DEFAULT_TIMEOUT_MS;
+    int64_t priority = DEFAULT_PRIORITY;
+    if (!field_read_integer(member(members, KEY_TIMEOUT_MS), 0, MAX_TIMEOUT_MS, &timeout_ms) ||
+        !field_read_integer(member(members, KEY_PRIORITY), 1, LOWEST_PRIORITY, &priority))
+        return false;
     request->timeout_us = timeout_ms * 1000;
     request->priority = (int)priority;
+    pace_rank(request->priority, request->timeout_us);
     return true;
 }
 
@@ -76,7 +84,7 @@ static bool read_job(const JsonReader *reader, JobKind kind, JobRequest *request
     Field root = field_root(reader);
     Members members;
     return members_read(&root, KINDS[kind].required | KINDS[kind].optional | JOB_KEYS, &members) &&
-           members_require(&members, KINDS[kind].required) &&
+           members_require(&members, KINDS[kind].required) && read_schedule(&members, request) &&
            read_program(kind, &members, &request->job.program) &&
            read_options(kind, &members, request);
 }

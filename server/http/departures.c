@@ -24,6 +24,7 @@ static void notice(const Connection *connection) {
         repeat_missed_close(connection->socket);
     } else if (exchange->suspended && !exchange->client_left) {
         exchange->client_left = true;
+        errands_cancel(connection->http->options.errands, &exchange->errand);
         if (exchange->on_client_left)
             exchange->on_client_left(exchange);
     }

@@ -53,43 +53,65 @@ static void on_pool_thread(uv_work_t *offload) {
     exchange->work(exchange);
 }
 
-static void on_back_on_loop(uv_work_t *offload, int status) {
-    (void)status;
-    Exchange *exchange = offload->data;
-    exchange->then(exchange);
-}
-
-static void offload(Exchange *exchange, void (*work)(Exchange *), void (*then)(Exchange *),
-                    uv_after_work_cb after) {
-    exchange->work = work;
-    exchange->then = then;
-    exchange->offload.data = exchange;
-    uv_queue_work(exchange->http->runner.loop, &exchange->offload, on_pool_thread, after);
-}
-
 static void resume(Exchange *exchange) {
     MHD_resume_connection(exchange->connection->handle);
     http_wake(exchange->http); // resuming alone does not wake an external loop
 }
 
 static void on_pause_over(uv_work_t *offload, int status) {
-    on_back_on_loop(offload, status);
-    resume(offload->data);
+    (void)status;
+    Exchange *exchange = offload->data;
+    exchange->then(exchange);
+    resume(exchange);
 }
 
 void exchange_pause(Exchange *exchange, void (*work)(Exchange *), void (*then)(Exchange *)) {
     MHD_suspend_connection(exchange->connection->handle);
-    offload(exchange, work, then, on_pause_over);
+    exchange->work = work;
+    exchange->then = then;
+    exchange->offload.data = exchange;
+    uv_queue_work(exchange->http->runner.loop, &exchange->offload, on_pool_thread, on_pause_over);
 }
 
-void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
-                  void (*then)(Exchange *)) {
-    if (!heavy) {
+static void do_errand(Errand *errand) {
+    Exchange *exchange = errand->context;
+    exchange->work(exchange);
+}
+
+static void on_errand_done(Errand *errand) {
+    Exchange *exchange = errand->context;
+    if (errand->fate == ERRAND_NO_THREAD)
+        error_set(&exchange->error, ERROR_OUT_OF_MEMORY, NULL,
+                  "no thread could be started for this request; try again");
+    else if (errand->fate) // nobody reads this for a cancelled one
+        error_set(&exchange->error, ERROR_DEADLINE_EXCEEDED, "timeout_ms",
+                  "the job was still being read or its answer written when its timeout passed; "
+                  "raise timeout_ms, or set it to 0");
+    exchange->then(exchange);
+}
+
+void exchange_work(Exchange *exchange, Effort effort, void (*work)(Exchange *),
+                   void (*then)(Exchange *)) {
+    if (effort.cost <= LIGHT_COST) {
         work(exchange);
         then(exchange);
         return;
     }
-    offload(exchange, work, then, on_back_on_loop);
+    exchange->work = work;
+    exchange->then = then;
+    exchange->errand = (Errand){.work = do_errand,
+                                .on_done = on_errand_done,
+                                .context = exchange,
+                                .arrival = exchange->received_at};
+    errands_submit(exchange->http->options.errands, &exchange->errand, effort);
+    if (exchange->client_left)
+        errands_cancel(exchange->http->options.errands, &exchange->errand);
+}
+
+void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
+                  void (*then)(Exchange *)) {
+    enum { MIDDLING_COST = 100000 };
+    exchange_work(exchange, (Effort){.cost = heavy ? MIDDLING_COST : 0}, work, then);
 }
 
 void exchange_add_header(Exchange *exchange, const char *name, const char *value) {

@@ -47,6 +47,7 @@ struct Exchange {
         const char *name, *value;
     } headers[MAX_EXTRA_HEADERS];
     void (*work)(Exchange *), (*then)(Exchange *);
+    Errand errand;
     LIST_ENTRY(Exchange) link;
 
     // Only what stands above starts zeroed: these are large, and a quick request uses little of
@@ -71,8 +72,16 @@ bool exchange_check_query_among(const Exchange *exchange, const char *const *kno
 // loop. Bytes that were already read may still be taken meanwhile, but the handler is not called.
 void exchange_pause(Exchange *exchange, void (*work)(Exchange *), void (*then)(Exchange *));
 
-// Runs `work`, on another thread if it is `heavy`, and then `then` on the loop. `work` may use the
-// public fields, but no function of this header.
+// Work of no more microseconds than this is not worth a trip to another thread.
+enum { LIGHT_COST = 100 };
+
+// Runs `work`, as an errand unless it is light, and then `then` on the loop. `work` may use the
+// public fields, but no function of this header. It should call pace() as it goes. If its client
+// leaves or its timeout passes, it is cut short or never called, and `then` finds an error.
+void exchange_work(Exchange *exchange, Effort effort, void (*work)(Exchange *),
+                   void (*then)(Exchange *));
+
+// The same for work whose cost is not known.
 void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
                   void (*then)(Exchange *));
 

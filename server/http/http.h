@@ -5,6 +5,7 @@
 
 #include "server/config.h"
 #include "server/observe/metrics.h"
+#include "server/schedule/errands.h"
 
 typedef struct Http Http;
 typedef struct Exchange Exchange;
@@ -39,6 +40,7 @@ typedef struct {
     const Config *config;
     const Log *log;
     Metrics *metrics;
+    Errands *errands;
     const Route *routes; // the first match wins; they end at one without a method
     void *context;
     void (*on_quiet)(void *context);   // once, a second after the last request or connection ended

@@ -19,7 +19,7 @@ typedef struct {
     Framing framing;
     uint64_t decode_ns, encode_ns;
     size_t rows;
-    bool client_left;
+    bool admitted, client_left;
     char server_timing[SERVER_TIMING_SIZE], json_length[DECIMAL_SIZE];
     max_align_t state[]; // the codec's
 } JobCall;
@@ -33,18 +33,48 @@ void *jobs_state(const Exchange *exchange) {
     return ((JobCall *)exchange->state)->state;
 }
 
-static void decode(Exchange *exchange) {
+static Effort effort_of(const JobCall *call, double cost) {
+    return (Effort){cost, call->request.priority, call->request.timeout_us};
+}
+
+// Admission looks at every index of a filter, and a short body can name a long stored one.
+static double cost_to_admit(JobCall *call) {
+    static const double INDICES_PER_US = 200;
+    const Step *step = program_top_k(&call->request.job.program);
+    const Tensor *allow = step ? step->top_k.allow : NULL, *deny = step ? step->top_k.deny : NULL;
+    return (double)((allow ? shape_count(&allow->shape) : 0) +
+                    (deny ? shape_count(&deny->shape) : 0)) /
+           INDICES_PER_US;
+}
+
+static void admit(Exchange *exchange) {
     const Service *service = exchange->context;
     JobCall *call = exchange->state;
     uint64_t start = clock_now();
-    const JobCodec *codec = call->codec;
     Error *error = &exchange->error;
-    if (codec->read(exchange, &call->headers, &call->request, error) &&
-        engine_admit(service->engine, &call->request.job, service->config->max_result, error) &&
-        codec->negotiate)
-        codec->negotiate(&call->request, call->headers.accept, error);
+    if (engine_admit(service->engine, &call->request.job, service->config->max_result, error) &&
+        call->codec->negotiate)
+        call->codec->negotiate(&call->request, call->headers.accept, error);
+    call->admitted = true;
+    call->decode_ns += clock_now() - start;
+}
+
+static void decode(Exchange *exchange) {
+    JobCall *call = exchange->state;
+    uint64_t start = clock_now();
+    bool read = call->codec->read(exchange, &call->headers, &call->request, &exchange->error);
     buffer_clear(&exchange->body);
     call->decode_ns = clock_now() - start;
+    if (read && cost_to_admit(call) <= LIGHT_COST)
+        admit(exchange);
+}
+
+static void on_decoded(Exchange *exchange) {
+    JobCall *call = exchange->state;
+    if (exchange->error.code || call->admitted)
+        submit(exchange);
+    else
+        exchange_work(exchange, effort_of(call, cost_to_admit(call)), admit, submit);
 }
 
 static void on_client_left(Exchange *exchange) {
@@ -74,7 +104,7 @@ void jobs_serve(Exchange *exchange, const JobCodec *codec) {
     exchange->state = call;
     exchange->release = free;
     exchange->on_client_left = on_client_left;
-    exchange_run(exchange, payload_is_heavy_to_read(exchange), decode, submit);
+    exchange_work(exchange, (Effort){.cost = payload_cost_to_read(exchange)}, decode, on_decoded);
 }
 
 static void submit(Exchange *exchange) {
@@ -98,6 +128,10 @@ static void submit(Exchange *exchange) {
     scheduler_submit(service->scheduler, ticket);
 }
 
+static double cost_to_encode(const JobCall *call) {
+    return payload_cost_to_write(call->request.job.result, call->request.encoding);
+}
+
 static void on_computed(Ticket *ticket) {
     JobCall *call = (JobCall *)ticket;
     Exchange *exchange = call->exchange;
@@ -114,19 +148,22 @@ static void on_computed(Ticket *ticket) {
     if (job->error.code || call->client_left)
         finish(exchange);
     else
-        exchange_run(exchange, payload_is_heavy_to_write(job->result, call->request.encoding),
-                     encode, finish);
+        exchange_work(exchange, effort_of(call, cost_to_encode(call)), encode, finish);
 }
 
 static void encode(Exchange *exchange) {
     JobCall *call = exchange->state;
     uint64_t start = clock_now(), compute_ns = call->ticket.compute_ns;
-    budget_begin_request(call->request.job.program.final_bytes);
+    const Job *job = &call->request.job;
+    budget_begin_request(job->program.final_bytes);
     bool written =
         call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error);
     budget_end_request();
-    if (!written)
+    if (!written) {
+        if (call->request.encoding == ENCODING_JSON)
+            payload_explain_shortage(exchange, job->result, job->program.final_bytes);
         return;
+    }
     call->rows = call->request.job.program.rows;
     job_clear(&call->request.job); // here, as freeing large tensors takes time too
     uint64_t end = clock_now();
@@ -155,7 +192,7 @@ static void describe_answer(Exchange *exchange) {
 
 static void conclude(const JobCall *call) {
     Sample sample = {
-        .succeeded = *call->server_timing,
+        .succeeded = !call->exchange->error.code && *call->server_timing,
         .total_ns = clock_now() - call->exchange->received_at,
         .decode_ns = call->decode_ns,
         .compute_ns = call->ticket.compute_ns,
@@ -170,7 +207,7 @@ static void finish(Exchange *exchange) {
     Service *service = exchange->context;
     JobCall *call = exchange->state;
     admission_leave(&service->admission, call->ticket.priority);
-    if (*call->server_timing)
+    if (!exchange->error.code && *call->server_timing)
         describe_answer(exchange);
     else
         job_clear(&call->request.job);

@@ -6,7 +6,8 @@
 #include "server/http/exchange.h"
 #include "server/routes/payload.h"
 
-// A protocol's way to read a job and write its answer. All but `conclude` may run off the loop.
+// A protocol's way to read a job and write its answer. All but `conclude` may run off the loop,
+// as errands: they call pace() as they go, and `read` calls pace_rank as early as it can.
 typedef struct {
     bool (*read)(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,
                  Error *error);

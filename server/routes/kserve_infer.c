@@ -10,7 +10,8 @@
 
 typedef struct {
     Infer infer;
-    Coding coding; // of the answer
+    Coding coding;   // of the answer
+    bool only_wraps; // it gets gzip's frame, which its client may count on, but is not compressed
 } Inference;
 
 static bool read_body(Exchange *exchange, PayloadHeaders headers, const Signature *signature,
@@ -36,8 +37,9 @@ static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobReque
                 infer_choose_outputs(&inference->infer, request, error);
     model_release(model);
     inference->coding = accept_choose_coding(headers->accept_encoding);
+    inference->only_wraps = accept_is_bare_gzip(headers->accept_encoding);
     // The encoding decides what is written off the loop, and compressing is as slow as numbers are.
-    if (inference->coding)
+    if (inference->coding && !inference->only_wraps)
         request->encoding = ENCODING_JSON;
     return done;
 }
@@ -52,7 +54,9 @@ static bool write_result(Exchange *exchange, const JobRequest *request, Framing 
     const Inference *inference = jobs_state(exchange);
     return infer_write(&exchange->reply, exchange->name, &inference->infer, &request->job,
                        payload_max_reply(exchange), framing, error) &&
-           compression_deflate(&exchange->reply, inference->coding, error);
+           (inference->only_wraps
+                ? compression_wrap_as_gzip(&exchange->reply, error)
+                : compression_deflate(&exchange->reply, inference->coding, error));
 }
 
 static void conclude(Exchange *exchange, const Sample *sample) {

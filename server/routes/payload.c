@@ -3,12 +3,14 @@
 
 #include "compute/base/checked.h"
 #include "compute/base/memory.h"
+#include "compute/base/pace.h"
+#include "compute/tensor/number.h"
+#include "proto/text/decimal.h"
 #include "server/service.h"
 
-enum { LIGHT_BODY_BYTES = 32 << 10, LIGHT_DATA_BYTES = 128 << 10, LIGHT_NUMBERS = 1024 };
-
-// A body can inflate a thousandfold.
-enum { LIGHT_COMPRESSED_BYTES = 256 };
+// What one core gets through in LIGHT_COST. A compressed body can inflate a thousandfold.
+static const double LIGHT_BODY_BYTES = 32 << 10, LIGHT_COMPRESSED_BYTES = 256;
+static const double LIGHT_DATA_BYTES = 128 << 10, LIGHT_NUMBERS = 1024;
 
 // Room for what surrounds the data in a reply.
 enum { ENVELOPE_BYTES = 4096 };
@@ -61,18 +63,42 @@ Catalog payload_catalog(const Exchange *exchange) {
     return models_catalog(service->models);
 }
 
-bool payload_is_heavy_to_read(const Exchange *exchange) {
-    return exchange->body.size > (exchange->coding ? LIGHT_COMPRESSED_BYTES : LIGHT_BODY_BYTES);
+double payload_cost_to_read(const Exchange *exchange) {
+    return LIGHT_COST * (double)exchange->body.size /
+           (exchange->coding ? LIGHT_COMPRESSED_BYTES : LIGHT_BODY_BYTES);
 }
 
-bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding) {
+double payload_cost_to_write(const Tensor *tensor, Encoding encoding) {
     if (encoding != ENCODING_JSON)
-        return tensor_whole_bytes(tensor) > LIGHT_DATA_BYTES;
+        return LIGHT_COST * (double)tensor_whole_bytes(tensor) / LIGHT_DATA_BYTES;
     // An empty tensor may still have many pairs of brackets.
     size_t items = 1;
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         items = size_mul(items, size_max(tensor->shape.dims[axis], 1));
-    return items > LIGHT_NUMBERS;
+    return LIGHT_COST * (double)items / LIGHT_NUMBERS;
+}
+
+bool payload_is_heavy_to_read(const Exchange *exchange) {
+    return payload_cost_to_read(exchange) > LIGHT_COST;
+}
+
+bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding) {
+    return payload_cost_to_write(tensor, encoding) > LIGHT_COST;
+}
+
+// The length of numbers is known only by writing them, so this writes them to nowhere.
+void payload_explain_shortage(Exchange *exchange, const Tensor *tensor, size_t held) {
+    if (exchange->error.code != ERROR_OUT_OF_MEMORY)
+        return;
+    buffer_clear(&exchange->reply);
+    size_t count = shape_count(&tensor->shape), needed = held;
+    for (size_t i = 0; i < count && needed <= budget_limit() && pace_at(i); i++) {
+        char text[DECIMAL_SIZE];
+        uint64_t code = code_load(tensor->dtype, tensor->data, i);
+        needed += decimal_write(text, tensor->dtype, code) - text + 1;
+    }
+    if (!budget_check_possible(needed))
+        error_set_out_of_memory(&exchange->error);
 }
 
 // Twice --max-result: base64 of an admitted result always fits, while numbers stay bounded.

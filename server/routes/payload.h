@@ -22,9 +22,17 @@ void payload_close(Body *body);
 // Resolves the names of stored tensors and models.
 Catalog payload_catalog(const Exchange *exchange);
 
-// Whether the work would hold up the loop for longer than a trip to another thread is worth.
+// For exchange_work: about how many microseconds the work takes.
+double payload_cost_to_read(const Exchange *exchange);
+double payload_cost_to_write(const Tensor *tensor, Encoding encoding);
+
+// Whether that is more than LIGHT_COST.
 bool payload_is_heavy_to_read(const Exchange *exchange);
 bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding);
+
+// After the writing of `tensor` as numbers found no room, beside `held` bytes of the same request:
+// tells an answer that can never fit from one that came at a bad time.
+void payload_explain_shortage(Exchange *exchange, const Tensor *tensor, size_t held);
 
 // The limit on a reply's text.
 size_t payload_max_reply(const Exchange *exchange);

@@ -1,5 +1,6 @@
 // Changes to the store wait for its lock and for the disk. They take turns at a part of libuv's
-// pool, so that the rest is always there to decode and encode jobs. Call it on the loop only.
+// pool, so that the rest is always there to write the uploads that arrive. Call it on the loop
+// only.
 #pragma once
 
 #include "server/http/exchange.h"

@@ -36,6 +36,17 @@ void policy_init(Policy *policy, const PolicyOptions *options) {
     }
 }
 
+size_t policy_size_class(double cost) {
+    size_t size_class = 0;
+    while (cost > SIZE_CLASSES[size_class].max_cost)
+        size_class++;
+    return size_class;
+}
+
+uint64_t policy_stride(int priority) {
+    return STRIDES[priority - 1];
+}
+
 double policy_share(int priority) {
     double total = 0;
     for (size_t i = 0; i < PRIORITY_COUNT; i++)
@@ -50,9 +61,7 @@ bool policy_is_trivial(const Ticket *ticket) {
 }
 
 void policy_add(Policy *policy, Ticket *ticket) {
-    size_t size_class = 0;
-    while (ticket->job->program.cost > SIZE_CLASSES[size_class].max_cost)
-        size_class++;
+    size_t size_class = policy_size_class(ticket->job->program.cost);
     ticket->track = &policy->tracks[size_class * PRIORITY_COUNT + (size_t)ticket->priority - 1];
     TAILQ_INSERT_TAIL(&ticket->track->waiting, ticket, link);
 }

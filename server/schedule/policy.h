@@ -58,6 +58,12 @@ typedef struct {
 
 void policy_init(Policy *policy, const PolicyOptions *options);
 
+// The class of work that takes `cost` microseconds of one core.
+size_t policy_size_class(double cost);
+
+// What a nanosecond of work at this priority is charged.
+uint64_t policy_stride(int priority);
+
 // The part of the time that a priority gets while all are busy.
 double policy_share(int priority);
 

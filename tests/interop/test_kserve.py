@@ -187,6 +187,18 @@ def test_answers_are_compressed_only_on_request(gemmd):
         assert json.loads(text)["outputs"][0]["data"] == SCORES.ravel().tolist()
 
 
+def test_the_gzip_that_go_sends_unasked_is_only_a_frame(gemmd):
+    tensor = {**INPUT, "shape": [20_000, 3], "data": [1] * 60_000}
+
+    def infer(accepted):
+        request, headers = json_body({"inputs": [tensor]}), {"Accept-Encoding": accepted}
+        return gemmd.send("POST", "/v2/models/dense/infer", request, headers=headers).body
+
+    plain, framed, compressed = infer("identity"), infer("gzip"), infer("gzip;q=1")
+    assert gzip.decompress(framed) == gzip.decompress(compressed) == plain
+    assert len(compressed) * 10 < len(plain) < len(framed) < len(plain) * 1.01
+
+
 def test_v1_jobs_take_compressed_bodies(gemmd):
     body = gzip.compress(json_body({"x": ROWS.tolist(), "model": "dense"}))
     answer = gemmd.send("POST", "/v1/run", body, headers={"Content-Encoding": "gzip"})
