@@ -14,6 +14,29 @@ typedef struct {
     Field field, parameters;
 } Element;
 
+// Fields of /v1 that change a result. KServe has no place for them, and to pass over one would
+// answer another question than was asked.
+static const char *const V1_FIELDS[] = {"top_k",      "k",       "largest", "allow",     "deny",
+                                        "mask",       "steps",   "to",      "precision", "scale",
+                                        "zero_point", "axis",    "block",   "row_bytes", "trans_a",
+                                        "normalize",  "quantize"};
+
+static bool forbid_v1_fields(const Field *object) {
+    for (size_t i = 0; object->value && i < COUNT_OF(V1_FIELDS); i++) {
+        Field field = field_member(object, V1_FIELDS[i]);
+        if (field.value)
+            return field_fail(&field, ERROR_UNKNOWN_FIELD,
+                              "would change the answer, and KServe inference does not take it; put "
+                              "it in the model's definition, or use /v1/run");
+    }
+    return true;
+}
+
+static bool open_object(const Field *object, Field *parameters) {
+    return kserve_parameters(object, parameters) && forbid_v1_fields(object) &&
+           forbid_v1_fields(parameters);
+}
+
 static bool count_elements(const Field *list, size_t *count) {
     *count = json_array_size(list->value);
     return !list->value || field_is_list_of_objects(list) ||
@@ -24,7 +47,7 @@ static bool open_element(const Field *list, size_t index, Element *element) {
     snprintf(element->name, sizeof element->name, "%s[%zu]", list->name, index);
     element->field =
         (Field){list->reader, list->parent, element->name, json_array_get(list->value, index)};
-    if (!kserve_parameters(&element->field, &element->parameters))
+    if (!open_object(&element->field, &element->parameters))
         return false;
     // To pass over this one would send the answer to where the client does not look.
     Field region = field_member(&element->parameters, "shared_memory_region");
@@ -53,6 +76,16 @@ static bool read_type(const Field *input, Array *array) {
                           "is %s, which KServe has no datatype for; use /v1/run",
                           dtype_name(array->dtype));
     return field_check_addressable(&shape, &array->shape);
+}
+
+// The steps would broadcast a column where a row was meant.
+static bool check_width(const Field *input, const Signature *signature, const Shape *shape) {
+    size_t width = shape_columns(&signature->input_shape);
+    Field field = field_member(input, "shape");
+    return !signature->declares_width || shape_columns(shape) == width ||
+           field_fail(&field, ERROR_SHAPE_MISMATCH,
+                      "is %s, but the model's input has a last axis of %zu", shape_text(shape).text,
+                      width);
 }
 
 // A model has one input, so that takes the whole tail.
@@ -90,7 +123,8 @@ static bool read_data(const Element *input, const Array *array, Tensor **tensor)
            (*tensor = numbers_read_tensor(&data, array->dtype, &array->shape));
 }
 
-static bool read_input(const Field *root, const char *name, Program *program) {
+static bool read_input(const Field *root, const Signature *signature, Program *program) {
+    const char *name = signature->input_name;
     Field list;
     size_t count;
     if (!field_require(root, "inputs", &list) || !count_elements(&list, &count))
@@ -102,7 +136,8 @@ static bool read_input(const Field *root, const char *name, Program *program) {
     Array array = {0};
     program->input_field = "inputs[0]";
     return open_element(&list, 0, &input) && check_input_name(&input.field, name) &&
-           read_type(&input.field, &array) && read_data(&input, &array, &program->input);
+           read_type(&input.field, &array) && check_width(&input.field, signature, &array.shape) &&
+           read_data(&input, &array, &program->input);
 }
 
 static bool read_output(const Element *element, Infer *infer) {
@@ -170,22 +205,22 @@ static bool read_id(const Field *root, Infer *infer) {
     return !infer->id.failed || fail_out_of_memory(root->reader->error);
 }
 
-static bool read_request(const JsonReader *reader, const char *input_name, JobRequest *request,
+static bool read_request(const JsonReader *reader, const Signature *signature, JobRequest *request,
                          Infer *infer) {
     Field root = field_root(reader), parameters;
-    if (!kserve_parameters(&root, &parameters))
+    if (!open_object(&root, &parameters))
         return false;
     Field binary = field_member(&parameters, "binary_data_output");
     return read_id(&root, infer) && field_read_bool(&binary, &infer->binary) &&
            read_schedule(&parameters, request) && read_outputs(&root, infer) &&
-           read_input(&root, input_name, &request->job.program);
+           read_input(&root, signature, &request->job.program);
 }
 
 bool infer_read(Body body, const Signature *signature, JobRequest *request, Infer *infer,
                 Error *error) {
     JsonReader reader = {.tail = body.tail, .error = error};
     bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
-                read_request(&reader, signature->input_name, request, infer);
+                read_request(&reader, signature, request, infer);
     document_clear(&reader.document);
     return done;
 }

@@ -66,6 +66,7 @@ static bool refuse_second_size(Error *error) {
 
 bool signature_infer(Signature *signature, const Program *program, Error *error) {
     Shape *input = &signature->input_shape, *output = &signature->output_shape;
+    signature->declares_width = input->rank > 0 && !is_open_at_end(input);
     if (is_open_at_end(input))
         input->dims[input->rank - 1] = input_width(program);
     ValueType first, second;

@@ -15,6 +15,7 @@ typedef struct {
     char input_name[VARIABLE_SIZE];
     DType input_dtype, output_dtype;
     Shape input_shape, output_shape; // with ANY_SIZE
+    bool declares_width;             // the definition itself gives the input's last axis
     bool has_indices;                // it ends in top_k: int64, of the output's shape
 } Signature;
 

@@ -199,6 +199,37 @@ def test_the_gzip_that_go_sends_unasked_is_only_a_frame(gemmd):
     assert len(compressed) * 10 < len(plain) < len(framed) < len(plain) * 1.01
 
 
+def test_a_declared_last_axis_is_enforced(gemmd):
+    steps = [{"op": "sub", "other": [1, 2, 3]}, {"op": "matmul", "b": [[1], [1], [1]]}]
+    gemmd.call("PUT", "/v1/models/declared", {"input": {"shape": [-1, 3]}, "steps": steps})
+    gemmd.call("PUT", "/v1/models/undeclared", {"steps": steps})
+
+    def infer(model, shape, expect):
+        request = {"inputs": [{**INPUT, "shape": shape, "data": [4, 5, 6]}]}
+        return gemmd.call("POST", f"/v2/models/{model}/infer", request, expect)
+
+    assert infer("declared", [3, 1], 400)["field"] == "inputs[0].shape"
+    for shape in ([1, 3], [3], [1, 1, 3]):
+        assert infer("declared", shape, 200)["outputs"][0]["data"] == [9]
+    assert infer("undeclared", [3, 1], 200)["outputs"][0]["data"] == [6, 9, 12]
+
+
+@pytest.mark.parametrize(
+    ("field", "more"),
+    [
+        ("parameters.top_k", {"parameters": {"top_k": {"allow": [1]}}}),
+        ("parameters.deny", {"parameters": {"deny": [1]}}),
+        ("parameters.precision", {"parameters": {"precision": "int8"}}),
+        ("top_k", {"top_k": {"k": 1}}),
+        ("inputs[0].scale", {"inputs": [{**INPUT, "scale": 2}]}),
+        ("outputs[0].parameters.to", {"outputs": [{"name": "output", "parameters": {"to": "a"}}]}),
+    ],
+)
+def test_fields_that_would_change_the_answer_are_refused(gemmd, field, more):
+    request = {"inputs": [INPUT], **more}
+    assert gemmd.call("POST", "/v2/models/dense/infer", request, 400)["field"] == field
+
+
 def test_v1_jobs_take_compressed_bodies(gemmd):
     body = gzip.compress(json_body({"x": ROWS.tolist(), "model": "dense"}))
     answer = gemmd.send("POST", "/v1/run", body, headers={"Content-Encoding": "gzip"})
