@@ -74,7 +74,14 @@ static void close_connection(Connection *connection) {
     connection_stop_waiting(connection);
     handshake_end(connection);
     departures_forget(connection);
+    identity_release(connection->identity);
     free(connection);
+}
+
+static bool begin_tls(Connection *connection) {
+    connection->identity =
+        identity_lend(connection->http->identity, connection_session(connection));
+    return connection->identity && handshake_begin(connection);
 }
 
 static Connection *open_connection(Http *http, struct MHD_Connection *handle) {
@@ -82,7 +89,7 @@ static Connection *open_connection(Http *http, struct MHD_Connection *handle) {
     Connection *connection = malloc(sizeof *connection);
     if (connection) {
         *connection = (Connection){.http = http, .handle = handle, .socket = socket};
-        if (departures_watch(connection) && (!http->tls.key || handshake_begin(connection))) {
+        if (departures_watch(connection) && (!http->identity || begin_tls(connection))) {
             connection_await_request(connection);
             return connection;
         }
@@ -116,7 +123,7 @@ gnutls_session_t connection_session(const Connection *connection) {
 }
 
 void connection_send_last(Connection *connection, const Buffer *message) {
-    if (!message->failed && connection->http->tls.key) {
+    if (!message->failed && connection->identity) {
         gnutls_session_t session = connection_session(connection);
         if (gnutls_record_send(session, message->bytes, message->size) > 0)
             gnutls_bye(session, GNUTLS_SHUT_WR);

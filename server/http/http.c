@@ -8,6 +8,7 @@
 #include "compute/base/clock.h"
 #include "server/cgroup.h"
 #include "server/http/internal.h"
+#include "server/http/secret.h"
 #include "server/observe/process.h"
 
 enum {
@@ -68,11 +69,14 @@ static size_t unescape(void *context, struct MHD_Connection *connection, char *t
 }
 
 static struct MHD_Daemon *start_daemon(Http *http) {
-    struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, http->tls.certificate},
-                                   {MHD_OPTION_HTTPS_MEM_KEY, 0, http->tls.key},
-                                   {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
-                                   {MHD_OPTION_END, 0, NULL}};
-    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (http->tls.key ? MHD_USE_TLS : 0);
+    // The library insists on a pair of its own, though each connection is lent the current one.
+    const Identity *first = http->identity;
+    struct MHD_OptionItem tls[] = {
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, first ? first->certificate : NULL},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, first ? first->key : NULL},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_END, 0, NULL}};
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (first ? MHD_USE_TLS : 0);
     // clang-format off
     return MHD_start_daemon(
         flags, 0, NULL, NULL, intake_on_request, http,
@@ -84,7 +88,7 @@ static struct MHD_Daemon *start_daemon(Http *http) {
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_POOL_BYTES,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)http->options.config->idle_timeout_s,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
-        MHD_OPTION_ARRAY, http->tls.key ? tls : &tls[COUNT_OF(tls) - 1],
+        MHD_OPTION_ARRAY, first ? tls : &tls[COUNT_OF(tls) - 1],
         MHD_OPTION_END);
     // clang-format on
 }
@@ -92,7 +96,7 @@ static struct MHD_Daemon *start_daemon(Http *http) {
 // Half of the memory that --max-memory leaves by default.
 static size_t affordable_connections(const Http *http) {
     size_t each =
-        CONNECTION_POOL_BYTES + (http->tls.key ? TLS_OVERHEAD_BYTES : PLAIN_OVERHEAD_BYTES);
+        CONNECTION_POOL_BYTES + (http->identity ? TLS_OVERHEAD_BYTES : PLAIN_OVERHEAD_BYTES);
     return size_min(usable_memory("") / 10 / each, DEFAULT_MAX_CONNECTIONS);
 }
 
@@ -113,7 +117,8 @@ static bool limit_connections(Http *http, Error *error) {
 static bool start(Http *http, uv_loop_t *loop, Error *error) {
     const Config *config = http->options.config;
     if (!guard_init(&http->guard, config, error) ||
-        !tls_read(&http->tls, config, http->options.log, error) || !limit_connections(http, error))
+        (config->tls_cert && !identity_read(&http->identity, config, http->options.log, error)) ||
+        !limit_connections(http, error))
         return false;
     http->listener = listener_open(&config->listen, &http->address, error);
     if (http->listener < 0)
@@ -167,6 +172,16 @@ void http_set_loading(Http *http, bool loading) {
     http->loading = loading;
 }
 
+bool http_reload_secrets(Http *http, Error *error) {
+    const Config *config = http->options.config;
+    bool has_keys = !secret_can_be_reread(config->api_key_file) ||
+                    keys_read(&http->guard.keys, config->api_key_file, error);
+    bool has_identity = !secret_can_be_reread(config->tls_cert) ||
+                        !secret_can_be_reread(config->tls_key) ||
+                        identity_read(&http->identity, config, http->options.log, error);
+    return has_keys && has_identity;
+}
+
 void http_drain(Http *http) {
     http->draining = true;
     http_wake(http);
@@ -196,7 +211,7 @@ void http_destroy(Http *http) {
         close_handle(http, &http->departures_poll);
         close(http->departures);
     }
-    tls_clear(&http->tls);
+    identity_release(http->identity);
     close_handle(http, &http->runner);
     for (size_t i = 0; i < TIMER_COUNT; i++)
         close_handle(http, &http->timers[i]);

@@ -58,6 +58,11 @@ size_t http_connection_count(const Http *http);
 // While it is set, only the routes that are served during a drain are served.
 void http_set_loading(Http *http, bool loading);
 
+// Reads --api-key-file, --tls-cert and --tls-key again. Of the keys and the certificate, whichever
+// cannot be used stays as it was. New keys hold from the next request, and a new certificate from
+// the next connection.
+bool http_reload_secrets(Http *http, Error *error);
+
 // Refuses new work, and calls on_drained when all earlier requests have been answered.
 void http_drain(Http *http);
 

@@ -27,6 +27,7 @@ struct Connection {
     Exchange *exchange;     // NULL between requests
     bool waiting;           // for a request's headers, in Http.waiting
     uint64_t waiting_since; // in the loop's milliseconds
+    Identity *identity;     // under TLS
     Handshake *handshake;   // while one is under way
     TAILQ_ENTRY(Connection) link;
 };
@@ -36,7 +37,7 @@ struct Http {
     struct MHD_Daemon *daemon;
     int listener;
     AddressText address;
-    TlsFiles tls;
+    Identity *identity; // for new connections; NULL without TLS
 
     int departures; // an epoll set
     uv_poll_t poll, departures_poll;

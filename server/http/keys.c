@@ -46,15 +46,19 @@ bool keys_read(Keys *keys, const char *path, Error *error) {
         return false;
     size_t size = strlen(text);
     bool valid = true;
+    Keys fresh = {0};
     char *rest = text;
     for (size_t number = 1; rest && valid; number++)
-        valid = read_line(keys, strsep(&rest, "\n"), number, error);
+        valid = read_line(&fresh, strsep(&rest, "\n"), number, error);
     explicit_bzero(text, size); // it is in pieces now
     secret_free(text);
-    return valid &&
-           (keys->count > 0 ||
-            fail(error, ERROR_INVALID_VALUE, FLAG,
-                 "cannot use %.200s as %s: it holds no key; write one a line", path, FLAG));
+    if (!valid)
+        return false;
+    if (fresh.count == 0)
+        return fail(error, ERROR_INVALID_VALUE, FLAG,
+                    "cannot use %.200s as %s: it holds no key; write one a line", path, FLAG);
+    *keys = fresh;
+    return true;
 }
 
 bool keys_check(const Keys *keys, const char *authorization, Error *error) {

@@ -12,7 +12,7 @@ typedef struct {
     unsigned char digests[MAX_KEYS][DIGEST_SIZE];
 } Keys;
 
-// One key a line. A file without any is an error.
+// One key a line. A file without any is an error. On failure `keys` stay as they were.
 bool keys_read(Keys *keys, const char *path, Error *error);
 
 // `authorization` is NULL if the request has no such header.

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MAX_BYTES = 1 << 20 };
@@ -52,6 +53,11 @@ char *secret_read(const char *path, const char *flag, Error *error) {
     explicit_bzero(bytes, size);
     free(bytes);
     return NULL;
+}
+
+bool secret_can_be_reread(const char *path) {
+    struct stat file;
+    return path && (stat(path, &file) != 0 || !S_ISFIFO(file.st_mode));
 }
 
 void secret_free(char *text) {

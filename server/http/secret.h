@@ -7,5 +7,8 @@
 // empty file. `flag` is the setting that named the file.
 char *secret_read(const char *path, const char *flag, Error *error);
 
+// False for NULL, and for a pipe, which gives its text only once.
+bool secret_can_be_reread(const char *path);
+
 // Wipes and frees. Accepts NULL.
 void secret_free(char *text);

@@ -1,8 +1,10 @@
-// Tries the files with GnuTLS first, since libmicrohttpd would only say that it did not start.
+// Loads the files with GnuTLS itself. libmicrohttpd would not say what is wrong with them, and
+// cannot change them while it runs.
 #include "server/http/tls.h"
 
 #include <gnutls/x509.h>
 #include <microhttpd.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "server/http/secret.h"
@@ -47,34 +49,56 @@ static const char *explain_key(const char *text, int status) {
     return "the key in it is damaged, or of a kind that GnuTLS does not read";
 }
 
-static bool check_key(const TlsFiles *files, const char *path, Error *error) {
-    gnutls_certificate_credentials_t trial;
-    if (gnutls_certificate_allocate_credentials(&trial) < 0)
+static bool make_credentials(Identity *identity, const char *path, Error *error) {
+    if (gnutls_certificate_allocate_credentials(&identity->credentials) < 0)
         return fail_out_of_memory(error);
-    gnutls_datum_t certificate = datum_of(files->certificate), key = datum_of(files->key);
-    int status =
-        gnutls_certificate_set_x509_key_mem(trial, &certificate, &key, GNUTLS_X509_FMT_PEM);
-    gnutls_certificate_free_credentials(trial);
+    gnutls_datum_t certificate = datum_of(identity->certificate), key = datum_of(identity->key);
+    int status = gnutls_certificate_set_x509_key_mem(identity->credentials, &certificate, &key,
+                                                     GNUTLS_X509_FMT_PEM);
     return status >= 0 ||
            fail(error, ERROR_INVALID_VALUE, "--tls-key", "cannot use %.200s as --tls-key: %s", path,
-                explain_key(files->key, status));
+                explain_key(identity->key, status));
 }
 
-bool tls_read(TlsFiles *files, const Config *config, const Log *log, Error *error) {
-    if (!config->tls_cert)
-        return true;
+static bool is_same(const Identity *old, const Identity *fresh) {
+    return old && strcmp(old->certificate, fresh->certificate) == 0 &&
+           strcmp(old->key, fresh->key) == 0;
+}
+
+bool identity_read(Identity **identity, const Config *config, const Log *log, Error *error) {
     if (MHD_is_feature_supported(MHD_FEATURE_TLS) != MHD_YES)
         return fail(error, ERROR_INVALID_VALUE, "--tls-cert",
                     "this libmicrohttpd was built without TLS; end TLS in a proxy instead");
-    files->certificate = secret_read(config->tls_cert, "--tls-cert", error);
-    if (!files->certificate || !check_certificate(files->certificate, config->tls_cert, log, error))
-        return false;
-    files->key = secret_read(config->tls_key, "--tls-key", error);
-    return files->key && check_key(files, config->tls_key, error);
+    Identity *fresh = malloc(sizeof *fresh);
+    if (!fresh)
+        return fail_out_of_memory(error);
+    *fresh = (Identity){secret_read(config->tls_cert, "--tls-cert", error), .references = 1};
+    fresh->key = fresh->certificate ? secret_read(config->tls_key, "--tls-key", error) : NULL;
+    bool same = fresh->key && is_same(*identity, fresh);
+    if (!fresh->key || same ||
+        !check_certificate(fresh->certificate, config->tls_cert, log, error) ||
+        !make_credentials(fresh, config->tls_key, error)) {
+        identity_release(fresh);
+        return same;
+    }
+    identity_release(*identity);
+    *identity = fresh;
+    return true;
 }
 
-void tls_clear(TlsFiles *files) {
-    secret_free(files->certificate);
-    secret_free(files->key);
-    *files = (TlsFiles){0};
+Identity *identity_lend(Identity *identity, gnutls_session_t session) {
+    if (gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials) < 0)
+        return NULL;
+    identity->references++;
+    return identity;
+}
+
+void identity_release(Identity *identity) {
+    if (!identity || --identity->references > 0)
+        return;
+    if (identity->credentials)
+        gnutls_certificate_free_credentials(identity->credentials);
+    secret_free(identity->certificate);
+    secret_free(identity->key);
+    free(identity);
 }
