@@ -6,6 +6,9 @@
 #include "proto/buffer.h"
 
 #define JSON_LENGTH_HEADER "Inference-Header-Content-Length"
+#define MISSING_JSON_LENGTH                                                                        \
+    "binary data follows the JSON; give the length of the JSON alone in the "                      \
+    "header " JSON_LENGTH_HEADER
 
 typedef struct {
     const char *bytes; // the JSON: no terminator needed, and nothing past `size` is read

@@ -221,7 +221,8 @@ static const char *nearest_flag(const char *word) {
     const char *words[SETTING_COUNT];
     for (size_t i = 0; i < SETTING_COUNT; i++)
         words[i] = SETTINGS[i].flag + strlen("--");
-    return nearest_name(word, words, SETTING_COUNT) - strlen("--");
+    const char *nearest = nearest_name(word, words, SETTING_COUNT);
+    return nearest ? nearest - strlen("--") : NULL;
 }
 
 static const Setting *find_setting(const char *argument, Error *error) {
@@ -231,9 +232,10 @@ static const Setting *find_setting(const char *argument, Error *error) {
     for (const Setting *setting = SETTINGS; setting < SETTINGS + SETTING_COUNT; setting++)
         if (strcmp(wanted, setting->flag) == 0)
             return setting;
+    const char *nearest = nearest_flag(flag + strspn(flag, "-"));
     if (*flag == '-')
-        error_set(error, ERROR_UNKNOWN_FIELD, flag, "%s is not a flag; the nearest is %s", flag,
-                  nearest_flag(flag + strspn(flag, "-")));
+        error_set(error, ERROR_UNKNOWN_FIELD, flag, "%s is not a flag; %s%s", flag,
+                  nearest ? "the nearest is " : "--help lists them", nearest ? nearest : "");
     else
         error_set(
             error, ERROR_UNKNOWN_FIELD, flag,
@@ -294,10 +296,13 @@ void config_warn_of_strays(char *const *environment, const Log *log) {
     for (char *const *entry = environment; *entry; entry++) {
         if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) != 0 || is_for_others(*entry))
             continue;
-        char name[NAME_SIZE], nearest[NAME_SIZE], reason[2 * NAME_SIZE];
+        char name[NAME_SIZE], nearest[NAME_SIZE] = "", reason[2 * NAME_SIZE];
         snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
-        spell_variable(nearest_flag(name + strlen(VARIABLE_PREFIX)), nearest);
-        snprintf(reason, sizeof reason, "it is not a setting; the nearest is %s", nearest);
+        const char *flag = nearest_flag(name + strlen(VARIABLE_PREFIX));
+        if (flag)
+            spell_variable(flag, nearest);
+        snprintf(reason, sizeof reason, "it is not a setting%s%s", flag ? "; the nearest is " : "",
+                 nearest);
         if (strcmp(name, nearest) != 0)
             LOG(log, LOG_WARNING, "ignored", {"variable", .text = name},
                 {"reason", .text = reason});

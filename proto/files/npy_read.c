@@ -47,8 +47,13 @@ static bool read_string(Parser *parser, char word[WORD_SIZE]) {
     return true;
 }
 
-static const char *explain_kind(char kind) {
-    switch (kind) {
+static const char *explain(const char *code) {
+    if (strcmp(code, "f1") == 0)
+        return "8-bit floats, without saying of which format; save it as .safetensors, which keeps "
+               "that";
+    if (strcmp(code, "l") == 0 || strcmp(code, "L") == 0 || strcmp(code, "int") == 0)
+        return "integers whose width depends on the system; write \"<i8\" or \"<i4\"";
+    switch (*code) {
     case 'O': return "Python objects; make it numeric, as with numpy.stack(x).astype(\"float32\")";
     case 'c': return "complex numbers; save x.real and x.imag apart";
     case 'S':
@@ -64,6 +69,22 @@ static const char *explain_kind(char kind) {
     }
 }
 
+// numpy writes "f4", but also reads "f" and "float32", which other programs write.
+static DType find_dtype(const char *code) {
+    static const char LETTERS[] = "?bBhHiIqQefd";
+    static const char *const SIZED[] = {"b1", "i1", "u1", "i2", "u2", "i4",
+                                        "u4", "i8", "u8", "f2", "f4", "f8"};
+    if (*code && !code[1] && strchr(LETTERS, *code))
+        code = SIZED[strchr(LETTERS, *code) - LETTERS];
+    for (DType dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++) {
+        char sized[] = {npy_kind(dtype), (char)('0' + dtype_bits(dtype) / 8), '\0'};
+        const char *name = dtype_bits(dtype) >= 8 ? DTYPES[dtype].numpy : NULL;
+        if ((*sized && strcmp(code, sized) == 0) || (name && strcmp(code, name) == 0))
+            return dtype;
+    }
+    return DTYPE_NONE;
+}
+
 static bool read_descr(Parser *parser) {
     if (scan_peek(&parser->scanner) == '[')
         return fail(parser->error, ERROR_INVALID_DATA, NULL,
@@ -73,14 +94,10 @@ static bool read_descr(Parser *parser) {
         return false;
     const char *code = descr + size_min(strspn(descr, "<>|="), 1);
     parser->array->big_endian = *descr == '>';
-    for (DType dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++) {
-        char spelling[] = {npy_kind(dtype), (char)('0' + dtype_bits(dtype) / 8), '\0'};
-        parser->array->dtype = dtype;
-        if (*spelling && strcmp(code, spelling) == 0)
-            return true;
-    }
-    return fail(parser->error, ERROR_INVALID_DATA, NULL,
-                "the .npy file's dtype \"%s\" stands for %s", descr, explain_kind(*code));
+    parser->array->dtype = find_dtype(code);
+    return parser->array->dtype ||
+           fail(parser->error, ERROR_INVALID_DATA, NULL,
+                "the .npy file's dtype \"%s\" stands for %s", descr, explain(code));
 }
 
 static bool read_order(Parser *parser) {

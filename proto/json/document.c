@@ -2,6 +2,7 @@
 #include "proto/json/document.h"
 
 #include "compute/base/checked.h"
+#include "proto/binary.h"
 #include "proto/json/loader.h"
 #include "proto/json/recent.h"
 #include "proto/json/syntax.h"
@@ -11,10 +12,11 @@ typedef struct {
     Scanner scanner;
     Buffer skeleton, spans;
     int nesting;
-    const char *token;  // where the latest one starts
-    const char *object; // the latest found in an array: arrays before it are not tried again
-    bool after_data;    // the latest tokens were "data" and perhaps a colon
-    bool any_key;       // counts as "data"
+    const char *token;    // where the latest one starts
+    const char *object;   // the latest found in an array: arrays before it are not tried again
+    const char *root_end; // once the outermost object has closed
+    bool after_data;      // the latest tokens were "data" and perhaps a colon
+    bool any_key;         // counts as "data"
 } Lifter;
 
 static void lift(Lifter *lifter, const Span *span) {
@@ -68,6 +70,8 @@ static bool take_punctuation(Lifter *lifter, int nesting_change) {
     if (lifter->nesting + nesting_change >= 0)
         lifter->nesting += nesting_change;
     lifter->scanner.at = lifter->token + 1;
+    if (nesting_change < 0 && lifter->nesting == 0 && !lifter->root_end)
+        lifter->root_end = lifter->scanner.at;
     keep(lifter);
     return true;
 }
@@ -120,6 +124,15 @@ static const char *find_token(const char *text, const char *end, size_t position
     return lifter.token;
 }
 
+// Whether the fault lies past a whole object that speaks of binary data.
+static bool has_tail(const char *text, const char *root_end, const Scanner *fault) {
+    static const char *const KEYS[] = {"\"offset\"", "\"binary_data_size\""};
+    for (size_t i = 0; root_end && fault->at >= root_end && i < COUNT_OF(KEYS); i++)
+        if (memmem(text, root_end - text, KEYS[i], strlen(KEYS[i])))
+            return true;
+    return false;
+}
+
 // Reports whichever comes first: what jansson found in the skeleton, or what ended the lifting.
 static bool refuse_syntax(const char *text, const Lifter *lifter, json_error_t *found,
                           Error *error) {
@@ -134,6 +147,8 @@ static bool refuse_syntax(const char *text, const Lifter *lifter, json_error_t *
         fault.at = find_token(text, fault.end, found->position, lifter->any_key);
         fault.problem = found->text;
     }
+    if (has_tail(text, lifter->root_end, &fault))
+        return fail(error, ERROR_INVALID_JSON, JSON_LENGTH_HEADER, MISSING_JSON_LENGTH);
     if (!fault.problem)
         fault.problem = SCAN_ENDED_EARLY;
     syntax_report(text, &fault, error);

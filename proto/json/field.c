@@ -116,11 +116,11 @@ bool field_read_string(const Field *field, const char **result) {
     return *result || field_fail_type(field, "a string");
 }
 
-static bool refuse_choice(const Field *field, const char *const *names, size_t count) {
-    const char *text = json_string_value(field->value);
-    return field_fail(field, ERROR_INVALID_VALUE,
-                      "is \"%.*s\", which is unknown; the nearest is \"%s\" (of %s)", QUOTED_LENGTH,
-                      text, nearest_name(text, names, count), list_names(names, count).text);
+static bool refuse_choice(const Field *field, const char *nearest, const char *const *names,
+                          size_t count) {
+    return field_fail(field, ERROR_INVALID_VALUE, "is \"%.*s\", which is unknown; %s",
+                      QUOTED_LENGTH, json_string_value(field->value),
+                      advise_on_names(nearest, names, count).text);
 }
 
 bool field_read_choice(const Field *field, const char *const *names, size_t count, int *result) {
@@ -133,7 +133,7 @@ bool field_read_choice(const Field *field, const char *const *names, size_t coun
             return true;
         }
     }
-    return !text || refuse_choice(field, names, count);
+    return !text || refuse_choice(field, nearest_name(text, names, count), names, count);
 }
 
 bool field_read_dtype(const Field *field, DType *result) {
@@ -151,10 +151,15 @@ bool field_read_dtype(const Field *field, DType *result) {
         return field_fail(field, ERROR_INVALID_VALUE,
                           "is \"%.*s\", which is numpy's short code; send x.dtype.name",
                           QUOTED_LENGTH, text);
-    const char *names[DTYPE_COUNT];
-    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+    // A slip for "float16" is far from "fp16", so numpy's names follow ours.
+    const char *names[2 * DTYPE_COUNT] = {0};
+    for (int dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++) {
         names[dtype] = dtype_name(dtype);
-    return refuse_choice(field, names + 1, DTYPE_COUNT - 1);
+        names[DTYPE_COUNT + dtype] = DTYPES[dtype].numpy;
+    }
+    const char *nearest = nearest_name(text, names, COUNT_OF(names));
+    return refuse_choice(field, nearest ? dtype_name(dtype_parse(nearest)) : NULL, names,
+                         DTYPE_COUNT);
 }
 
 static bool read_sizes(const Field *field, int64_t lowest, const char *expected, Shape *result) {

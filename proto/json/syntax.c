@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "proto/binary.h"
 #include "proto/files/npy.h"
 #include "proto/text/utf8.h"
 
@@ -45,12 +46,25 @@ static bool is_python(const Scanner *fault) {
     return false;
 }
 
+// Raw numbers seldom lack control characters.
+static bool is_binary(const char *text, const char *end) {
+    enum { LOOKED_AT = 256 };
+    for (const char *at = text; at < end && at < text + LOOKED_AT; at++)
+        if ((uint8_t)*at < ' ' && !isspace((unsigned char)*at))
+            return true;
+    return false;
+}
+
 // What to change, or NULL where the problem says enough.
 static const char *advise(const char *text, const Scanner *fault) {
-    if (fault->at == fault->end)
-        return "close every string and bracket, and check that all of the body is sent";
     Scanner body = {.at = text, .end = fault->end};
     char first = scan_peek(&body);
+    if (first != '{' && !scan_sees(&body, NPY_MAGIC) && !scan_sees(&body, "--") &&
+        is_binary(text, fault->end))
+        return "this is binary data; a KServe input alone needs the header " JSON_LENGTH_HEADER
+               ": 0, and for a file use `curl -T FILE URL/v1/tensors/NAME`";
+    if (fault->at == fault->end)
+        return "close every string and bracket, and check that all of the body is sent";
     const char *advice = body.at == fault->at ? advise_on_start(&body) : NULL;
     if (advice)
         return advice;

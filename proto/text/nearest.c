@@ -9,8 +9,12 @@
 
 enum { COMPARED_LENGTH = 40 };
 
-// Edit distance without regard to letter case. A change costs as much as a removal and an
-// insertion, which favours names that contain the text or are contained in it.
+static int fold(char letter) {
+    return letter == '_' ? '-' : letter | 0x20;
+}
+
+// Edit distance without regard to letter case or the kind of dash. A change costs as much as a
+// removal and an insertion, which favours names that contain the text or are contained in it.
 static size_t distance(const char *text, const char *name) {
     size_t length = strnlen(text, COMPARED_LENGTH);
     size_t row[COMPARED_LENGTH + 1];
@@ -19,7 +23,7 @@ static size_t distance(const char *text, const char *name) {
     for (; *name; name++) {
         size_t diagonal = row[0]++;
         for (size_t i = 1; i <= length; i++) {
-            bool same = (text[i - 1] | 0x20) == (*name | 0x20);
+            bool same = fold(text[i - 1]) == fold(*name);
             size_t cost = same ? diagonal : size_min(row[i - 1], row[i]) + 1;
             diagonal = row[i];
             row[i] = cost;
@@ -29,8 +33,8 @@ static size_t distance(const char *text, const char *name) {
 }
 
 const char *nearest_name(const char *text, const char *const *names, size_t count) {
-    const char *nearest = "";
-    double least = 2;
+    const char *nearest = NULL;
+    double least = 0.35; // one wrong letter in three
     for (size_t i = 0; i < count; i++) {
         if (!names[i])
             continue;
@@ -52,4 +56,14 @@ NameList list_names(const char *const *names, size_t count) {
             length += snprintf(list.text + length, sizeof list.text - length, "%s%s",
                                length ? ", " : "", names[i]);
     return list;
+}
+
+NameList advise_on_names(const char *nearest, const char *const *names, size_t count) {
+    NameList list = list_names(names, count), advice;
+    if (nearest)
+        snprintf(advice.text, sizeof advice.text, "the nearest is \"%.40s\" (of %.330s)", nearest,
+                 list.text);
+    else
+        snprintf(advice.text, sizeof advice.text, "use one of %.380s", list.text);
+    return advice;
 }

@@ -98,9 +98,8 @@ static bool refuse_unknown(const Field *field, KeySet allowed) {
     for (size_t i = 0; i < COUNT_OF(SYNONYMS); i++)
         if (SYNONYMS[i].meant & allowed && strcmp(field->name, SYNONYMS[i].name) == 0)
             nearest = NAMES[first_key(SYNONYMS[i].meant & allowed)];
-    return field_fail(field, ERROR_UNKNOWN_FIELD,
-                      "is not a known field here; the nearest is \"%s\" (of %s)", nearest,
-                      list_names(names, KEY_COUNT).text);
+    return field_fail(field, ERROR_UNKNOWN_FIELD, "is not a known field here; %s",
+                      advise_on_names(nearest, names, KEY_COUNT).text);
 }
 
 bool members_read(const Field *object, KeySet allowed, Members *members) {

@@ -76,6 +76,14 @@ static const char *nearest_pattern(const Route *routes, const char *path) {
     return nearest;
 }
 
+static void report_unknown(const Route *routes, const char *path, Error *error) {
+    const char *nearest = nearest_pattern(routes, path);
+    error_set(error, ERROR_NOT_FOUND, NULL,
+              "there is no route %.200s; %s%s%s%s/openapi.json lists them all", path,
+              *path && path[strlen(path) - 1] == '/' ? "none ends in a slash, " : "",
+              nearest ? "the nearest is " : "", nearest ? nearest : "", nearest ? ", and " : "");
+}
+
 void router_report_miss(const Route *routes, const char *method, const char *path, Error *error) {
     MethodList methods = router_methods(routes, path);
     if (*methods.text)
@@ -84,8 +92,5 @@ void router_report_miss(const Route *routes, const char *method, const char *pat
                   "route in /openapi.json",
                   path, methods.text, method);
     else
-        error_set(error, ERROR_NOT_FOUND, NULL,
-                  "there is no route %.200s; %sthe nearest is %s, and /openapi.json lists them all",
-                  path, *path && path[strlen(path) - 1] == '/' ? "none ends in a slash, " : "",
-                  nearest_pattern(routes, path));
+        report_unknown(routes, path, error);
 }

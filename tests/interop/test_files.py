@@ -34,6 +34,11 @@ def written(write, *arguments):
     return file.getvalue()
 
 
+def with_descr(descr, data):
+    header = {"descr": descr, "fortran_order": False, "shape": (2,)}
+    return written(np.lib.format.write_array_header_1_0, header) + data
+
+
 def sample(shape, dtype):
     return np.random.default_rng(1).integers(0, 2 if dtype == "?" else 30000, shape).astype(dtype)
 
@@ -55,6 +60,13 @@ def test_npy_in_every_order(repack, dtype):
 def test_npy_of_every_version_and_shape(repack, shape):
     for version in [(1, 0), (2, 0), (3, 0)]:
         check_npy(repack, np.array(sample(shape, "f"), order="F"), version)
+
+
+@pytest.mark.parametrize("descr", ["float32", "uint8", "bool", "f", ">d", "?", "<h", "e", "Q"])
+def test_npy_with_another_spelling_of_its_dtype(repack, descr):
+    content = with_descr(descr, np.array([0, 1], descr).tobytes())
+    read = safetensors.numpy.load(repack(content))["x"]
+    assert (read.dtype.name, read.tolist()) == (np.dtype(descr).name, [0, 1])
 
 
 def test_safetensors_keep_their_tensors_and_metadata(repack, tmp_path):
@@ -86,7 +98,7 @@ WRONG_FILES = {
     "dates": written(np.save, np.zeros(2, "datetime64[s]")),
     "more than 8 dimensions": written(np.save, np.zeros((1,) * 9)),
     "describes only 136": 2 * written(np.save, np.zeros(1)),
-    "npz": written(np.savez, np.zeros(2)),
+    "without saying of which format": with_descr("<f1", bytes(2)),
     "gzip": gzip.compress(b"[1]", mtime=0),
     '"z" has the dtype "C64"': safetensors.numpy.save({"z": np.zeros(2, "complex64")}),
 }
