@@ -38,8 +38,10 @@ char *buffer_grow(Buffer *buffer, size_t bytes) {
         return NULL;
     size_t needed = size_add(buffer->size, bytes);
     size_t capacity = size_max(needed, ample_capacity(buffer, needed));
-    if (!budget_has_room(capacity, use_of(buffer, capacity)))
-        capacity = size_clamp(buffer->capacity + buffer->capacity / 8, needed, capacity);
+    // Near the limit, ask for less: what fits must not be refused for the room taken in advance.
+    for (size_t step = buffer->capacity / 8;
+         capacity > needed && !budget_has_room(capacity, use_of(buffer, capacity)); step /= 8)
+        capacity = size_clamp(buffer->capacity + step, needed, capacity);
     char *grown = memory_resize_for(use_of(buffer, capacity), buffer->bytes, capacity);
     buffer->failed = !grown;
     if (!grown)

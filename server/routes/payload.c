@@ -91,6 +91,9 @@ void payload_explain_shortage(Exchange *exchange, const Tensor *tensor, size_t h
     if (exchange->error.code != ERROR_OUT_OF_MEMORY)
         return;
     buffer_clear(&exchange->reply);
+    const Service *service = exchange->context;
+    if (tensor->stored && !service->config->data_dir)
+        held += tensor_whole_bytes(tensor);
     size_t count = shape_count(&tensor->shape), needed = held;
     for (size_t i = 0; i < count && needed <= budget_limit() && pace_at(i); i++) {
         char text[DECIMAL_SIZE];
