@@ -34,7 +34,8 @@ COMPILE = $(CC) $(HARDENING) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 
 # libgomp is linked statically so that compute/cpu/team.c can configure it before it starts.
 COMPUTE_LIBS := $(CUDA_LIBS) -l:libgomp.a -pthread -lm
-PROTO_LIBS := -ljansson -lz $(COMPUTE_LIBS)
+ZIP_LIBS := -lzip
+PROTO_LIBS := -ljansson $(ZIP_LIBS) -lz $(COMPUTE_LIBS)
 SERVER_LIBS := -lmicrohttpd -lgnutls -luv $(PROTO_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
@@ -42,7 +43,8 @@ isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(call isa_objects,$(isa)))
 ENGINE_SOURCES := $(foreach folder,base tensor graph steps plan run cpu cpu/gemm,compute/$(folder)/*.c)
 COMPUTE := $(call objects,$(ENGINE_SOURCES) $(CUDA_HOST_SOURCES)) $(KERNEL_OBJECTS) $(CUDA_OBJECTS)
-PROTO := $(call objects,proto/*.c proto/*/*.c) $(COMPUTE)
+PROTO_SOURCES := proto/*.c proto/*/*.c
+PROTO := $(call objects,$(PROTO_SOURCES)) $(COMPUTE)
 SERVER := $(filter-out %/main.o,$(call objects,server/*.c server/*/*.c)) $(PROTO)
 
 all: $(BUILD)/gemmd ## Build build/gemmd, and nothing else

@@ -1,9 +1,12 @@
 # Cross-builds the engine and proto/ for aarch64, and tests their kernels under qemu-user.
 ARM64 := $(BUILD)/arm64
 ARM64_LIBRARIES := $(abspath $(ARM64))/root/usr/lib/aarch64-linux-gnu
+# Debian has no static libzip, and the tests that are emulated read no .npz file.
+ARM64_PROTO_SOURCES = $(filter-out %/npz.c,$(wildcard $(PROTO_SOURCES)))
 ARM64_MAKE = $(MAKE) BUILD=$(ARM64) CUDA=0 CC=aarch64-linux-gnu-gcc \
 	CFLAGS='$(CFLAGS) -isystem $(ARM64)/root/usr/include' LDFLAGS='-static -L$(ARM64_LIBRARIES)' \
-	CHECK_LIBS='-lcheck_pic -lsubunit'
+	CHECK_LIBS='-lcheck_pic -lsubunit' \
+	PROTO_SOURCES='$(ARM64_PROTO_SOURCES)' ZIP_LIBS=
 
 # Emulated floats are slow, so this leaves out the suites that spend their time outside the kernels.
 ARM64_SUITES := compute-tiles compute-products compute-cast compute-quantise compute-functions \

@@ -72,7 +72,7 @@ static void order_by_width(const NamedTensor *parts, size_t count, Entry *entrie
             const Tensor *tensor = parts[i].tensor;
             if (dtype_bytes(tensor->dtype, 1) != width)
                 continue;
-            entries[plan->tensor_count] = (Entry){parts[i].name, stored_form(tensor)};
+            entries[plan->tensor_count] = (Entry){parts[i].name, .array = stored_form(tensor)};
             plan->tensors[plan->tensor_count++] = tensor;
             plan->file_size = size_add(plan->file_size, tensor_bytes(tensor));
         }

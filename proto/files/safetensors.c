@@ -80,22 +80,47 @@ bool safetensors_read_sizes(const json_t *list, Shape *sizes) {
 #define fail_entry(error, name, format, ...)                                                       \
     fail(error, ERROR_INVALID_DATA, name, "the tensor \"%.120s\" " format, name, __VA_ARGS__)
 
-static bool read_dtype(const char *text, Entry *entry, Error *error) {
-    for (DType dtype = DTYPE_NONE + 1; text && dtype < DTYPE_COUNT; dtype++) {
-        entry->array.dtype = dtype;
+static DType find_dtype(const char *text) {
+    for (DType dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++)
         if (DTYPES[dtype].safetensors && strcmp(text, DTYPES[dtype].safetensors) == 0)
-            return true;
-    }
-    return fail_entry(error, entry->name,
-                      "has the dtype \"%.40s\", which gemmd lacks; convert it, as to F32, or leave "
-                      "it out",
-                      text ? text : "");
+            return dtype;
+    return DTYPE_NONE;
 }
 
-static bool read_entry(const json_t *object, size_t data_start, Entry *entry, Error *error) {
+// Whether gemmd can hold a tensor of this dtype and rank.
+static bool check_kind(const char *name, const char *dtype, const json_t *shape, Error *reason) {
+    if (!find_dtype(dtype))
+        return fail_entry(reason, name,
+                          "has the dtype \"%.40s\", which gemmd lacks; convert it, as to F32",
+                          dtype);
+    return json_array_size(shape) <= MAX_RANK ||
+           fail_entry(reason, name, "has more than %d dimensions; reshape it", MAX_RANK);
+}
+
+// Its bytes still count when the file's layout is checked.
+static bool skip_entry(const json_t *object, size_t data_start, Entry *entry, Error *error) {
+    Shape range;
+    if (!safetensors_read_sizes(json_object_get(object, "data_offsets"), &range) ||
+        range.rank != 2 || range.dims[1] < range.dims[0] || range.dims[1] > INT64_MAX / 8)
+        return fail_entry(error, entry->name, "%s",
+                          "needs a start and an end as its data_offsets; save the file anew");
+    entry->is_skipped = true;
+    entry->array = (Array){
+        DTYPE_UINT8, {1, {range.dims[1] - range.dims[0]}}, .offset = data_start + range.dims[0]};
+    return true;
+}
+
+static bool read_entry(const json_t *object, size_t data_start, Entry *entry, Skipped *skipped,
+                       Error *error) {
     Array *array = &entry->array;
-    if (!read_dtype(json_string_value(json_object_get(object, "dtype")), entry, error))
-        return false;
+    const char *dtype = json_string_value(json_object_get(object, "dtype"));
+    if (!dtype)
+        return fail_entry(error, entry->name, "%s", "has no dtype; save the file anew");
+    Error reason;
+    if (!check_kind(entry->name, dtype, json_object_get(object, "shape"), &reason))
+        return skip_entry(object, data_start, entry, error) &&
+               skipped_add(skipped, entry->name, &reason, error);
+    array->dtype = find_dtype(dtype);
     if (!safetensors_read_sizes(json_object_get(object, "shape"), &array->shape) ||
         !shape_is_addressable(&array->shape))
         return fail_entry(error, entry->name, "needs a shape of at most %d sizes that fits memory",
@@ -139,7 +164,7 @@ static bool read_entries(size_t data_start, Safetensors *contents, Error *error)
             continue;
         Entry *entry = &contents->entries[contents->entry_count++];
         entry->name = json_object_iter_key(pair);
-        if (!read_entry(json_object_iter_value(pair), data_start, entry, error))
+        if (!read_entry(json_object_iter_value(pair), data_start, entry, &contents->skipped, error))
             return false;
     }
     return true;
@@ -173,6 +198,19 @@ static bool check_placement(const Source *file, size_t data_start, Safetensors *
     return length_equals(file, end, error);
 }
 
+// A file of nothing else is refused.
+static bool drop_skipped(Safetensors *contents, Error *error) {
+    size_t kept = 0;
+    for (size_t i = 0; i < contents->entry_count; i++)
+        if (!contents->entries[i].is_skipped)
+            contents->entries[kept++] = contents->entries[i];
+    contents->entry_count = kept;
+    if (kept > 0 || !contents->skipped.first.code)
+        return true;
+    *error = contents->skipped.first;
+    return false;
+}
+
 bool safetensors_read(const Source *file, Safetensors *contents, Error *error) {
     *contents = (Safetensors){0};
     if (!length_reaches(file, LENGTH_BYTES, "a safetensors header", error))
@@ -183,7 +221,7 @@ bool safetensors_read(const Source *file, Safetensors *contents, Error *error) {
            check_entry_count(contents->header, error) &&
            read_notes(json_object_get(contents->header, METADATA), contents, error) &&
            read_entries(data_start, contents, error) &&
-           check_placement(file, data_start, contents, error);
+           check_placement(file, data_start, contents, error) && drop_skipped(contents, error);
 }
 
 const Entry *safetensors_find(const Safetensors *contents, const char *name) {
@@ -194,6 +232,7 @@ const Entry *safetensors_find(const Safetensors *contents, const char *name) {
 void safetensors_clear(Safetensors *contents) {
     memory_free(contents->entries);
     memory_free(contents->notes);
+    buffer_clear(&contents->skipped.json);
     json_decref(contents->header);
     *contents = (Safetensors){0};
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/array.h"
-#include "proto/buffer.h"
+#include "proto/files/skipped.h"
 
 // The bytes of a header, its entries, and its JSON values at any depth. jansson takes up to 300
 // bytes for a value that is written in 3, so the bytes alone would not bound its memory.
@@ -16,6 +16,7 @@ enum {
 typedef struct {
     const char *name; // any UTF-8
     Array array;      // its offset counts from the start of the file
+    bool is_skipped;  // only while a file is read; its array is then its bytes
 } Entry;
 
 // A pair of __metadata__.
@@ -28,6 +29,7 @@ typedef struct {
     size_t entry_count;
     Note *notes;
     size_t note_count;
+    Skipped skipped;       // not among the entries
     struct json_t *header; // holds the strings
 } Safetensors;
 

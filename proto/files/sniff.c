@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "proto/binary.h"
 #include "proto/files/npy.h"
 #include "proto/json/scan.h"
 
 #define SAVE_TORCH "load it with torch.load, and save its tensors with safetensors.torch.save_file"
 #define SAVE_ARRAYS "save them with numpy.save or safetensors.numpy.save_file"
 #define UNPACK "; unpack it and send the file inside"
+#define AS_IT_IS "send a file with `curl -T FILE`, as `curl -d` drops bytes"
 #define WIDE_TEXT "UTF-16 or UTF-32 text; save the JSON as UTF-8"
 
 enum { QUOTED_LENGTH = 60 };
@@ -85,13 +87,20 @@ static bool is_json(Head head) {
     return text.size == 0 || is_one_of(*text.bytes, "{[\"-0123456789") || scan_scalar(&scanner);
 }
 
-// A zip file starts with the name of its first member.
+// A zip file starts with the name of its first member, which may run past the head.
+static bool is_npz(Head head) {
+    enum { LENGTH_AT = 26, NAME_AT = 30, SUFFIX = sizeof ".npy" - 1 };
+    if (!starts_with(head, (Head)HEAD("PK\3\4")) || head.size < NAME_AT)
+        return false;
+    size_t end = NAME_AT + byte_at(head, LENGTH_AT) + 256 * byte_at(head, LENGTH_AT + 1);
+    return end > head.size || memcmp(head.bytes + end - SUFFIX, ".npy", SUFFIX) == 0;
+}
+
 static const char *judge_zip(Head head) {
     if (contains(head, ".pkl"))
         return "a PyTorch checkpoint (.pt, .pth or .bin); " SAVE_TORCH;
-    if (contains(head, ".npy"))
-        return "a .npz archive; take its arrays from numpy.load, and " SAVE_ARRAYS;
-    return "a zip archive" UNPACK;
+    return "a zip archive, and no .npz file" UNPACK
+           ", or if you used `curl -d`, which drops bytes, use `curl -T`";
 }
 
 // What is wrong with a file of a known kind, or NULL.
@@ -112,6 +121,11 @@ static const char *judge(Head head) {
     if ((is_one_of(first, "{[") && second == 0) || (first == 0 && is_one_of(second, "{[")))
         return WIDE_TEXT;
     Head text = skip_blanks(head);
+    if (byte_at(text, 0) == '{' && contains(text, "\"weight_map\""))
+        return "an index of shards, and holds no tensors; send each .safetensors file that it "
+               "lists";
+    if (contains(head, "\"data_offsets\""))
+        return "a .safetensors file whose start is lost; " AS_IT_IS;
     if (byte_at(text, 0) == '<' && contains(text, ">") && is_printable(byte_at(text, 1)))
         return "an HTML or XML page, probably left by a download that failed; fetch the file "
                "again from its direct address";
@@ -119,16 +133,20 @@ static const char *judge(Head head) {
 }
 
 static bool refuse_unknown(Head head, Error *error) {
+    if (byte_at(head, 0) == '{' && contains(head, "\"offset\""))
+        return fail(error, ERROR_INVALID_DATA, JSON_LENGTH_HEADER, MISSING_JSON_LENGTH);
     int length = 0;
     while (length < QUOTED_LENGTH && is_printable(byte_at(head, length)))
         length++;
     if (length > 8 || (size_t)length == head.size)
-        return fail(error, ERROR_INVALID_DATA, NULL,
-                    "the file is text that starts \"%.*s\"; send JSON, .npy or .safetensors, as "
-                    "with `curl -T FILE`, and if you downloaded it, check that the download worked",
-                    length, head.bytes);
+        return fail(
+            error, ERROR_INVALID_DATA, NULL,
+            "the file is text that starts \"%.*s\", not JSON, .npy, .npz or .safetensors; " AS_IT_IS
+            ", and if you downloaded it, check that the download worked",
+            length, head.bytes);
     return fail(error, ERROR_INVALID_DATA, NULL,
-                "the file is not JSON, .npy or .safetensors; if it holds raw values, " SAVE_ARRAYS);
+                "the file is not JSON, .npy, .npz or .safetensors; " AS_IT_IS
+                ", and if it holds raw values, " SAVE_ARRAYS);
 }
 
 bool sniff_format(const char *bytes, size_t size, FileFormat *format, Error *error) {
@@ -138,6 +156,7 @@ bool sniff_format(const char *bytes, size_t size, FileFormat *format, Error *err
                     "the file is empty; send JSON, .npy or .safetensors, as with `curl -T FILE`");
     *format = starts_with(head, (Head)HEAD(NPY_MAGIC)) ? FILE_NPY
               : is_safetensors(head)                   ? FILE_SAFETENSORS
+              : is_npz(head)                           ? FILE_NPZ
                                                        : FILE_JSON;
     if (*format != FILE_JSON)
         return true;

@@ -5,10 +5,10 @@
 
 #include "compute/base/error.h"
 
-typedef enum { FILE_JSON, FILE_NPY, FILE_SAFETENSORS } FileFormat;
+typedef enum { FILE_JSON, FILE_NPY, FILE_SAFETENSORS, FILE_NPZ } FileFormat;
 
 enum { SNIFF_BYTES = 256 };
 
-// Give it at least SNIFF_BYTES, or all there is; it looks no further. For anything but the three
+// Give it at least SNIFF_BYTES, or all there is; it looks no further. For anything but these
 // formats it fails, and says what the bytes are and what to send instead.
 bool sniff_format(const char *bytes, size_t size, FileFormat *format, Error *error);

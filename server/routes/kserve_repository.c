@@ -65,6 +65,7 @@ typedef struct {
     StagedFile *files;
     size_t count;
     Catalog stored;
+    size_t max_body;
 } Staging;
 
 static Tensor *find_staged(void *context, const char *name) {
@@ -80,16 +81,18 @@ static Tensor *find_staged(void *context, const char *name) {
     return staging->stored.find_tensor(staging->stored.context, name);
 }
 
-static Bundle *read_file(const LoadFile *file, const Catalog *catalog, Error *error) {
+static Bundle *read_file(const LoadFile *file, const Staging *staging, Error *error) {
     Source source = {.bytes = file->contents.bytes, .size = file->contents.size};
     FileFormat format;
     if (!store_check_name(file->name, error) ||
         !sniff_format(source.bytes, source.size, &format, error))
         return NULL;
+    if (format == FILE_NPZ)
+        return bundle_read_npz(file->name, &source, staging->max_body, error);
     if (format != FILE_JSON)
         return bundle_read(file->name, format, &source, error);
     Body body = {.bytes = source.bytes, .size = source.size};
-    return bundle_of(file->name, NULL, request_read_tensor(body, catalog, error), error);
+    return bundle_of(file->name, NULL, request_read_tensor(body, &staging->stored, error), error);
 }
 
 static bool blame(const LoadFile *file, Error *error) {
@@ -100,7 +103,7 @@ static bool blame(const LoadFile *file, Error *error) {
 static bool stage(Staging *staging, const char *model_name, Load *load, Error *error) {
     for (; staging->count < load->file_count; staging->count++) {
         LoadFile *file = &load->files[staging->count];
-        staging->files[staging->count].bundle = read_file(file, &staging->stored, error);
+        staging->files[staging->count].bundle = read_file(file, staging, error);
         if (!staging->files[staging->count].bundle)
             return blame(file, error);
         buffer_clear(&file->contents);
@@ -134,7 +137,8 @@ static bool store_files(Exchange *exchange, Load *load, Error *error) {
     if (load->file_count == 0)
         return true;
     Staging staging = {memory_alloc_zeroed(load->file_count * sizeof(StagedFile)),
-                       .stored = store_catalog(service->store)};
+                       .stored = store_catalog(service->store),
+                       .max_body = service->config->max_body};
     bool done = (staging.files || fail_out_of_memory(error)) &&
                 models_check_name(exchange->name, error) &&
                 stage(&staging, exchange->name, load, error) &&

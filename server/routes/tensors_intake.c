@@ -2,6 +2,7 @@
 #include "server/routes/tensors_intake.h"
 
 #include <endian.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "compute/base/budget.h"
@@ -24,6 +25,8 @@ static int draft_directory(const Exchange *exchange) {
 bool upload_begin(Exchange *exchange, size_t announced, Error *error) {
     TensorUpload *upload = exchange->state;
     upload->announced = announced;
+    const char *json_length = exchange_header(exchange, JSON_LENGTH_HEADER);
+    upload->json_length = json_length ? strtoull(json_length, NULL, 10) : 0;
     return BUFFERED.begin(exchange, 0, error) &&
            (announced < batch_bytes() ||
             draft_check_room(draft_directory(exchange), announced, error));
@@ -67,7 +70,9 @@ static void on_written(Exchange *exchange) {
 static bool sniff(Exchange *exchange, Error *error) {
     TensorUpload *upload = exchange->state;
     upload->sniffed = true;
-    return sniff_format(exchange->body.bytes, exchange->body.size, &upload->format, error);
+    size_t size =
+        size_min(exchange->body.size, upload->json_length ? upload->json_length : SIZE_MAX);
+    return sniff_format(exchange->body.bytes, size, &upload->format, error);
 }
 
 static bool take(Exchange *exchange, const char *bytes, size_t size, Error *error) {

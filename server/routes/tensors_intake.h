@@ -8,6 +8,7 @@
 typedef struct {
     size_t announced;
     bool sniffed;
+    size_t json_length; // of a binary body, else 0
     FileFormat format;
 
     Draft draft;

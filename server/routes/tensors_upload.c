@@ -110,6 +110,8 @@ static Bundle *read_bundle(Arrival *arrival, Error *error) {
     Source file;
     if (!upload_open(exchange, &file, error))
         return NULL;
+    if (arrival->upload.format == FILE_NPZ)
+        return bundle_read_npz(name, &file, arrival->service->config->max_body, error);
     if (arrival->upload.format != FILE_JSON)
         return bundle_read(name, arrival->upload.format, &file, error);
     Catalog catalog = store_catalog(arrival->service->store);
@@ -125,6 +127,8 @@ static Bundle *read_bundle(Arrival *arrival, Error *error) {
 static bool fit_rows(Arrival *arrival, Error *error) {
     const Tensor *target = arrival->target.tensor;
     Tensor **rows = &arrival->bundle->members[0].tensor;
+    if (arrival->bundle->skipped.first.code)
+        return fail(error, ERROR_INVALID_DATA, NULL, "%s", arrival->bundle->skipped.first.message);
     if (arrival->bundle->count > 1)
         return fail(error, ERROR_INVALID_DATA, NULL,
                     "this file holds %zu tensors; send the rows as one", arrival->bundle->count);
@@ -211,6 +215,7 @@ static void store_tensors(Arrival *arrival, Error *error) {
     for (size_t i = 0; i < bundle->count; i++)
         listing_add(&listing, bundle->members[i].name, bundle->members[i].tensor);
     listing_end(&listing);
+    skipped_write(&bundle->skipped, &exchange->reply);
     const Tensor *first = bundle->members[0].tensor;
     ShapeText shape = shape_text(&first->shape);
     const LogField lone[] = {{"name", .text = exchange->name},

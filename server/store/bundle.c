@@ -51,6 +51,7 @@ void bundle_destroy(Bundle *bundle) {
     }
     memory_free(bundle->members);
     buffer_clear(&bundle->notes);
+    buffer_clear(&bundle->skipped.json);
     memory_free(bundle);
 }
 

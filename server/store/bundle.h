@@ -1,7 +1,7 @@
 // All that is stored under one name: a lone tensor, or the tensors of a .safetensors file.
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/files/skipped.h"
 #include "proto/files/sniff.h"
 #include "server/store/conversion.h"
 #include "server/store/draft.h"
@@ -20,6 +20,7 @@ typedef struct {
     size_t count;
     Conversion conversion; // for rows that are appended
     Buffer notes;          // the user's metadata: keys and values in turn, each terminated
+    Skipped skipped;       // of the file that it was read from
 
     // Its files. The generation is new with each base file, and empty in one placed by hand.
     Token generation;
@@ -55,6 +56,9 @@ void bundle_mark_stored(const Bundle *bundle);
 // Reads a .npy or .safetensors file. Large ones lend their bytes if the source does, which must
 // then be a mapping.
 Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Error *error);
+
+// In bundle_npz.c. `max_inflated` bounds what is compressed in it.
+Bundle *bundle_read_npz(const char *name, const Source *file, size_t max_inflated, Error *error);
 
 // Writes the bundle as a new generation into a finished draft, and returns it as read from there.
 // If `draft` is open, it holds the upload that `upload` maps: it is then given a new header where

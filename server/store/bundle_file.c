@@ -93,6 +93,8 @@ Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Err
         bundle_destroy(bundle);
         bundle = NULL;
     }
+    if (bundle)
+        bundle->skipped = skipped_take(&archive.file.skipped);
     archive_clear(&archive);
     return bundle;
 }

@@ -67,7 +67,7 @@ static Bundle *read_file(const Loader *loader, const char *name, const char *fil
     Bundle *bundle = NULL;
     if (directory_map(&loader->store->directory, file, &source, error) &&
         sniff_format(source.bytes, source.size, &format, error)) {
-        if (format == FILE_JSON)
+        if (format == FILE_JSON || format == FILE_NPZ)
             error_set(error, ERROR_INVALID_DATA, NULL, "this is no .npy or .safetensors file");
         else
             bundle = bundle_read(name, format, &source, error);

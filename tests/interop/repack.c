@@ -44,6 +44,8 @@ static bool repack(const Source *file, Error *error) {
         return false;
     if (format == FILE_SAFETENSORS)
         return repack_archive(file, error);
+    if (format == FILE_NPZ)
+        return fail(error, ERROR_INVALID_DATA, NULL, "test_npz.py sends those to a server");
     Array array;
     Tensor *tensor = NULL;
     if (format == FILE_JSON)

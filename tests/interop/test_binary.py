@@ -96,3 +96,9 @@ def test_numpy_loads_the_answer(gemmd, x):
 def test_npy_never_loses_part_of_an_answer(gemmd, job, lost):
     assert lost in ask(gemmd, NPY, 406, x=[1, 2], **job).json()["error"]
     assert "result" in ask(gemmd, f"{NPY}, application/json;q=0.1", x=[1, 2], **job).json()
+
+
+def test_a_tensor_is_stored_from_a_binary_body(gemmd):
+    text = b'{"dtype": "int8", "shape": [2], "offset": 0}'
+    gemmd.send("PUT", "/v1/tensors/w", text + b"\0\1", headers={JSON_LENGTH: str(len(text))})
+    assert gemmd.call("GET", "/v1/tensors/w?encoding=json")["data"] == [0, 1]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from loadtest.service import HOST, PATIENCE_SECONDS
+from loadtest.service import HOST, JSON_LENGTH, PATIENCE_SECONDS
 from tests.interop.programs import run
 
 KEY = "opensesame"
@@ -75,7 +75,16 @@ REQUESTS = {
     "a form for a tensor": ("/v1/tensors/w -X PUT -F file=@w.npy", "`curl -T FILE`"),
     "a tensor without @": ("/v1/tensors/w -X PUT -d w.npy", "`curl -T FILE`"),
     "CSV": ("/v1/tensors/w -T w.csv", "put rows of numbers in brackets"),
-    ".npz": ("/v1/tensors/w -T w.npz", "save them with numpy.save"),
+    "curl -d on a .safetensors": ("/v1/tensors/w -X PUT -d @w.safetensors", "`curl -T"),
+    "curl -d on a .npz": ("/v1/tensors/w -X PUT -d @w.npz", "`curl -T"),
+    "an index": ("/v1/tensors/w -T model.safetensors.index.json", "an index of shards"),
+    "a binary job": ("/v1/cast --data-binary @job.bin", JSON_LENGTH),
+    "a binary tensor": ("/v1/tensors/w -T tensor.bin", JSON_LENGTH),
+    "a binary inference": ("/v2/models/head/infer --data-binary @infer.bin", JSON_LENGTH),
+    "a raw inference": ("/v2/models/head/infer --data-binary @raw.bin", JSON_LENGTH),
+    "a step that is near none": (stepped({"op": "gather"}), "unknown; use one of"),
+    "a dtype that is near none": (packed(HALVES, "string"), "unknown; use one of"),
+    "a field that is near none": (product(verbose=True), "here; use one of"),
     "dtype in a query": ("/v1/tensors/w?dtype=fp16 -T w.npy", "this route takes to, quantize"),
     "a space in a name": ("/v1/tensors/my%20w -T w.npy", "letters, digits, dots"),
     "deleting what is used": ("/v1/tensors/weights -X DELETE", "change or delete it first"),
@@ -99,6 +108,7 @@ STARTS = {
     "a URL": ("--listen http://127.0.0.1:8000", "HOST:PORT, such as 127.0.0.1:8000"),
     "a typo": ("--thread 2", "the nearest is --threads"),
     "an underscore": ("--data_dir data", "the nearest is --data-dir"),
+    "a flag that is near none": ("--gpu-layers 2", "--help lists them"),
     "--port": ("--port 8000", "the nearest is --listen"),
     "a file to serve": ("model.safetensors", "`curl -T FILE URL/v1/tensors/NAME`"),
     "a value for a switch": ("--read-only true", "a switch stands alone"),
@@ -116,6 +126,17 @@ def files(tmp_path_factory):
     np.save(directory / "w.npy", np.eye(2))
     np.savez(directory / "w.npz", np.eye(2))
     np.savetxt(directory / "w.csv", np.eye(2), delimiter=",")
+    safetensors.numpy.save_file({"w": np.eye(20)}, directory / "w.safetensors")
+    index = {"metadata": {"total_size": 8}, "weight_map": {"w": "w.safetensors"}}
+    (directory / "model.safetensors.index.json").write_text(json.dumps(index, indent=2))
+    tensor = {"dtype": "fp32", "shape": [2], "offset": 0}
+    for name, start in {
+        "tensor": json.dumps(tensor),
+        "job": json.dumps({"x": tensor, "to": "fp16"}),
+        "infer": json.dumps({"inputs": [{"parameters": {"binary_data_size": 8}}]}),
+        "raw": "",
+    }.items():
+        (directory / f"{name}.bin").write_bytes(start.encode() + np.float32([0.1, 2]).tobytes())
     (directory / "keys").write_text(KEY)
     return directory
 
