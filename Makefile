@@ -35,7 +35,7 @@ COMPILE = $(CC) $(HARDENING) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 # libgomp is linked statically so that compute/cpu/team.c can configure it before it starts.
 COMPUTE_LIBS := $(CUDA_LIBS) -l:libgomp.a -pthread -lm
 ZIP_LIBS := -lzip
-PROTO_LIBS := -ljansson $(ZIP_LIBS) -lz $(COMPUTE_LIBS)
+PROTO_LIBS := -ljansson -lunistring -lpcre2-32 $(ZIP_LIBS) -lz $(COMPUTE_LIBS)
 SERVER_LIBS := -lmicrohttpd -lgnutls -luv $(PROTO_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))

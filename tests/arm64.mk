@@ -23,7 +23,8 @@ emulate-%: FORCE
 		qemu-aarch64 -cpu neoverse-n1 $(ARM64)/test-$(firstword $(subst -, ,$*))
 
 $(ARM64)/root/ready:
-	deploy/unpack-packages.sh $(@D) arm64 check libsubunit-dev libjansson-dev zlib1g-dev
+	deploy/unpack-packages.sh $(@D) arm64 check libsubunit-dev libjansson-dev zlib1g-dev \
+		libpcre2-dev libunistring-dev
 	@touch $@
 
 # What an x86 build leaves out. Any one kernel file brings in the NEON primitives.

@@ -39,4 +39,4 @@ $(BUILD)/obj/bare_engine.o: compute/run/engine.c $(BUILD)/flags
 FUZZ_PROGRAMS := $(TARGETS:%=$(BUILD)/fuzz-%)
 $(FUZZ_PROGRAMS): $(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o \
 		$(call objects,tests/fuzz/support.c tests/fuzz/exact_memory.c) $(BUILD)/libparsers.a
-	$(CC) $(CFLAGS) -fsanitize=fuzzer -Wl,--gc-sections,--wrap=memory_alloc $^ -ljansson -lzip -lz -o $@
+	$(CC) $(CFLAGS) -fsanitize=fuzzer -Wl,--gc-sections,--wrap=memory_alloc $^ -ljansson -lunistring -lpcre2-32 -lm -lzip -lz -o $@
