@@ -150,6 +150,10 @@ static const Setting SETTINGS[] = {
     {"--device", "auto|cpu|cuda", parse_device, AT(device), "auto", .help = "where jobs run"},
     {"--data-dir", "DIR", parse_path, AT(data_dir),
      .help = "where tensors and models are kept (default: in memory only)"},
+    {"--reload-s", "N", parse_count, AT(reload_s), "0", .high = DAY_S,
+     .help = "seconds between reloads of data, keys and certificate; 0: only at SIGHUP"},
+    {"--ready-when-damaged", NULL, parse_switch, AT(ready_when_damaged),
+     .help = "be ready even if a tensor or model could not be loaded"},
     {"--batch-delay-us", "N", parse_count, AT(batch_delay_us), "0", .high = 60UL * MILLION,
      .help = "how long a job waits for others with its stored weights"},
     {"--max-batch-rows", "N", parse_count, AT(max_batch_rows), "256", .low = 1, .high = MILLION,
@@ -182,6 +186,8 @@ static const Setting SETTINGS[] = {
     {"--access-log", NULL, parse_switch, AT(access_log), .help = "log every request"},
     {"--health-check", NULL, parse_switch, AT(health_check), .flag_only = true,
      .help = "ask the gemmd at --listen if it is ready, and exit with 0 or 1"},
+    {"--verify", NULL, parse_switch, AT(verify), .flag_only = true,
+     .help = "check every checksum in --data-dir, and exit with 0 or 1"},
     {"--help", NULL, parse_switch, AT(help), .help = "print this text", .flag_only = true},
     {"--version", NULL, parse_switch, AT(version), .help = "print the version", .flag_only = true},
 };
@@ -281,6 +287,8 @@ bool config_read(Config *config, char *const *arguments, char *const *environmen
             !read_variable(config, setting, environment, error))
             return false;
     }
+    if (config->verify && !config->data_dir)
+        return fail(error, ERROR_MISSING_FIELD, "--data-dir", "--verify needs --data-dir DIR");
     return !config->tls_cert == !config->tls_key ||
            fail(error, ERROR_MISSING_FIELD, config->tls_cert ? "--tls-key" : "--tls-cert",
                 "--tls-cert and --tls-key go together; give both, even if they are one file");

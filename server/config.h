@@ -25,10 +25,11 @@ typedef struct {
     const char *api_key_file;       // NULL: no key is needed
     const char *tls_cert, *tls_key; // both or neither
     const char *allow_origin;       // a list with commas, or NULL
-    bool read_only;
+    bool read_only, ready_when_damaged;
+    size_t reload_s; // 0: only at SIGHUP
     LogFormat log_format;
     bool access_log;
-    bool health_check, help, version;
+    bool health_check, verify, help, version;
 } Config;
 
 // Both lists end with NULL and must outlive the config. `arguments` omits the program's name.

@@ -3,9 +3,22 @@
 #include <unistd.h>
 
 #include "server/health.h"
+#include "server/models/build.h"
 #include "server/service.h"
 
 enum { EXIT_USAGE = 2, HEALTH_TIMEOUT_MS = 3000 };
+
+static bool verify(const Config *config, const Log *log) {
+    Error error;
+    Store *store = store_create(&(StoreOptions){config->data_dir, .read_only = true, log,
+                                                build_model, &(atomic_bool){false}},
+                                &error);
+    if (!store)
+        LOG(log, LOG_ERROR, "not_verified", {"error", .text = error.message});
+    bool whole = store && store_verify(store);
+    store_destroy(store);
+    return whole;
+}
 
 int main(int count, char **arguments) {
     Config config;
@@ -29,6 +42,8 @@ int main(int count, char **arguments) {
     }
     Log log = {stderr, config.log_format};
     config_warn_of_strays(environ, &log);
+    if (config.verify)
+        return verify(&config, &log) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (service_run(&config, &log, &error))
         return EXIT_SUCCESS;
     LOG(&log, LOG_ERROR, "not_started", {"error", .text = error.message});

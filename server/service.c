@@ -9,6 +9,7 @@
 #include "compute/base/memory.h"
 #include "proto/json/loader.h"
 #include "server/cgroup.h"
+#include "server/models/build.h"
 #include "server/routes/routes.h"
 
 static const int STOP_SIGNALS[STOP_SIGNAL_COUNT] = {SIGTERM, SIGINT};
@@ -78,32 +79,33 @@ static bool start_models(Service *service, Error *error) {
     return service->models;
 }
 
-static void load(uv_work_t *loader) {
-    Service *service = loader->data;
-    store_load(service->store, service->log, &service->stopping);
-}
-
-static void on_loaded(uv_work_t *loader, int status) {
-    (void)status;
-    Service *service = loader->data;
-    service->loading = false;
+static void on_loaded(void *context) {
+    Service *service = context;
     warmer_start(&service->warmer);
-    http_set_loading(service->http, false);
 }
 
 static void start_loading(Service *service) {
-    service->loading = true;
-    http_set_loading(service->http, true);
-    service->loader.data = service;
-    uv_queue_work(&service->loop, &service->loader, load, on_loaded);
+    Reloader *reloader = &service->reloader;
+    reloader->store = service->store;
+    reloader->http = service->http;
+    reloader->log = service->log;
+    reloader->on_loaded = on_loaded;
+    reloader->context = service;
+    reloader_start(reloader, service->config);
+}
+
+bool service_check_alive(const Service *service, Error *error) {
+    const char *failure = engine_gpu_state(service->engine).failure;
+    return !failure ||
+           fail(error, ERROR_INTERNAL, NULL, "the GPU has failed (%s); restart gemmd", failure);
 }
 
 bool service_check_ready(Service *service, Error *error) {
-    const char *failure = engine_gpu_state(service->engine).failure;
-    if (failure)
-        return fail(error, ERROR_INTERNAL, NULL, "the GPU has failed (%s); restart gemmd", failure);
-    return !service->warmer.starting ||
-           fail(error, ERROR_LOADING, NULL, "the server is packing its models' weights; try again");
+    return service_check_alive(service, error) &&
+           (service->config->ready_when_damaged || store_check_whole(service->store, error)) &&
+           (!service->warmer.starting ||
+            fail(error, ERROR_LOADING, NULL,
+                 "the server is packing its models' weights; try again"));
 }
 
 static bool start(Service *service, Error *error) {
@@ -114,7 +116,11 @@ static bool start(Service *service, Error *error) {
     }
     chores_init(&service->chores, &service->loop);
     warmer_init(&service->warmer, &service->loop);
-    service->store = store_create(service->config->data_dir, service->config->read_only, error);
+    reloader_init(&service->reloader, &service->loop);
+    const Config *config = service->config;
+    service->store = store_create(&(StoreOptions){config->data_dir, config->read_only, service->log,
+                                                  build_model, &service->stopping},
+                                  error);
     if (!service->store || !start_computing(service, error) || !start_models(service, error))
         return false;
     for (const Route *route = ROUTES; route->method; route++)
@@ -132,21 +138,33 @@ static bool start(Service *service, Error *error) {
 }
 
 static void stop(Service *service) {
-    while (service->loading)
-        uv_run(&service->loop, UV_RUN_ONCE);
+    reloader_close(&service->reloader);
     warmer_close(&service->warmer);
     http_destroy(service->http);
     errands_destroy(service->errands);
     scheduler_destroy(service->scheduler);
-    models_destroy(service->models);
     engine_destroy(service->engine);
     for (size_t i = 0; i < STOP_SIGNAL_COUNT; i++) {
         uv_close((uv_handle_t *)&service->signals[i], NULL);
         signal(STOP_SIGNALS[i], SIG_IGN);
     }
     uv_run(&service->loop, UV_RUN_DEFAULT);
-    store_destroy(service->store); // last, as abandoned uploads still use its directory
+    // Last, as abandoned uploads and merges use them until now.
+    models_destroy(service->models);
+    store_destroy(service->store);
     uv_loop_close(&service->loop);
+}
+
+static void log_start(const Service *service) {
+    const EngineInfo *engine = engine_info(service->engine);
+    bool passes_over_gpu = *engine->gpu_absence && service->config->device == DEVICE_AUTO;
+    LOG(service->log, LOG_INFO, "listening", {"address", .text = http_address(service->http)},
+        {"version", .text = GEMMD_VERSION}, {"isa", .text = engine->isa},
+        {"max_memory", .number = (double)budget_limit()}, {"threads", .number = engine->threads},
+        {passes_over_gpu ? "no_gpu" : NULL, .text = engine->gpu_absence});
+    // NVIDIA's driver is loaded, so somebody expects its GPU to be used.
+    if (passes_over_gpu && access("/dev/nvidiactl", F_OK) == 0)
+        LOG(service->log, LOG_WARNING, "no_gpu", {"reason", .text = engine->gpu_absence});
 }
 
 bool service_run(const Config *config, const Log *log, Error *error) {
@@ -162,13 +180,8 @@ bool service_run(const Config *config, const Log *log, Error *error) {
 
     bool started = start(&service, error);
     if (started) {
-        const EngineInfo *engine = engine_info(service.engine);
-        LOG(log, LOG_INFO, "listening", {"address", .text = http_address(service.http)},
-            {"version", .text = GEMMD_VERSION}, {"isa", .text = engine->isa},
-            {"max_memory", .number = (double)budget_limit()},
-            {"threads", .number = engine->threads});
-        if (config->data_dir)
-            start_loading(&service);
+        log_start(&service);
+        start_loading(&service);
         recent_trees_use(&service.recent_trees);
         uv_run(&service.loop, UV_RUN_DEFAULT);
         recent_trees_use(NULL);

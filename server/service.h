@@ -4,6 +4,7 @@
 #include "proto/json/recent.h"
 #include "server/http/http.h"
 #include "server/models/warmer.h"
+#include "server/reloader.h"
 #include "server/schedule/admission.h"
 #include "server/schedule/chores.h"
 
@@ -16,6 +17,7 @@ typedef struct {
     Store *store;
     Models *models;
     Warmer warmer;
+    Reloader reloader;
     Scheduler *scheduler;
     Errands *errands;
     Chores chores;
@@ -26,13 +28,14 @@ typedef struct {
 
     uv_loop_t loop;
     uv_signal_t signals[STOP_SIGNAL_COUNT];
-    uv_work_t loader;
-    bool loading;         // the data directory
-    atomic_bool stopping; // the loader reads it too
+    atomic_bool stopping; // the store reads it too
 } Service;
 
 // Serves until SIGTERM or SIGINT, then finishes what it accepted. False if it could not start.
 bool service_run(const Config *config, const Log *log, Error *error);
 
-// Fails until the models found at start have their weights packed. Call it on the loop.
+// Fails once only a restart can help. Call both on the loop.
+bool service_check_alive(const Service *service, Error *error);
+
+// Fails also until the models found at start have their weights packed, and while one is damaged.
 bool service_check_ready(Service *service, Error *error);

@@ -38,6 +38,7 @@ Engine *engine_create(const EngineOptions *options, Error *error) {
         engine_destroy(engine);
         return NULL;
     }
+    engine->info.gpu_absence = engine->gpu_absence.message;
     for (Device device = 0; device < DEVICE_COUNT; device++)
         if (engine->backends[device])
             engine->info.devices[engine->info.device_count++] = device;

@@ -29,6 +29,7 @@ typedef struct {
     size_t isa_count;
     Device devices[DEVICE_COUNT];
     size_t device_count;
+    const char *gpu_absence; // why no GPU is used; empty if one is
 } EngineInfo;
 
 // All zeros without a GPU.

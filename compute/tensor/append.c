@@ -6,14 +6,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "compute/base/budget.h"
 #include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "compute/tensor/number.h"
 
-// Only the pages that are written cost memory.
+// A range of its own takes two or three of the some 65,000 mappings that a process may have. So up
+// to this size, a range is a block of the heap.
+enum { LARGEST_BLOCK = 1 << 20 };
+
+// Of a mapped range, only the pages that are written cost memory.
 typedef struct {
     atomic_size_t references;
-    uint8_t *base, *data;
+    uint8_t *base, *data;      // no base: the data is a block of `reserved` bytes
     size_t reserved, writable; // bytes from `base`
     size_t shared;             // leading bytes that are the pages of a file
     Tensor *lender;            // keeps those pages charged, if they are
@@ -27,8 +31,12 @@ static void release_range(void *owner) {
     Range *range = owner;
     if (atomic_fetch_sub(&range->references, 1) != 1)
         return;
-    munmap(range->base, range->reserved);
-    budget_release(range->writable - range->shared);
+    if (range->base) {
+        munmap(range->base, range->reserved);
+        budget_release(range->writable - range->shared);
+    } else {
+        memory_free(range->data);
+    }
     tensor_release(range->lender);
     free(range);
 }
@@ -38,12 +46,14 @@ static Range *range_of(const Tensor *tensor) {
 }
 
 // Makes the first `bytes` of the data writable, where they are not a file's.
-static bool open_range(Range *range, size_t bytes) {
+static bool open_range(Range *range, size_t bytes, MemoryUse use) {
+    if (!range->base)
+        return bytes <= range->reserved;
     size_t end = round_up((size_t)(range->data - range->base) + bytes, page_bytes());
     if (end <= range->writable)
         return true;
     size_t added = end - range->writable;
-    if (end > range->reserved || !budget_charge(added, USE_STORAGE))
+    if (end > range->reserved || !budget_charge(added, use))
         return false;
     if (mprotect(range->base + range->writable, added, PROT_READ | PROT_WRITE) != 0) {
         budget_release(added);
@@ -68,10 +78,29 @@ static void share_pages(Range *range, Tensor *tensor) {
     range->lender = tensor_retain(range_of(tensor) ? range_of(tensor)->lender : tensor);
 }
 
-// A new range that starts with the tensor's data and has room for twice `bytes`.
-static Range *rehouse(Tensor *tensor, size_t bytes) {
-    enum { LEAST_ROOM = 1 << 20 };
-    size_t reserved = round_up(2 * bytes + LEAST_ROOM, page_bytes());
+// Its size follows from `bytes` alone, so that rows need no more room when they are loaded again.
+static Range *copy_to_block(const Tensor *tensor, size_t bytes, MemoryUse use) {
+    size_t step = 64;
+    while (8 * step < bytes)
+        step *= 2;
+    size_t reserved = round_up(bytes, step);
+    Range *range = malloc(sizeof *range);
+    uint8_t *data = range ? memory_resize_for(use, NULL, reserved) : NULL;
+    if (!data) {
+        free(range);
+        return NULL;
+    }
+    *range = (Range){.references = 1, .data = data, .reserved = reserved};
+    memcpy(data, tensor->data, tensor_bytes(tensor));
+    memset(data + tensor_bytes(tensor), 0, reserved - tensor_bytes(tensor));
+    return range;
+}
+
+// A new range that starts with the tensor's data and has room for `bytes` and more.
+static Range *rehouse(Tensor *tensor, size_t bytes, const Growth *growth) {
+    if (bytes <= LARGEST_BLOCK)
+        return copy_to_block(tensor, bytes, growth->use);
+    size_t reserved = round_up(2 * bytes + growth->expected_bytes + LARGEST_BLOCK, page_bytes());
     Range *range = malloc(sizeof *range);
     uint8_t *base =
         range ? mmap(NULL, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
@@ -82,7 +111,7 @@ static Range *rehouse(Tensor *tensor, size_t bytes) {
     size_t lead = (uintptr_t)tensor->data % page_bytes();
     *range = (Range){.references = 1, .base = base, .data = base + lead, .reserved = reserved};
     share_pages(range, tensor);
-    if (!open_range(range, bytes)) {
+    if (!open_range(range, bytes, growth->use)) {
         release_range(range);
         return NULL;
     }
@@ -103,7 +132,8 @@ static void copy_after(Tensor *grown, size_t first, const Tensor *more) {
 }
 
 // The data alone. `continues` tells whether this is the first append to `tensor`.
-static Tensor *append_data(Tensor *tensor, const Tensor *more, bool *continues, Error *error) {
+static Tensor *append_data(Tensor *tensor, const Tensor *more, const Growth *growth,
+                           bool *continues, Error *error) {
     Shape shape = tensor->shape;
     shape.dims[0] += more->shape.dims[0];
     if (!shape_is_addressable(&shape)) {
@@ -113,9 +143,9 @@ static Tensor *append_data(Tensor *tensor, const Tensor *more, bool *continues, 
     size_t bytes = dtype_bytes(tensor->dtype, shape_count(&shape));
     *continues = !atomic_exchange(&tensor->appended_to, true);
     Range *range = range_of(tensor);
-    if (range && *continues && open_range(range, bytes))
+    if (range && *continues && open_range(range, bytes, growth->use))
         atomic_fetch_add(&range->references, 1);
-    else if (!(range = rehouse(tensor, bytes))) {
+    else if (!(range = rehouse(tensor, bytes, growth))) {
         if (*continues) // nothing was written, so the next try need not copy
             atomic_store(&tensor->appended_to, false);
         error_set_out_of_memory(error);
@@ -162,12 +192,15 @@ static bool check_rows(const Tensor *tensor, const Tensor *more, Error *error) {
     const Quantisation *old = &tensor->quantisation, *added = &more->quantisation;
     if (!tensor_check_appendable(tensor, error))
         return false;
+    if (more->dtype != tensor->dtype)
+        return fail(error, ERROR_SHAPE_MISMATCH, "dtype",
+                    "the new rows have the dtype %1$s and the tensor has %2$s; send them as %2$s, "
+                    "or store the tensor with ?to=%2$s to have them converted",
+                    dtype_name(more->dtype), dtype_name(tensor->dtype));
     if (!rows_agree(tensor, more))
-        return fail(
-            error, ERROR_SHAPE_MISMATCH, NULL,
-            "the new rows are %s %s and the tensor is %s %s: all but the first size must agree",
-            dtype_name(more->dtype), shape_text(&more->shape).text, dtype_name(tensor->dtype),
-            shape_text(&tensor->shape).text);
+        return fail(error, ERROR_SHAPE_MISMATCH, NULL,
+                    "the new rows are %s and the tensor is %s: all but the first size must agree",
+                    shape_text(&more->shape).text, shape_text(&tensor->shape).text);
     Error ignored;
     return (rows_agree(old->scale, added->scale) &&
             rows_agree(old->zero_point, added->zero_point) &&
@@ -178,17 +211,24 @@ static bool check_rows(const Tensor *tensor, const Tensor *more, Error *error) {
                "the new rows must have a scale, zero_point and block laid out as the tensor's are");
 }
 
-static bool append_parameter(Tensor *parameter, const Tensor *more, Tensor **grown, Error *error) {
+static bool append_parameter(Tensor *parameter, const Tensor *more, const Growth *growth,
+                             Tensor **grown, Error *error) {
     bool continues;
-    *grown = !parameter || is_single(parameter) ? tensor_retain(parameter)
-                                                : append_data(parameter, more, &continues, error);
+    *grown = !parameter || is_single(parameter)
+                 ? tensor_retain(parameter)
+                 : append_data(parameter, more, growth, &continues, error);
     return *grown || !parameter;
 }
 
 Tensor *tensor_append_rows(Tensor *tensor, const Tensor *more, Error *error) {
+    return tensor_grow(tensor, more, &(Growth){.use = USE_STORAGE}, error);
+}
+
+Tensor *tensor_grow(Tensor *tensor, const Tensor *more, const Growth *growth, Error *error) {
     bool continues;
-    Tensor *grown =
-        check_rows(tensor, more, error) ? append_data(tensor, more, &continues, error) : NULL;
+    Tensor *grown = check_rows(tensor, more, error)
+                        ? append_data(tensor, more, growth, &continues, error)
+                        : NULL;
     if (!grown)
         return NULL;
     const Quantisation *old = &tensor->quantisation, *added = &more->quantisation;
@@ -196,8 +236,8 @@ Tensor *tensor_append_rows(Tensor *tensor, const Tensor *more, Error *error) {
     *joined = *old;
     joined->scale = joined->zero_point = NULL;
     joined->shift = old->shift > added->shift ? old->shift : added->shift;
-    if (!append_parameter(old->scale, added->scale, &joined->scale, error) ||
-        !append_parameter(old->zero_point, added->zero_point, &joined->zero_point, error)) {
+    if (!append_parameter(old->scale, added->scale, growth, &joined->scale, error) ||
+        !append_parameter(old->zero_point, added->zero_point, growth, &joined->zero_point, error)) {
         tensor_release(grown);
         return NULL;
     }

@@ -17,8 +17,9 @@ typedef struct {
 typedef struct {
     Buffer id; // as a JSON string; empty if there is none
     Output outputs[OUTPUT_KIND_COUNT];
-    size_t output_count; // 0 asks for all, until infer_choose_outputs lists them
-    bool binary;         // for outputs that do not say
+    size_t output_count;  // 0 asks for all, until infer_choose_outputs lists them
+    bool binary;          // for outputs that do not say
+    const char *revision; // of the model; may be NULL
 } Infer;
 
 // Fills in the job's input and options, but no steps.

@@ -121,6 +121,11 @@ static bool write_json(Writer *writer, const char *model_name, const Infer *infe
     buffer_append_text(out, ",\"model_version\":\"" KSERVE_VERSION "\"");
     buffer_append_text(out, infer->id.size ? ",\"id\":" : "");
     buffer_append(out, infer->id.bytes, infer->id.size);
+    if (infer->revision) {
+        buffer_append_text(out, ",\"parameters\":{\"revision\":");
+        buffer_append_json_string(out, infer->revision);
+        buffer_append_text(out, "}");
+    }
     buffer_append_text(out, ",\"outputs\":[");
     for (size_t i = 0; i < infer->output_count; i++) {
         buffer_append(out, ",", i > 0);

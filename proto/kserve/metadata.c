@@ -76,8 +76,8 @@ bool metadata_write_config(Buffer *out, const Model *model, size_t max_batch_row
     return write_ports(out, &dialect, signature, error);
 }
 
-void metadata_write_index_entry(Buffer *out, const Model *model, bool loaded) {
-    buffer_open_named(out, model->name);
+void metadata_write_index_entry(Buffer *out, const char *name, const char *reason) {
+    buffer_open_named(out, name);
     buffer_printf(out, ",\"version\":\"" KSERVE_VERSION "\",\"state\":\"%s\",\"reason\":\"%s\"}",
-                  loaded ? "READY" : "UNAVAILABLE", loaded ? "" : "unloaded");
+                  *reason ? "UNAVAILABLE" : "READY", reason);
 }

@@ -10,5 +10,5 @@ bool metadata_write_model(Buffer *out, const Model *model, Error *error);
 bool metadata_write_config(Buffer *out, const Model *model, size_t max_batch_rows,
                            size_t batch_delay_us, Error *error);
 
-// One element of the repository's index.
-void metadata_write_index_entry(Buffer *out, const Model *model, bool loaded);
+// One element of the repository's index. `reason` is one word, or empty if the model is ready.
+void metadata_write_index_entry(Buffer *out, const char *name, const char *reason);

@@ -165,7 +165,8 @@ bool reply_negotiate(JobRequest *request, const char *accept, Error *error) {
                 lost);
 }
 
-static bool write_job(const Writer *writer, const Job *job) {
+static bool write_job(const Writer *writer, const JobRequest *request) {
+    const Job *job = &request->job;
     Buffer *out = writer->out;
     // Growing once is cheaper than starting small.
     size_t payload = base64_length(tensor_bytes(job->result));
@@ -174,6 +175,10 @@ static bool write_job(const Writer *writer, const Job *job) {
     if (!write_tensor(writer, "{\"result\":", job->result) ||
         !write_tensor(writer, ",\"indices\":", job->indices))
         return false;
+    if (request->revision) {
+        buffer_append_text(out, ",\"revision\":");
+        buffer_append_json_string(out, request->revision);
+    }
     buffer_append_text(out, ",\"device\":");
     buffer_append_json_string(out, DEVICE_NAMES[job->device]);
     buffer_append_text(out, ",\"kernel\":");
@@ -208,8 +213,7 @@ bool reply_write_result(Buffer *out, const JobRequest *request, size_t max_bytes
         done = has_room(&writer, 0);
     } else {
         framing->content_type = request->binary ? "application/octet-stream" : NULL;
-        done =
-            write_job(&writer, &request->job) && (!request->binary || write_tail(&writer, framing));
+        done = write_job(&writer, request) && (!request->binary || write_tail(&writer, framing));
     }
     return done || refuse(&writer, max_bytes, error);
 }

@@ -26,9 +26,10 @@ enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };
 typedef struct {
     Job job;
     Encoding encoding;
-    bool binary;         // the body was, so the answer is framed alike, whatever its encoding
-    uint64_t timeout_us; // 0 is none
-    int priority;        // 1 to 3
+    bool binary;          // the body was, so the answer is framed alike, whatever its encoding
+    uint64_t timeout_us;  // 0 is none
+    int priority;         // 1 to 3
+    const char *revision; // of the stored model or tensors, for the answer; may be NULL
 } JobRequest;
 
 // The job still has to pass engine_admit. Nothing in it points into the body, unless the body

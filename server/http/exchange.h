@@ -10,7 +10,7 @@
 #include "server/http/headers.h"
 #include "server/http/http.h"
 
-enum { NAME_SIZE = 512, REQUEST_ID_SIZE = 129, MAX_EXTRA_HEADERS = 4 };
+enum { NAME_SIZE = 512, REQUEST_ID_SIZE = 129, REVISION_SIZE = 17, MAX_EXTRA_HEADERS = 4 };
 
 typedef enum {
     EXCHANGE_RECEIVING,
@@ -25,9 +25,10 @@ struct Exchange {
     void *context; // of HttpOptions
     const Route *route;
     Buffer body, reply;
-    Coding coding;            // of the body
-    const char *content_type; // of the reply; NULL is JSON
-    uint64_t received_at;     // the body's last byte
+    Coding coding;                // of the body
+    const char *content_type;     // of the reply; NULL is JSON
+    char revision[REVISION_SIZE]; // of what the reply is about, if set: its ETag
+    uint64_t received_at;         // the body's last byte
 
     // The route's own. Each may stay NULL.
     void *state;

@@ -22,10 +22,12 @@ static const unsigned STATUSES[ERROR_CODE_COUNT] = {
     [ERROR_NOT_ACCEPTABLE] = 406,
     [ERROR_UPLOAD_TIMEOUT] = 408,
     [ERROR_IN_USE] = 409,
+    [ERROR_PRECONDITION_FAILED] = 412,
     [ERROR_TOO_LARGE] = 413,
     [ERROR_INTERNAL] = 500,
     [ERROR_QUEUE_FULL] = 503,
     [ERROR_LOADING] = 503,
+    [ERROR_DAMAGED] = 503,
     [ERROR_STOPPING] = 503,
     [ERROR_OUT_OF_MEMORY] = 503,
     [ERROR_DEADLINE_EXCEEDED] = 504,
@@ -57,7 +59,10 @@ static void record(const Exchange *exchange, unsigned status, ErrorCode code, ui
         {"bytes_in", .number = (double)exchange->received},
         {"bytes_out", .number = sent ? (double)exchange->reply.size : 0},
         {"duration_us", .number = as_microseconds(duration)},
-        {code ? "code" : NULL, .text = error_code_name(code)});
+        {code                  ? "code"
+         : *exchange->revision ? "revision"
+                               : NULL,
+         .text = code ? error_code_name(code) : exchange->revision});
 }
 
 void response_record_unsent(const Exchange *exchange) {
@@ -87,6 +92,11 @@ static inline void list_headers(const Exchange *exchange, unsigned status, bool 
     add(target, "X-Request-Id", exchange->request_id);
     for (size_t i = 0; i < MAX_EXTRA_HEADERS && exchange->headers[i].name; i++)
         add(target, exchange->headers[i].name, exchange->headers[i].value);
+    if (status == MHD_HTTP_OK && *exchange->revision) {
+        char tag[REVISION_SIZE + 2] = "\"";
+        stpcpy(stpcpy(tag + 1, exchange->revision), "\"");
+        add(target, "ETag", tag);
+    }
     // Errors quote the client, and a GET can be embedded in a page. Jobs are spared the cost.
     if (status != MHD_HTTP_OK || *exchange->route->method == 'G')
         add(target, "X-Content-Type-Options", "nosniff");

@@ -1,108 +1,122 @@
-// A sorted list. The store's lock orders its changes, so whoever holds that may read it freely;
-// the mutex is for lookups, and is held only for moments.
+// The store has the models. This keeps a status for each name that has needed one.
 #include "server/models/models.h"
 
 #include <pthread.h>
+#include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/queue.h>
 
-#include "compute/base/checked.h"
-#include "compute/base/memory.h"
-
-typedef struct {
-    Model *model;
-    Model *proposed; // between the proposal of a tensor's change and its settling
-    bool cold;
+typedef struct Record {
+    char name[MAX_NAME_LENGTH + 1]; // first, so that a name can be compared with a record
     ModelStatus status;
-} Entry;
+    bool is_cold;
+    TAILQ_ENTRY(Record) link;
+} Record;
 
 struct Models {
     Store *store;
-    Catalog tensors;
     void (*on_cold)(void *context);
     void *context;
-    pthread_mutex_t mutex;
-    Entry *entries;
-    size_t count;
+    pthread_mutex_t mutex; // held for moments
+    void *records;         // a tree of search.h
+    TAILQ_HEAD(, Record) cold;
 };
 
-static int compare_name(const void *name, const void *entry) {
-    return strcmp(name, ((const Entry *)entry)->model->name);
+static int compare_names(const void *a, const void *b) {
+    return strcmp(a, b);
 }
 
-static Entry *find_entry(const Models *models, const char *name) {
-    return models->count
-               ? bsearch(name, models->entries, models->count, sizeof(Entry), compare_name)
-               : NULL;
+static Record *find_record(const Models *models, const char *name) {
+    Record **found = (Record **)tfind(name, &models->records, compare_names);
+    return found ? *found : NULL;
 }
 
-static bool fail_unknown(const char *name, const char *field, Error *error) {
-    return fail(error, ERROR_NOT_FOUND, field,
-                "no model is stored as \"%.140s\"; GET /v1/models lists those that are", name);
+// NULL if no model has the name, or memory is short.
+static Record *need_record(Models *models, const Snapshot *now, const char *name) {
+    Record *record = find_record(models, name);
+    if (record || !snapshot_find(now, MODEL_NAMES, name) || !(record = calloc(1, sizeof *record)))
+        return record;
+    snprintf(record->name, sizeof record->name, "%s", name);
+    if (tsearch(record, &models->records, compare_names))
+        return record;
+    free(record);
+    return NULL;
 }
 
-static Model *find(Models *models, const char *name, const char *field, bool *unloaded,
-                   Error *error) {
+static void destroy_record(void *record) {
+    statistics_clear(&((Record *)record)->status.statistics);
+    free(record);
+}
+
+static const Holding *find_loaded(Models *models, const Snapshot *snapshot, const char *name,
+                                  const char *field, Error *error) {
+    const Holding *holding = snapshot_require(snapshot, MODEL_NAMES, name, field, error);
     pthread_mutex_lock(&models->mutex);
-    const Entry *entry = find_entry(models, name);
-    Model *model = entry ? model_retain(entry->model) : NULL;
-    *unloaded = entry && entry->status.unloaded;
+    const Record *record = holding ? find_record(models, name) : NULL;
+    bool unloaded = record && record->status.unloaded;
     pthread_mutex_unlock(&models->mutex);
-    if (!model)
-        fail_unknown(name, field, error);
-    return model;
-}
-
-Model *models_find(Models *models, const char *name, const char *field, Error *error) {
-    return find(models, name, field, &(bool){false}, error);
-}
-
-Model *models_find_loaded(Models *models, const char *name, const char *field, Error *error) {
-    bool unloaded;
-    Model *model = find(models, name, field, &unloaded, error);
     if (!unloaded)
-        return model;
-    model_release(model);
+        return holding;
     error_set(error, ERROR_NOT_FOUND, field,
               "the model \"%s\" is unloaded; POST /v2/repository/models/%s/load brings it back",
               name, name);
     return NULL;
 }
 
+Model *models_find_loaded(Models *models, const char *name, const char *field, HexText *revision,
+                          Error *error) {
+    Snapshot *now = store_snapshot(models->store);
+    const Holding *holding = find_loaded(models, now, name, field, error);
+    Model *model = holding ? model_retain(holding->model) : NULL;
+    if (holding && revision)
+        *revision = hex_text(holding->revision);
+    snapshot_release(now);
+    return model;
+}
+
 bool models_set_loaded(Models *models, const char *name, bool loaded, Error *error) {
+    Snapshot *now = store_snapshot(models->store);
+    bool done = snapshot_require(now, MODEL_NAMES, name, "name", error);
     pthread_mutex_lock(&models->mutex);
-    Entry *entry = find_entry(models, name);
-    if (entry)
-        entry->status.unloaded = !loaded;
+    Record *record = done && !loaded ? need_record(models, now, name) : find_record(models, name);
+    if (done && record)
+        record->status.unloaded = !loaded;
     pthread_mutex_unlock(&models->mutex);
-    return entry || fail_unknown(name, "name", error);
+    snapshot_release(now);
+    return done && (record || loaded || fail_out_of_memory(error));
 }
 
 void models_count(Models *models, const char *name, const Sample *sample) {
+    Snapshot *now = store_snapshot(models->store);
     pthread_mutex_lock(&models->mutex);
-    Entry *entry = find_entry(models, name);
-    if (entry)
-        statistics_add(&entry->status.statistics, sample);
+    Record *record = need_record(models, now, name);
+    if (record)
+        statistics_add(&record->status.statistics, sample);
     pthread_mutex_unlock(&models->mutex);
+    snapshot_release(now);
 }
 
-void models_each(Models *models, void (*visit)(void *context, const Model *, const ModelStatus *),
-                 void *context) {
-    pthread_mutex_lock(&models->mutex);
-    for (size_t i = 0; i < models->count; i++)
-        visit(context, models->entries[i].model, &models->entries[i].status);
-    pthread_mutex_unlock(&models->mutex);
+typedef struct {
+    Models *models;
+    VisitModel *visit;
+    void *context;
+} Walk;
+
+static bool visit_with_status(void *context, const Holding *holding) {
+    static const ModelStatus UNUSED;
+    const Walk *walk = context;
+    pthread_mutex_lock(&walk->models->mutex);
+    const Record *record = find_record(walk->models, holding->name);
+    walk->visit(walk->context, holding, record ? &record->status : &UNUSED);
+    pthread_mutex_unlock(&walk->models->mutex);
+    return true;
 }
 
-static Model *find_for_job(void *models, const char *name, Error *error) {
-    return models_find_loaded(models, name, "model", error);
-}
-
-Catalog models_catalog(Models *models) {
-    Catalog catalog = models->tensors;
-    catalog.find_model = find_for_job;
-    catalog.models = models;
-    return catalog;
+void models_each(Models *models, VisitModel *visit, void *context) {
+    Snapshot *now = store_snapshot(models->store);
+    tree_each(now->names[MODEL_NAMES], NULL, visit_with_status, &(Walk){models, visit, context});
+    snapshot_release(now);
 }
 
 bool models_check_name(const char *name, Error *error) {
@@ -112,142 +126,96 @@ bool models_check_name(const char *name, Error *error) {
                  "\"stats\" is taken by the route /v2/models/stats; choose another name"));
 }
 
-Model *models_read(Models *models, const char *name, Body body, Error *error) {
-    Model *model =
-        models_check_name(name, error) ? model_read(name, body, &models->tensors, error) : NULL;
-    if (!model)
-        error_blame_storage(error);
-    return model;
-}
-
 Model *models_take_cold(Models *models) {
     Model *model = NULL;
     pthread_mutex_lock(&models->mutex);
-    for (size_t i = 0; i < models->count && !model; i++) {
-        Entry *entry = &models->entries[i];
-        if (entry->cold)
-            model = model_retain(entry->model);
-        entry->cold = false;
+    Snapshot *now = store_snapshot(models->store);
+    for (Record *record; !model && (record = TAILQ_FIRST(&models->cold));) {
+        TAILQ_REMOVE(&models->cold, record, link);
+        record->is_cold = false;
+        const Holding *holding = snapshot_find(now, MODEL_NAMES, record->name);
+        model = holding ? model_retain(holding->model) : NULL;
     }
     pthread_mutex_unlock(&models->mutex);
+    snapshot_release(now);
     return model;
 }
 
-// Changes
+// Lookups
 
-// Comes before saving, so that nothing can fail after it.
-static bool make_room(Models *models, Error *error) {
-    pthread_mutex_lock(&models->mutex);
-    Entry *entries = memory_resize(models->entries, size_mul(models->count + 1, sizeof *entries));
-    if (entries)
-        models->entries = entries;
-    pthread_mutex_unlock(&models->mutex);
-    return entries || fail_out_of_memory(error);
+static Model *find_for_job(void *context, const char *name, Error *error) {
+    Lookup *lookup = context;
+    const Holding *holding =
+        find_loaded(lookup->models, lookup->tensors.snapshot, name, "model", error);
+    if (!holding)
+        return NULL;
+    lookup->model_revision = holding->revision;
+    return model_retain(holding->model);
 }
 
-static Entry *insert_entry(Models *models, const char *name) {
-    Entry *entry = &models->entries[models->count++];
-    for (; entry > models->entries && compare_name(name, entry - 1) < 0; entry--)
-        entry[0] = entry[-1];
-    *entry = (Entry){0};
-    return entry;
+void lookup_open(Lookup *lookup, Models *models) {
+    *lookup = (Lookup){.models = models, .tensors.snapshot = store_snapshot(models->store)};
+    lookup->catalog = tensor_lookup_catalog(&lookup->tensors);
+    lookup->catalog.find_model = find_for_job;
+    lookup->catalog.models = lookup;
 }
 
-static void place(Models *models, Model *model, bool cold) {
-    pthread_mutex_lock(&models->mutex);
-    Entry *entry = find_entry(models, model->name);
-    if (!entry)
-        entry = insert_entry(models, model->name);
-    Model *old = entry->model;
-    entry->model = model_retain(model);
-    entry->cold |= cold;
-    pthread_mutex_unlock(&models->mutex);
-    model_release(old);
-    if (cold)
-        models->on_cold(models->context);
-}
-
-bool models_put(Models *models, Model *model, Error *error) {
-    store_lock(models->store);
-    // Its tensors may have changed since it was read.
-    Model *current = model_follow(model, &models->tensors, error);
-    bool saved = current && store_check_room(error) &&
-                 (find_entry(models, model->name) || make_room(models, error)) &&
-                 store_save_document(models->store, model->name, model->text, error);
-    if (saved) {
-        place(models, current, model_has_new_weights(current, model));
-        models_set_loaded(models, model->name, true, error);
-    } else {
-        error_blame_storage(error);
-    }
-    store_unlock(models->store);
-    model_release(current);
-    return saved;
-}
-
-static void erase(Models *models, Entry *entry) {
-    Model *old = entry->model;
-    pthread_mutex_lock(&models->mutex);
-    statistics_clear(&entry->status.statistics);
-    memmove(entry, entry + 1, (--models->count - (entry - models->entries)) * sizeof *entry);
-    pthread_mutex_unlock(&models->mutex);
-    model_release(old);
-}
-
-bool models_remove(Models *models, const char *name, Error *error) {
-    store_lock(models->store);
-    Entry *entry = find_entry(models, name);
-    bool removed = entry ? store_remove_document(models->store, name, error)
-                         : fail_unknown(name, "name", error);
-    if (removed)
-        erase(models, entry);
-    store_unlock(models->store);
-    return removed;
+HexText lookup_close(Lookup *lookup, Error *error) {
+    tensor_lookup_explain(&lookup->tensors, error);
+    snapshot_release(lookup->tensors.snapshot);
+    Checksum revision = lookup->model_revision ? lookup->model_revision : lookup->tensors.revision;
+    return revision ? hex_text(revision) : (HexText){0};
 }
 
 // The store's observer
 
-static void settle(void *context, bool committed) {
-    Models *models = context;
-    for (size_t i = 0; i < models->count; i++) {
-        Entry *entry = &models->entries[i];
-        Model *next = entry->proposed;
-        entry->proposed = NULL;
-        if (committed && next != entry->model)
-            place(models, next, model_has_new_weights(next, entry->model));
-        model_release(next);
-    }
-}
+typedef struct {
+    Models *models;
+    const Snapshot *before, *after;
+    bool has_cooled;
+} Transition;
 
-static bool refuse_change(const char *tensor, const Model *model, Error *error) {
-    Error cause = *error;
-    return !error_is_shortage(&cause) &&
-           fail(error, ERROR_IN_USE, "name",
-                "the model \"%s\" uses \"%s\", so change or delete it first; after this change, %s",
-                model->name, tensor, cause.message);
-}
-
-static bool propose(void *context, const char *name, const Catalog *after, Error *error) {
-    Models *models = context;
-    for (size_t i = 0; i < models->count; i++) {
-        Entry *entry = &models->entries[i];
-        entry->proposed = model_follow(entry->model, after, error);
-        if (!entry->proposed) {
-            settle(models, false);
-            return refuse_change(name, entry->model, error);
-        }
+static bool note_if_cold(void *context, const Holding *holding) {
+    Transition *transition = context;
+    Models *models = transition->models;
+    const Holding *old = snapshot_find(transition->before, MODEL_NAMES, holding->name);
+    bool has_followed = old && old->model && old->source_revision == holding->source_revision;
+    if (!holding->model || (has_followed && holding->kind == MODEL_OF_STEPS &&
+                            !model_has_new_weights(holding->model, old->model)))
+        return true;
+    pthread_mutex_lock(&models->mutex);
+    Record *record = need_record(models, transition->after, holding->name);
+    if (record && !record->is_cold) {
+        TAILQ_INSERT_TAIL(&models->cold, record, link);
+        record->is_cold = transition->has_cooled = true;
     }
+    pthread_mutex_unlock(&models->mutex);
     return true;
 }
 
-static bool restore(void *context, const char *name, Body text, Error *error) {
-    Models *models = context;
-    Model *model = models_read(models, name, text, error);
-    bool restored = model && make_room(models, error);
-    if (restored)
-        place(models, model, true);
-    model_release(model);
-    return restored;
+static bool forget_if_gone(void *context, const Holding *holding) {
+    const Transition *transition = context;
+    Models *models = transition->models;
+    if (snapshot_find(transition->after, MODEL_NAMES, holding->name))
+        return true;
+    pthread_mutex_lock(&models->mutex);
+    Record *record = find_record(models, holding->name);
+    if (record && record->is_cold)
+        TAILQ_REMOVE(&models->cold, record, link);
+    if (record) {
+        tdelete(record, &models->records, compare_names);
+        destroy_record(record);
+    }
+    pthread_mutex_unlock(&models->mutex);
+    return true;
+}
+
+static void on_change(void *context, const Snapshot *before, const Snapshot *after) {
+    Transition transition = {context, before, .after = after};
+    tree_each(before->names[MODEL_NAMES], after->names[MODEL_NAMES], forget_if_gone, &transition);
+    tree_each(after->names[MODEL_NAMES], before->names[MODEL_NAMES], note_if_cold, &transition);
+    if (transition.has_cooled)
+        transition.models->on_cold(transition.models->context);
 }
 
 Models *models_create(Store *store, void (*on_cold)(void *context), void *context, Error *error) {
@@ -256,19 +224,15 @@ Models *models_create(Store *store, void (*on_cold)(void *context), void *contex
         error_set_out_of_memory(error);
         return NULL;
     }
-    *models =
-        (Models){store, store_catalog(store), on_cold, context, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    store_observe(store, &(StoreObserver){propose, settle, restore, models});
+    *models = (Models){store, on_cold, context, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    TAILQ_INIT(&models->cold);
+    store_observe(store, on_change, models);
     return models;
 }
 
 void models_destroy(Models *models) {
     if (!models)
         return;
-    for (size_t i = 0; i < models->count; i++) {
-        model_release(models->entries[i].model);
-        statistics_clear(&models->entries[i].status.statistics);
-    }
-    memory_free(models->entries);
+    tdestroy(models->records, destroy_record);
     free(models);
 }

@@ -1,8 +1,7 @@
-// The models by name. They follow the store's tensors, and are saved among its documents.
+// The stored models as jobs see them, and what is known of each beyond what is stored.
 #pragma once
 
 #include "proto/kserve/statistics.h"
-#include "proto/v1/model.h"
 #include "server/store/store.h"
 
 typedef struct Models Models;
@@ -17,37 +16,39 @@ typedef struct {
 Models *models_create(Store *store, void (*on_cold)(void *context), void *context, Error *error);
 void models_destroy(Models *models);
 
-// Any thread
+// All the rest may be called on any thread.
 
-// A new reference. NULL, with a 404 for `field`, if nothing has that name.
-Model *models_find(Models *models, const char *name, const char *field, Error *error);
-
-// The same, but an unloaded model is a 404 too.
-Model *models_find_loaded(Models *models, const char *name, const char *field, Error *error);
+// A new reference to a model that takes jobs. NULL, with a 404 or 503 for `field`, if there is
+// none. `revision` may be NULL.
+Model *models_find_loaded(Models *models, const char *name, const char *field, HexText *revision,
+                          Error *error);
 
 bool models_set_loaded(Models *models, const char *name, bool loaded, Error *error);
 
 // Adds to the statistics of the model with that name, if there is one.
 void models_count(Models *models, const char *name, const Sample *sample);
 
-// In order of name. `visit` must not call these functions.
-void models_each(Models *models, void (*visit)(void *context, const Model *, const ModelStatus *),
-                 void *context);
-
-// Resolves the names of tensors and models.
-Catalog models_catalog(Models *models);
+// In order of name, damaged ones too. `visit` must not call these functions.
+typedef void VisitModel(void *context, const Holding *model, const ModelStatus *status);
+void models_each(Models *models, VisitModel *visit, void *context);
 
 bool models_check_name(const char *name, Error *error);
-
-// Checks the name and the definition, and stores nothing. NULL on failure.
-Model *models_read(Models *models, const char *name, Body body, Error *error);
 
 // A new reference to a model that was loaded, or whose weights were replaced, since it was last
 // taken. NULL if there is none.
 Model *models_take_cold(Models *models);
 
-// Off the loop, as they wait for the store's lock and the disk
+// Resolves all the names in one request against one snapshot. It must not move while it is open.
+typedef struct {
+    Catalog catalog;
 
-// Saves the model and puts it in place of any with its name. Whoever holds the old one keeps it.
-bool models_put(Models *models, Model *model, Error *error);
-bool models_remove(Models *models, const char *name, Error *error);
+    // Private.
+    Models *models;
+    TensorLookup tensors;
+    Checksum model_revision;
+} Lookup;
+void lookup_open(Lookup *lookup, Models *models);
+
+// Returns the revision of the model that was found, or else of the tensors; empty if there were
+// none. `error` is that of the reading, which this may make more exact.
+HexText lookup_close(Lookup *lookup, Error *error);

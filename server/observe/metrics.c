@@ -150,7 +150,8 @@ static void write_readings(Buffer *out, const Readings *readings) {
     write_single(out, "gemmd_queue_limit", "gauge", "The depth at which jobs are refused.",
                  (double)readings->queue_limit);
     write_single(out, "gemmd_compute_busy_seconds_total", "counter",
-                 "Time that the compute thread worked. A rate of 1 is saturation.",
+                 "Time spent computing jobs, also small ones on the event loop. A rate near 1 is "
+                 "saturation.",
                  readings->busy_seconds);
     write_single(out, "gemmd_compute_threads", "gauge", "Threads that compute.",
                  readings->engine->threads);
@@ -160,6 +161,9 @@ static void write_readings(Buffer *out, const Readings *readings) {
                  (double)readings->stored.tensors);
     write_single(out, "gemmd_stored_bytes", "gauge", "Size of the stored tensors, unpacked.",
                  (double)readings->stored.bytes);
+    write_single(out, "gemmd_damaged_names", "gauge",
+                 "Tensors and models that could not be loaded, or failed the last reload.",
+                 (double)readings->stored.damaged);
     write_single(out, "gemmd_memory_bytes", "gauge", "Memory that counts against the limit.",
                  (double)readings->memory_bytes);
     write_single(out, "gemmd_memory_limit_bytes", "gauge", "The limit on that memory.",

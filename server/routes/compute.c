@@ -2,14 +2,19 @@
 #include "server/routes/jobs.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
+#include "server/service.h"
 
 static bool read_job(JobKind kind, Exchange *exchange, const PayloadHeaders *headers,
                      JobRequest *request, Error *error) {
-    Catalog catalog = payload_catalog(exchange);
+    const Service *service = exchange->context;
+    Lookup lookup;
+    lookup_open(&lookup, service->models);
     Body body;
     bool done = payload_open(exchange, headers, &body, error) &&
-                request_read_job(kind, body, &catalog, request, error);
+                request_read_job(kind, body, &lookup.catalog, request, error);
     payload_close(&body);
+    memcpy(exchange->revision, lookup_close(&lookup, error).text, sizeof exchange->revision);
+    request->revision = *exchange->revision ? exchange->revision : NULL;
     return done;
 }
 

@@ -23,9 +23,13 @@ bool kserve_drop_version(Exchange *exchange, Error *error) {
 
 Model *kserve_find_model(Exchange *exchange, Error *error) {
     const Service *service = exchange->context;
-    return kserve_drop_version(exchange, error)
-               ? models_find_loaded(service->models, exchange->name, "name", error)
-               : NULL;
+    HexText revision = {0};
+    Model *model =
+        kserve_drop_version(exchange, error)
+            ? models_find_loaded(service->models, exchange->name, "name", &revision, error)
+            : NULL;
+    memcpy(exchange->revision, revision.text, sizeof exchange->revision);
+    return model;
 }
 
 void kserve_get_server(Exchange *exchange) {
@@ -34,6 +38,7 @@ void kserve_get_server(Exchange *exchange) {
 }
 
 void kserve_get_live(Exchange *exchange) {
+    service_check_alive(exchange->context, &exchange->error);
     buffer_append_text(&exchange->reply, "{\"live\":true}\n");
     exchange_answer(exchange);
 }
@@ -85,9 +90,10 @@ typedef struct {
     size_t count;
 } Listing;
 
-static void list_statistics(void *context, const Model *model, const ModelStatus *status) {
+static void list_statistics(void *context, const Holding *model, const ModelStatus *status) {
     Listing *listing = context;
-    if (status->unloaded || (listing->only && strcmp(listing->only, model->name) != 0))
+    if (status->unloaded || model->damage ||
+        (listing->only && strcmp(listing->only, model->name) != 0))
         return;
     buffer_append(listing->out, ",", listing->count++ > 0);
     statistics_write(listing->out, model->name, &status->statistics);

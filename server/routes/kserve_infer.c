@@ -36,6 +36,7 @@ static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobReque
                 model_apply(model, &request->job.program, error) &&
                 infer_choose_outputs(&inference->infer, request, error);
     model_release(model);
+    inference->infer.revision = exchange->revision;
     inference->coding = accept_choose_coding(headers->accept_encoding);
     inference->only_wraps = accept_is_bare_gzip(headers->accept_encoding);
     // The encoding decides what is written off the loop, and compressing is as slow as numbers are.

@@ -1,7 +1,6 @@
 // Triton's model repository. The repository is the stored models, and a load may add to them.
 #include <string.h>
 
-#include "compute/base/memory.h"
 #include "proto/kserve/metadata.h"
 #include "proto/kserve/repository.h"
 #include "server/routes/models.h"
@@ -15,12 +14,13 @@ typedef struct {
     size_t count;
 } Index;
 
-static void list_one(void *context, const Model *model, const ModelStatus *status) {
+static void list_one(void *context, const Holding *model, const ModelStatus *status) {
     Index *index = context;
-    if (index->ready_only && status->unloaded)
+    const char *reason = model->damage ? "damaged" : status->unloaded ? "unloaded" : "";
+    if (index->ready_only && *reason)
         return;
     buffer_append(index->out, ",", index->count++ > 0);
-    metadata_write_index_entry(index->out, model, !status->unloaded);
+    metadata_write_index_entry(index->out, model->name, reason);
 }
 
 static void write_index(Exchange *exchange) {
@@ -55,123 +55,60 @@ void kserve_post_unload(Exchange *exchange) {
     exchange_answer(exchange);
 }
 
-// A load's files as tensors that are not stored yet, and a catalog that looks there first.
-typedef struct {
-    Bundle *bundle; // NULL once the store has taken it over
-    Draft draft;
-} StagedFile;
-
-typedef struct {
-    StagedFile *files;
-    size_t count;
-    Catalog stored;
-    size_t max_body;
-} Staging;
-
-static Tensor *find_staged(void *context, const char *name) {
-    const Staging *staging = context;
-    size_t length = strcspn(name, "/");
-    for (size_t i = 0; i < staging->count; i++) {
-        const Bundle *bundle = staging->files[i].bundle;
-        if (strlen(bundle->name) == length && memcmp(bundle->name, name, length) == 0) {
-            const BundleMember *member = bundle_find(bundle, name);
-            return member ? tensor_retain(member->tensor) : NULL;
-        }
-    }
-    return staging->stored.find_tensor(staging->stored.context, name);
-}
-
-static Bundle *read_file(const LoadFile *file, const Staging *staging, Error *error) {
+static Bundle *read_file(const LoadFile *file, size_t max_inflated, const Catalog *catalog,
+                         Error *error) {
     Source source = {.bytes = file->contents.bytes, .size = file->contents.size};
     FileFormat format;
     if (!store_check_name(file->name, error) ||
         !sniff_format(source.bytes, source.size, &format, error))
         return NULL;
     if (format == FILE_NPZ)
-        return bundle_read_npz(file->name, &source, staging->max_body, error);
+        return bundle_read_npz(file->name, &source, max_inflated, error);
     if (format != FILE_JSON)
         return bundle_read(file->name, format, &source, error);
     Body body = {.bytes = source.bytes, .size = source.size};
-    return bundle_of(file->name, NULL, request_read_tensor(body, &staging->stored, error), error);
+    return bundle_of(file->name, NULL, request_read_tensor(body, catalog, error), error);
 }
 
-static bool blame(const LoadFile *file, Error *error) {
-    error_blame_storage(error);
-    return repository_blame(file, error);
-}
-
-static bool stage(Staging *staging, const char *model_name, Load *load, Error *error) {
-    for (; staging->count < load->file_count; staging->count++) {
-        LoadFile *file = &load->files[staging->count];
-        staging->files[staging->count].bundle = read_file(file, staging, error);
-        if (!staging->files[staging->count].bundle)
-            return blame(file, error);
+static bool stage_files(const Service *service, Change *change, Load *load, Error *error) {
+    for (LoadFile *file = load->files; file < load->files + load->file_count; file++) {
+        Lookup lookup;
+        lookup_open(&lookup, service->models);
+        Bundle *bundle = read_file(file, service->config->max_body, &lookup.catalog, error);
+        lookup_close(&lookup, error);
         buffer_clear(&file->contents);
-    }
-    Catalog catalog = {.find_tensor = find_staged, .context = staging};
-    Model *trial = model_read(model_name, load->config, &catalog, error);
-    bool holds = trial;
-    model_release(trial);
-    return holds;
-}
-
-static bool store_staged(Store *store, const Staging *staging, const Load *load, Error *error) {
-    for (size_t i = 0; i < staging->count; i++) {
-        StagedFile *file = &staging->files[i];
-        if (!(file->bundle = store_prepare(store, file->bundle, &file->draft, NULL, error)))
-            return blame(&load->files[i], error);
-    }
-    for (size_t i = 0; i < staging->count; i++) {
-        StagedFile *file = &staging->files[i];
-        bool stored = store_commit(store, file->bundle, &file->draft, error);
-        file->bundle = NULL;
-        if (!stored)
-            return blame(&load->files[i], error);
+        if (bundle && bundle->skipped.first.code)
+            LOG(service->log, LOG_WARNING, "skipped", {"name", .text = file->name},
+                {"error", .text = bundle->skipped.first.message});
+        if (!bundle || !change_put_tensors(change, bundle, NULL, error)) {
+            error_blame_storage(error);
+            return repository_blame(file, error);
+        }
     }
     return true;
 }
 
-// All is checked and written before the first file replaces a tensor.
-static bool store_files(Exchange *exchange, Load *load, Error *error) {
-    const Service *service = exchange->context;
-    if (load->file_count == 0)
-        return true;
-    Staging staging = {memory_alloc_zeroed(load->file_count * sizeof(StagedFile)),
-                       .stored = store_catalog(service->store),
-                       .max_body = service->config->max_body};
-    bool done = (staging.files || fail_out_of_memory(error)) &&
-                models_check_name(exchange->name, error) &&
-                stage(&staging, exchange->name, load, error) &&
-                store_staged(service->store, &staging, load, error);
-    for (size_t i = 0; i < staging.count; i++) {
-        bundle_destroy(staging.files[i].bundle);
-        draft_close(&staging.files[i].draft);
-    }
-    memory_free(staging.files);
-    return done;
-}
-
 // Without a definition there is nothing to store, and the reply is written here.
-static Model *read_load(Exchange *exchange, Error *error) {
+static Model *stage_load(Exchange *exchange, Change *change, Error *error) {
     const Service *service = exchange->context;
     Load load = {0};
     Model *model = NULL;
+    change->spares_other_models = true;
     if (repository_read_load(payload_body(exchange), &load, error)) {
-        if (!load.config.bytes)
+        if (load.config.bytes && stage_files(service, change, &load, error))
+            model = models_stage_steps(exchange, change, load.config, error);
+        else if (!load.config.bytes && store_reload_model(service->store, exchange->name, error))
             set_loaded(exchange, true);
-        else if (store_files(exchange, &load, error))
-            model = models_read(service->models, exchange->name, load.config, error);
     }
-    error_blame_storage(error);
     repository_load_clear(&load);
     return model;
 }
 
-static void write_loaded(Buffer *out, const Model *model) {
+static void write_loaded(Buffer *out, const Holding *model) {
     write_state(out, model->name, true);
 }
 
 void kserve_post_load(Exchange *exchange) {
-    static const ModelCodec CODEC = {read_load, write_loaded};
+    static const ModelCodec CODEC = {stage_load, write_loaded};
     models_serve_put(exchange, &CODEC);
 }

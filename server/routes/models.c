@@ -3,35 +3,45 @@
 
 #include <stdlib.h>
 
+#include "server/routes/changes.h"
+#include "server/routes/listing.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
 #include "server/service.h"
 
 typedef struct {
     const ModelCodec *codec;
-    Model *model;
+    Change change;
+    Model *model; // the change's
     Warmup warmup;
 } ModelUpload;
 
-static void read_upload(Exchange *exchange) {
+static void stage_upload(Exchange *exchange) {
     ModelUpload *upload = exchange->state;
-    upload->model = upload->codec->read(exchange, &exchange->error);
+    upload->model = upload->codec->stage(exchange, &upload->change, &exchange->error);
+    error_blame_storage(&exchange->error);
     buffer_clear(&exchange->body);
+    if (!upload->model)
+        change_clear(&upload->change);
 }
 
-static void store_upload(Exchange *exchange) {
+static void commit_upload(Exchange *exchange) {
     const Service *service = exchange->context;
     ModelUpload *upload = exchange->state;
-    if (models_put(service->models, upload->model, &exchange->error)) {
-        upload->codec->write_reply(&exchange->reply, upload->model);
-        LOG(service->log, LOG_INFO, "stored", {"model", .text = upload->model->name});
+    if (change_commit(&upload->change, &exchange->error)) {
+        const Holding *model = snapshot_find(upload->change.after, MODEL_NAMES, exchange->name);
+        models_set_loaded(service->models, model->name, true, &(Error){0});
+        upload->codec->write_reply(&exchange->reply, model);
+        changes_set_revision(exchange, model->revision);
+        LOG(service->log, LOG_INFO, "stored", {"model", .text = model->name},
+            {"revision", .text = exchange->revision});
     }
-    model_release(upload->model);
+    change_clear(&upload->change);
 }
 
 static void on_warmed(void *exchange) {
     Service *service = ((Exchange *)exchange)->context;
-    chores_run(&service->chores, exchange, store_upload, exchange_answer);
+    chores_run(&service->chores, exchange, commit_upload, exchange_answer);
 }
 
 // The old model serves until the new one is packed.
@@ -45,30 +55,36 @@ static void warm_upload(Exchange *exchange) {
 }
 
 void models_serve_put(Exchange *exchange, const ModelCodec *codec) {
-    ModelUpload *upload = malloc(sizeof *upload);
-    if (!upload) {
-        error_set_out_of_memory(&exchange->error);
-        exchange_answer(exchange);
-        return;
-    }
-    *upload = (ModelUpload){.codec = codec};
-    exchange->state = upload;
+    Service *service = exchange->context;
+    ModelUpload *upload = exchange->state = calloc(1, sizeof *upload);
     exchange->release = free;
-    exchange_run(exchange, true, read_upload, warm_upload);
+    if ((upload || fail_out_of_memory(&exchange->error)) &&
+        changes_begin(exchange, MODEL_NAMES, &upload->change, &exchange->error)) {
+        upload->codec = codec;
+        chores_run(&service->chores, exchange, stage_upload, warm_upload);
+    } else {
+        exchange_answer(exchange);
+    }
 }
 
-static Model *read_body(Exchange *exchange, Error *error) {
-    const Service *service = exchange->context;
-    return models_read(service->models, exchange->name, payload_body(exchange), error);
+Model *models_stage_steps(Exchange *exchange, Change *change, Body text, Error *error) {
+    ModelFile file = {STEPS_FILE, {.bytes = text.bytes ? text.bytes : "", .size = text.size}};
+    return change_put_model(change, exchange->name, &(ModelSource){MODEL_OF_STEPS, "", &file, 1},
+                            NULL, error);
 }
 
-static void write_stored(Buffer *out, const Model *model) {
-    model_write_summary(out, model);
-    buffer_append_text(out, "\n");
+static Model *stage_body(Exchange *exchange, Change *change, Error *error) {
+    steps_file_strip(&exchange->body);
+    return models_stage_steps(exchange, change, payload_body(exchange), error);
+}
+
+static void write_stored(Buffer *out, const Holding *model) {
+    listing_open_model(out, model);
+    buffer_append_text(out, "}\n");
 }
 
 void put_model(Exchange *exchange) {
-    static const ModelCodec CODEC = {read_body, write_stored};
+    static const ModelCodec CODEC = {stage_body, write_stored};
     if (exchange_check_query(exchange, NULL, &exchange->error))
         models_serve_put(exchange, &CODEC);
     else
@@ -77,13 +93,19 @@ void put_model(Exchange *exchange) {
 
 static void write_definition(Exchange *exchange) {
     const Service *service = exchange->context;
-    Model *model = models_find(service->models, exchange->name, "name", &exchange->error);
-    if (!model)
-        return;
-    const Body *text = &model->text;
-    buffer_append(&exchange->reply, text->bytes, text->size);
-    buffer_append(&exchange->reply, "\n", text->bytes[text->size - 1] != '\n');
-    model_release(model);
+    Snapshot *now = store_snapshot(service->store);
+    const Holding *model =
+        snapshot_require(now, MODEL_NAMES, exchange->name, "name", &exchange->error);
+    if (model && model->kind == MODEL_OF_STEPS) {
+        const Body *text = &model->model->text;
+        buffer_append(&exchange->reply, text->bytes, text->size);
+        buffer_append(&exchange->reply, "\n", text->bytes[text->size - 1] != '\n');
+    } else if (model) {
+        write_stored(&exchange->reply, model);
+    }
+    if (model)
+        changes_set_revision(exchange, model->revision);
+    snapshot_release(now);
 }
 
 // Inline weights can make a definition large.
@@ -94,36 +116,22 @@ void get_model(Exchange *exchange) {
         exchange_answer(exchange);
 }
 
-static void remove_model(Exchange *exchange) {
-    const Service *service = exchange->context;
-    if (!models_remove(service->models, exchange->name, &exchange->error))
-        return;
-    buffer_printf(&exchange->reply, "{\"deleted\":\"%s\"}\n", exchange->name);
-    LOG(service->log, LOG_INFO, "deleted", {"model", .text = exchange->name});
-}
-
 void delete_model(Exchange *exchange) {
-    Service *service = exchange->context;
-    if (exchange_check_query(exchange, NULL, &exchange->error))
-        chores_run(&service->chores, exchange, remove_model, exchange_answer);
-    else
-        exchange_answer(exchange);
+    changes_serve_delete(exchange, MODEL_NAMES);
 }
 
-static void list_one(void *context, const Model *model, const ModelStatus *status) {
-    (void)status;
-    Buffer *out = context;
-    if (out->size > 0 && out->bytes[out->size - 1] != '[')
-        buffer_append_text(out, ",");
-    model_write_summary(out, model);
+static void write_list(Exchange *exchange) {
+    const Service *service = exchange->context;
+    Snapshot *now = store_snapshot(service->store);
+    listing_write_all(&exchange->reply, now, MODEL_NAMES);
+    snapshot_release(now);
 }
 
 void list_models(Exchange *exchange) {
     const Service *service = exchange->context;
-    if (exchange_check_query(exchange, NULL, &exchange->error)) {
-        buffer_append_text(&exchange->reply, "{\"models\":[");
-        models_each(service->models, list_one, &exchange->reply);
-        buffer_append_text(&exchange->reply, "]}\n");
-    }
-    exchange_answer(exchange);
+    Effort effort = {.cost = LISTING_COST * (double)store_usage(service->store).names};
+    if (exchange_check_query(exchange, NULL, &exchange->error))
+        exchange_work(exchange, effort, write_list, exchange_answer);
+    else
+        exchange_answer(exchange);
 }

@@ -8,6 +8,7 @@
 #include "server/service.h"
 
 void get_health(Exchange *exchange) {
+    service_check_alive(exchange->context, &exchange->error);
     buffer_append_text(&exchange->reply, "{\"status\":\"ok\"}\n");
     exchange_answer(exchange);
 }
@@ -51,6 +52,7 @@ void get_metrics(Exchange *exchange) {
         .busy_seconds = as_seconds(scheduler_busy_ns(service->scheduler)),
         .gpu = engine_gpu_state(service->engine),
     };
+    readings.stored.damaged += service->reloader.secrets_failed;
     exchange->reply.is_report = true;
     metrics_write(&service->metrics, &readings, &exchange->reply);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";

@@ -58,11 +58,6 @@ void payload_close(Body *body) {
     *body = (Body){0};
 }
 
-Catalog payload_catalog(const Exchange *exchange) {
-    const Service *service = exchange->context;
-    return models_catalog(service->models);
-}
-
 double payload_cost_to_read(const Exchange *exchange) {
     return LIGHT_COST * (double)exchange->body.size /
            (exchange->coding ? LIGHT_COMPRESSED_BYTES : LIGHT_BODY_BYTES);
@@ -80,10 +75,6 @@ double payload_cost_to_write(const Tensor *tensor, Encoding encoding) {
 
 bool payload_is_heavy_to_read(const Exchange *exchange) {
     return payload_cost_to_read(exchange) > LIGHT_COST;
-}
-
-bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding) {
-    return payload_cost_to_write(tensor, encoding) > LIGHT_COST;
 }
 
 // The length of numbers is known only by writing them, so this writes them to nowhere.

@@ -19,16 +19,12 @@ Body payload_body(const Exchange *exchange);
 bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body, Error *error);
 void payload_close(Body *body);
 
-// Resolves the names of stored tensors and models.
-Catalog payload_catalog(const Exchange *exchange);
-
 // For exchange_work: about how many microseconds the work takes.
 double payload_cost_to_read(const Exchange *exchange);
 double payload_cost_to_write(const Tensor *tensor, Encoding encoding);
 
 // Whether that is more than LIGHT_COST.
 bool payload_is_heavy_to_read(const Exchange *exchange);
-bool payload_is_heavy_to_write(const Tensor *tensor, Encoding encoding);
 
 // After the writing of `tensor` as numbers found no room, beside `held` bytes of the same request:
 // tells an answer that can never fit from one that came at a bad time.

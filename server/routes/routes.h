@@ -10,7 +10,7 @@ void post_matmul(Exchange *exchange);
 void post_cast(Exchange *exchange);
 void post_run(Exchange *exchange);
 
-// tensors_upload.c
+// tensors_put.c, tensors_rows.c and tensors_arrival.c
 extern const Intake TENSORS_INTAKE, ROWS_INTAKE;
 void upload_tensors(Exchange *exchange);
 

@@ -1,13 +1,13 @@
 // The routes that show and delete stored tensors.
 #include <string.h>
 
-#include "compute/base/memory.h"
 #include "proto/accept.h"
 #include "proto/files/npy.h"
 #include "proto/v1/reply.h"
+#include "server/routes/changes.h"
+#include "server/routes/listing.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
-#include "server/routes/tensors_listing.h"
 #include "server/service.h"
 
 static void release_tensor(void *tensor) {
@@ -54,58 +54,70 @@ static bool negotiate(Exchange *exchange, const Tensor *tensor, Encoding *encodi
                 tensor_is_quantised(tensor) ? "quantised " : "", dtype_name(tensor->dtype));
 }
 
-// `name` is NULL for the whole store.
-static void write_listing(Exchange *exchange, const char *name) {
-    const Service *service = exchange->context;
-    Listing listing = {.out = &exchange->reply, .name = name};
-    if (store_each(service->store, name, listing_add, &listing) == 0 && name)
-        store_report_unknown(name, &exchange->error);
-    listing_end(&listing);
+static void serve_tensor(Exchange *exchange, const BundleMember *member, Encoding encoding) {
+    Tensor *tensor = exchange->state = tensor_retain(member->tensor);
+    exchange->release = release_tensor;
+    changes_set_revision(exchange, member->digest.revision);
+    if (negotiate(exchange, tensor, &encoding))
+        exchange_work(exchange, (Effort){.cost = payload_cost_to_write(tensor, encoding)},
+                      encoding == ENCODING_NPY    ? write_as_npy
+                      : encoding == ENCODING_JSON ? write_as_numbers
+                                                  : write_as_base64,
+                      exchange_answer);
+    else
+        exchange_answer(exchange);
+}
+
+static void release_bundle(void *bundle) {
+    bundle_release(bundle);
+}
+
+static void write_members(Exchange *exchange) {
+    listing_write_bundle(&exchange->reply, exchange->state);
+}
+
+static void serve_members(Exchange *exchange, Bundle *bundle) {
+    exchange->state = bundle_retain(bundle);
+    exchange->release = release_bundle;
+    changes_set_revision(exchange, bundle->revision);
+    exchange_work(exchange, (Effort){.cost = LISTING_COST * (double)bundle->count}, write_members,
+                  exchange_answer);
 }
 
 void get_tensor(Exchange *exchange) {
     const Service *service = exchange->context;
+    Snapshot *now = store_snapshot(service->store);
     Encoding encoding;
-    if (!read_encoding(exchange, &encoding)) {
-        exchange_answer(exchange);
-        return;
-    }
-    Tensor *tensor = exchange->state = store_find(service->store, exchange->name);
-    exchange->release = release_tensor;
-    if (!tensor)
-        write_listing(exchange, exchange->name);
-    if (tensor && negotiate(exchange, tensor, &encoding))
-        exchange_run(exchange, payload_is_heavy_to_write(tensor, encoding),
-                     encoding == ENCODING_NPY    ? write_as_npy
-                     : encoding == ENCODING_JSON ? write_as_numbers
-                                                 : write_as_base64,
-                     exchange_answer);
+    const Holding *holding =
+        read_encoding(exchange, &encoding)
+            ? snapshot_require(now, TENSOR_NAMES, exchange->name, "name", &exchange->error)
+            : NULL;
+    const BundleMember *member = holding ? bundle_find(holding->bundle, exchange->name) : NULL;
+    if (member)
+        serve_tensor(exchange, member, encoding);
+    else if (holding)
+        serve_members(exchange, holding->bundle);
     else
         exchange_answer(exchange);
+    snapshot_release(now);
 }
 
-static void remove_from_store(Exchange *exchange) {
-    const Service *service = exchange->context;
-    if (!store_remove(service->store, exchange->name, &exchange->error))
-        return;
-    budget_drop_spares();
-    buffer_append_text(&exchange->reply, "{\"deleted\":");
-    buffer_append_json_string(&exchange->reply, exchange->name);
-    buffer_append_text(&exchange->reply, "}\n");
-    LOG(service->log, LOG_INFO, "deleted", {"name", .text = exchange->name});
-}
-
-// Off the loop, as unmapping gigabytes takes a while.
 void delete_tensor(Exchange *exchange) {
-    Service *service = exchange->context;
-    if (exchange_check_query(exchange, NULL, &exchange->error))
-        chores_run(&service->chores, exchange, remove_from_store, exchange_answer);
-    else
-        exchange_answer(exchange);
+    changes_serve_delete(exchange, TENSOR_NAMES);
+}
+
+static void write_list(Exchange *exchange) {
+    const Service *service = exchange->context;
+    Snapshot *now = store_snapshot(service->store);
+    listing_write_all(&exchange->reply, now, TENSOR_NAMES);
+    snapshot_release(now);
 }
 
 void list_tensors(Exchange *exchange) {
+    const Service *service = exchange->context;
+    Effort effort = {.cost = LISTING_COST * (double)store_usage(service->store).tensors};
     if (exchange_check_query(exchange, NULL, &exchange->error))
-        write_listing(exchange, NULL);
-    exchange_answer(exchange);
+        exchange_work(exchange, effort, write_list, exchange_answer);
+    else
+        exchange_answer(exchange);
 }

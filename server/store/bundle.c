@@ -12,6 +12,7 @@ Bundle *bundle_create(const char *name, size_t capacity, Error *error) {
     Bundle *bundle = memory_alloc_zeroed(sizeof *bundle);
     if (bundle && (bundle->members = memory_alloc(size_mul(capacity, sizeof(BundleMember))))) {
         snprintf(bundle->name, sizeof bundle->name, "%s", name);
+        bundle->references = 1;
         return bundle;
     }
     memory_free(bundle);
@@ -20,7 +21,7 @@ Bundle *bundle_create(const char *name, size_t capacity, Error *error) {
 }
 
 bool bundle_add(Bundle *bundle, const char *key, Tensor *tensor, Error *error) {
-    size_t size = sizeof bundle->name + 1 + (key ? strlen(key) : 0);
+    size_t size = strlen(bundle->name) + (key ? 1 + strlen(key) : 0) + 1;
     char *name = memory_alloc(size);
     if (!name) {
         tensor_release(tensor);
@@ -28,7 +29,7 @@ bool bundle_add(Bundle *bundle, const char *key, Tensor *tensor, Error *error) {
     }
     snprintf(name, size, "%s%s%s", bundle->name, key ? "/" : "", key ? key : "");
     bundle->has_keys = key;
-    bundle->members[bundle->count++] = (BundleMember){name, tensor};
+    bundle->members[bundle->count++] = (BundleMember){name, .tensor = tensor};
     return true;
 }
 
@@ -38,12 +39,18 @@ Bundle *bundle_of(const char *name, const char *key, Tensor *tensor, Error *erro
         tensor_release(tensor);
     else if (bundle_add(bundle, key, tensor, error))
         return bundle;
-    bundle_destroy(bundle);
+    bundle_release(bundle);
     return NULL;
 }
 
-void bundle_destroy(Bundle *bundle) {
-    if (!bundle)
+Bundle *bundle_retain(Bundle *bundle) {
+    if (bundle)
+        atomic_fetch_add(&bundle->references, 1);
+    return bundle;
+}
+
+void bundle_release(Bundle *bundle) {
+    if (!bundle || atomic_fetch_sub(&bundle->references, 1) != 1)
         return;
     for (size_t i = 0; i < bundle->count; i++) {
         memory_free(bundle->members[i].name);
@@ -65,13 +72,6 @@ BundleMember *bundle_find(const Bundle *bundle, const char *name) {
                   : NULL;
 }
 
-size_t bundle_bytes(const Bundle *bundle) {
-    size_t bytes = 0;
-    for (size_t i = 0; bundle && i < bundle->count; i++)
-        bytes += tensor_whole_bytes(bundle->members[i].tensor);
-    return bytes;
-}
-
 const char *bundle_key(const Bundle *bundle, const BundleMember *member) {
     return bundle->has_keys ? member->name + strlen(bundle->name) + 1 : NULL;
 }
@@ -82,14 +82,78 @@ static void mark_stored(Tensor *tensor) {
         tensor->stored = true;
 }
 
-void bundle_mark_stored(const Bundle *bundle) {
-    for (size_t i = 0; i < bundle->count; i++) {
-        Tensor *tensor = bundle->members[i].tensor;
-        // Once stored, bare numbers are the fp32 values that a GET shows.
+static void finish_member(BundleMember *member) {
+    Tensor *tensor = member->tensor;
+    // Once stored, bare numbers are the fp32 values that a GET shows.
+    if (tensor->as_fp64) {
         tensor_release(tensor->as_fp64);
         tensor->as_fp64 = NULL;
-        mark_stored(tensor);
-        mark_stored(tensor->quantisation.scale);
-        mark_stored(tensor->quantisation.zero_point);
     }
+    mark_stored(tensor);
+    mark_stored(tensor->quantisation.scale);
+    mark_stored(tensor->quantisation.zero_point);
+    digest_update(&member->digest, tensor);
+}
+
+static void add_up(Bundle *bundle) {
+    Checksum sum = 0;
+    bundle->bytes = 0;
+    for (const BundleMember *member = bundle->members; member < bundle->members + bundle->count;
+         member++) {
+        bundle->bytes += tensor_whole_bytes(member->tensor);
+        sum = bundle->has_keys
+                  ? checksum_add_number(checksum_add_text(sum, bundle_key(bundle, member)),
+                                        member->digest.revision)
+                  : member->digest.revision;
+    }
+    bundle->revision = sum;
+}
+
+void bundle_finish(Bundle *bundle) {
+    for (size_t i = 0; i < bundle->count; i++)
+        finish_member(&bundle->members[i]);
+    add_up(bundle);
+}
+
+// Either of `old` and `added` may be NULL.
+static bool join_member(Bundle *joined, const char *key, const BundleMember *old,
+                        const BundleMember *added, const Growth *growth, Error *error) {
+    const BundleMember *first = old ? old : added;
+    Tensor *tensor = old && added ? tensor_grow(old->tensor, added->tensor, growth, error)
+                                  : tensor_retain(first->tensor);
+    if (!tensor)
+        return key && !error_is_shortage(error) &&
+               fail(error, error->code, NULL, "%.100s: %s", first->name, error->message);
+    if (!bundle_add(joined, key, tensor, error))
+        return false;
+    BundleMember *member = &joined->members[joined->count - 1];
+    member->digest = first->digest;
+    if (old && added)
+        finish_member(member);
+    return true;
+}
+
+Bundle *bundle_join(const Bundle *bundle, const Bundle *more, const Growth *growth, Error *error) {
+    Bundle *joined = bundle_create(bundle->name, bundle->count + more->count, error);
+    if (!joined)
+        return NULL;
+    joined->conversion = bundle->conversion;
+    if (bundle->notes.size > 0)
+        buffer_append(&joined->notes, bundle->notes.bytes, bundle->notes.size);
+    bool done = !joined->notes.failed || fail_out_of_memory(error);
+    for (size_t i = 0, j = 0; done && (i < bundle->count || j < more->count);) {
+        int order = i == bundle->count ? 1
+                    : j == more->count ? -1
+                                       : strcmp(bundle->members[i].name, more->members[j].name);
+        const BundleMember *old = order <= 0 ? &bundle->members[i++] : NULL;
+        const BundleMember *added = order >= 0 ? &more->members[j++] : NULL;
+        const char *key = old ? bundle_key(bundle, old) : bundle_key(more, added);
+        done = join_member(joined, key, old, added, growth, error);
+    }
+    if (done) {
+        add_up(joined);
+        return joined;
+    }
+    bundle_release(joined);
+    return NULL;
 }

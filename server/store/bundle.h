@@ -1,17 +1,27 @@
-// All that is stored under one name: a lone tensor, or the tensors of a .safetensors file.
+// Tensors under one name: a lone one, or those of a .safetensors file.
+//
+// Whoever creates a bundle fills it and finishes it. From then on it is read-only and may be
+// shared.
 #pragma once
 
+#include "compute/tensor/append.h"
 #include "proto/files/skipped.h"
 #include "proto/files/sniff.h"
 #include "server/store/conversion.h"
 #include "server/store/draft.h"
-
-enum { MAX_NAME_LENGTH = 128 };
+#include "server/store/file_name.h"
 
 typedef struct {
     char *name; // NAME, or NAME/KEY
     Tensor *tensor;
+    Digest digest;
 } BundleMember;
+
+// What a file says of its place among the files of its name.
+typedef struct {
+    uint64_t generation;              // new with each PUT; 0 in a file that gemmd did not write
+    size_t first_append, last_append; // of those whose rows it holds; 0 where it does not say
+} Lineage;
 
 typedef struct {
     char name[MAX_NAME_LENGTH + 1];
@@ -20,12 +30,17 @@ typedef struct {
     size_t count;
     Conversion conversion; // for rows that are appended
     Buffer notes;          // the user's metadata: keys and values in turn, each terminated
-    Skipped skipped;       // of the file that it was read from
 
-    // Its files. The generation is new with each base file, and empty in one placed by hand.
-    Token generation;
-    size_t segments;
-    bool from_npy;
+    // Once it is finished.
+    Checksum revision;
+    size_t bytes; // scales and zero points included
+
+    // Of the file that it was read from.
+    Skipped skipped;
+    Lineage lineage;
+    HexText own_checksum; // empty if it carries none
+
+    atomic_size_t references;
 } Bundle;
 
 // bundle.c
@@ -39,29 +54,35 @@ bool bundle_add(Bundle *bundle, const char *key, Tensor *tensor, Error *error);
 // A bundle of one. Takes over the tensor, and fails without a new error if that is NULL.
 Bundle *bundle_of(const char *name, const char *key, Tensor *tensor, Error *error);
 
-void bundle_destroy(Bundle *bundle);
+// Sums its tensors, which reads all of them, and readies them for the store.
+void bundle_finish(Bundle *bundle);
 
-// Both accept a NULL bundle.
+// A finished bundle with the members of both. Where both have one, the rows of `more` come second.
+Bundle *bundle_join(const Bundle *bundle, const Bundle *more, const Growth *growth, Error *error);
+
+// All three accept NULL.
+Bundle *bundle_retain(Bundle *bundle);
+void bundle_release(Bundle *bundle);
 BundleMember *bundle_find(const Bundle *bundle, const char *name);
-size_t bundle_bytes(const Bundle *bundle); // scales and zero points included
 
 // NULL for a lone tensor.
 const char *bundle_key(const Bundle *bundle, const BundleMember *member);
 
-// Readies its tensors for the store, before other threads see them.
-void bundle_mark_stored(const Bundle *bundle);
-
 // bundle_file.c
 
-// Reads a .npy or .safetensors file. Large ones lend their bytes if the source does, which must
-// then be a mapping.
+// Reads a .npy or .safetensors file into an unfinished bundle. Large ones lend their bytes if the
+// source does, which must then be a mapping.
 Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Error *error);
 
 // In bundle_npz.c. `max_inflated` bounds what is compressed in it.
 Bundle *bundle_read_npz(const char *name, const Source *file, size_t max_inflated, Error *error);
 
-// Writes the bundle as a new generation into a finished draft, and returns it as read from there.
-// If `draft` is open, it holds the upload that `upload` maps: it is then given a new header where
-// that is enough, and else replaced. `upload` may be NULL otherwise.
-Bundle *bundle_write(const Bundle *bundle, int directory, Draft *draft, const Source *upload,
-                     Error *error);
+// Reads a file of the data directory into a finished bundle, and gives the file's checksum. Fails
+// if the file carries another.
+Bundle *bundle_read_checked(const char *name, const Source *file, Checksum *checksum, Error *error);
+
+// Writes the bundle into a draft, finishes that, and returns the finished bundle as read from
+// there. If `draft` is open, it holds the upload that `upload` maps: it is then given a new header
+// where that is enough, and else replaced. `upload` may be NULL otherwise.
+Bundle *bundle_write(const Bundle *bundle, Lineage lineage, int directory, Draft *draft,
+                     const Source *upload, Error *error);

@@ -1,6 +1,7 @@
 // Bundles as files. What the store must remember goes into the metadata, beside the user's own.
 #include <endian.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "compute/base/checked.h"
@@ -15,10 +16,18 @@
 enum { LEAST_MAPPED = 256 << 10 };
 
 // The first ones follow CONVERSION_SETTINGS.
-enum { NOTE_GENERATION = CONVERSION_SETTING_COUNT, NOTE_LONE, NOTE_COUNT };
-static const char *const NOTE_KEYS[NOTE_COUNT] = {OUR_NOTES "to",         OUR_NOTES "quantize",
-                                                  OUR_NOTES "block",      OUR_NOTES "normalize",
-                                                  OUR_NOTES "generation", OUR_NOTES "lone"};
+enum {
+    NOTE_GENERATION = CONVERSION_SETTING_COUNT,
+    NOTE_FIRST_APPEND,
+    NOTE_LAST_APPEND,
+    NOTE_LONE,
+    NOTE_CHECKSUM,
+    NOTE_COUNT
+};
+static const char *const NOTE_KEYS[NOTE_COUNT] = {
+    OUR_NOTES "to",          OUR_NOTES "quantize",   OUR_NOTES "block",
+    OUR_NOTES "normalize",   OUR_NOTES "generation", OUR_NOTES "first_append",
+    OUR_NOTES "last_append", OUR_NOTES "lone",       OUR_NOTES "checksum"};
 
 // What a lone tensor is called in its file.
 static const char LONE_KEY[] = "tensor";
@@ -39,6 +48,18 @@ static Tensor *mark_mapped(Tensor *tensor, const Source *file) {
     return tensor;
 }
 
+static bool read_hex(const char *const *values, int note, uint64_t *number, Error *error) {
+    const char *text = values[note];
+    return !text || (hex_read(text, number) && !text[HEX_DIGITS]) ||
+           fail(error, ERROR_INVALID_DATA, NULL,
+                "\"%s\" in __metadata__ must be %d hexadecimal digits; restore the file",
+                NOTE_KEYS[note], HEX_DIGITS);
+}
+
+static size_t read_count(const char *text) {
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
 static bool read_notes(Bundle *bundle, const Safetensors *file, bool *lone, Error *error) {
     const char *values[NOTE_COUNT] = {0};
     for (const Note *note = file->notes; note < file->notes + file->note_count; note++) {
@@ -53,10 +74,14 @@ static bool read_notes(Bundle *bundle, const Safetensors *file, bool *lone, Erro
         }
     }
     *lone = values[NOTE_LONE];
-    // It becomes part of file names, so it must be nothing but digits.
-    const char *generation = values[NOTE_GENERATION];
-    if (generation && !generation[strspn(generation, "0123456789abcdef")])
-        snprintf(bundle->generation.text, sizeof bundle->generation.text, "%s", generation);
+    bundle->lineage.first_append = read_count(values[NOTE_FIRST_APPEND]);
+    bundle->lineage.last_append = read_count(values[NOTE_LAST_APPEND]);
+    Checksum checksum = 0;
+    if (!read_hex(values, NOTE_GENERATION, &bundle->lineage.generation, error) ||
+        !read_hex(values, NOTE_CHECKSUM, &checksum, error))
+        return false;
+    if (values[NOTE_CHECKSUM])
+        bundle->own_checksum = hex_text(checksum);
     return conversion_read(values, &bundle->conversion, error) &&
            (!bundle->notes.failed || fail_out_of_memory(error));
 }
@@ -90,7 +115,7 @@ Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Err
                          ? bundle_create(name, archive.item_count, error)
                          : NULL;
     if (bundle && !read_members(bundle, &archive, &source, error)) {
-        bundle_destroy(bundle);
+        bundle_release(bundle);
         bundle = NULL;
     }
     if (bundle)
@@ -99,16 +124,59 @@ Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Err
     return bundle;
 }
 
+// A .safetensors file's checksum covers its tensors by way of their revisions, so that one reading
+// gives both, and all of its header but the checksum itself. That lies at `digits`, or else at 0.
+static Checksum sum_file(const Bundle *bundle, const Source *file, size_t *digits) {
+    uint64_t length;
+    memcpy(&length, file->bytes, sizeof length);
+    size_t end = sizeof length + le64toh(length);
+    const char *own = bundle->own_checksum.text;
+    const char *found = *own ? memmem(file->bytes, end, own, HEX_DIGITS) : NULL;
+    *digits = found ? (size_t)(found - file->bytes) : 0;
+    size_t rest = found ? *digits + HEX_DIGITS : 0;
+    return checksum_add(checksum_add(bundle->revision, file->bytes, *digits), file->bytes + rest,
+                        end - rest);
+}
+
+// The content decides the format, so that a Git LFS pointer, say, is named for what it is.
+Bundle *bundle_read_checked(const char *name, const Source *file, Checksum *checksum,
+                            Error *error) {
+    FileFormat format;
+    Bundle *bundle = NULL;
+    if (sniff_format(file->bytes, file->size, &format, error) &&
+        (format == FILE_NPY || format == FILE_SAFETENSORS ||
+         fail(error, ERROR_INVALID_DATA, NULL, "this is no .npy or .safetensors file")))
+        bundle = bundle_read(name, format, file, error);
+    if (!bundle)
+        return NULL;
+    bundle_finish(bundle);
+    *checksum =
+        format == FILE_SAFETENSORS ? sum_file(bundle, file, &(size_t){0}) : bundle->revision;
+    const char *own = bundle->own_checksum.text;
+    if (!*own || strcmp(own, hex_text(*checksum).text) == 0)
+        return bundle;
+    error_set(error, ERROR_INVALID_DATA, NULL,
+              "it does not match its checksum (if you changed it, take the \"" OUR_NOTES
+              "\" keys out of its __metadata__)");
+    bundle_release(bundle);
+    return NULL;
+}
+
 // Writing
 
 static void add_note(Buffer *list, const char *key, const char *value) {
     buffer_append(list, &(Note){key, value}, sizeof(Note));
 }
 
-static bool plan_file(const Bundle *bundle, ArchivePlan *plan, Error *error) {
-    Token generation;
-    if (!token_make(&generation, error))
+static bool plan_file(const Bundle *bundle, Lineage lineage, ArchivePlan *plan, Error *error) {
+    // It holds the checksum's place, and is random so that it stands nowhere else in the header.
+    uint64_t stand_in;
+    if (!random_number(&stand_in, error))
         return false;
+    HexText checksum = hex_text(stand_in), generation = hex_text(lineage.generation);
+    char first[24], last[24];
+    snprintf(first, sizeof first, "%zu", lineage.first_append);
+    snprintf(last, sizeof last, "%zu", lineage.last_append);
     Buffer notes = {0}, tensors = {0};
     for (size_t at = 0; at < bundle->notes.size;) {
         const char *key = bundle->notes.bytes + at, *value = key + strlen(key) + 1;
@@ -120,6 +188,11 @@ static bool plan_file(const Bundle *bundle, ArchivePlan *plan, Error *error) {
         if (*conversion.values[i].text)
             add_note(&notes, NOTE_KEYS[i], conversion.values[i].text);
     add_note(&notes, NOTE_KEYS[NOTE_GENERATION], generation.text);
+    add_note(&notes, NOTE_KEYS[NOTE_CHECKSUM], checksum.text);
+    if (lineage.last_append) {
+        add_note(&notes, NOTE_KEYS[NOTE_FIRST_APPEND], first);
+        add_note(&notes, NOTE_KEYS[NOTE_LAST_APPEND], last);
+    }
     if (!bundle->has_keys)
         add_note(&notes, NOTE_KEYS[NOTE_LONE], "true");
     for (size_t i = 0; i < bundle->count; i++) {
@@ -158,11 +231,15 @@ static bool write_header_up_to(size_t start, Buffer *header, Draft *draft, Error
         return fail_out_of_memory(error);
     uint64_t length = htole64(start - sizeof length);
     memcpy(header->bytes, &length, sizeof length);
-    size_t end = draft->size;
-    draft->size = 0;
-    bool written = draft_write(draft, header->bytes, header->size, error);
-    draft->size = end;
-    return written;
+    return draft_write_at(draft, 0, header->bytes, header->size, error);
+}
+
+static bool write_array(const Tensor *array, Draft *draft, Error *error) {
+    size_t bytes = tensor_bytes(array);
+    if (bytes == 0 || dtype_bits(array->dtype) >= 8)
+        return draft_write(draft, array->data, bytes, error);
+    return draft_write(draft, array->data, bytes - 1, error) &&
+           draft_write(draft, &(uint8_t){tensor_last_byte(array)}, 1, error);
 }
 
 static bool write_whole(const ArchivePlan *plan, int directory, Draft *draft, Error *error) {
@@ -171,23 +248,38 @@ static bool write_whole(const ArchivePlan *plan, int directory, Draft *draft, Er
                    draft_open(draft, directory, error) &&
                    draft_write(draft, plan->header.bytes, plan->header.size, error);
     for (size_t i = 0; written && i < plan->tensor_count; i++)
-        written = draft_write(draft, plan->tensors[i]->data, tensor_bytes(plan->tensors[i]), error);
+        written = write_array(plan->tensors[i], draft, error);
     return written;
 }
 
-Bundle *bundle_write(const Bundle *bundle, int directory, Draft *draft, const Source *upload,
-                     Error *error) {
-    ArchivePlan plan = {0};
+// Sums what the file holds, as a later reader will.
+static Bundle *seal(const char *name, Draft *draft, Error *error) {
     Source file = {0};
-    Bundle *written = NULL;
-    if (plan_file(bundle, &plan, error)) {
-        size_t start = find_data(&plan, draft, upload);
-        if ((start ? write_header_up_to(start, &plan.header, draft, error)
-                   : write_whole(&plan, directory, draft, error)) &&
-            draft_finish(draft, error) && draft_map(draft, &file, error))
-            written = bundle_read(bundle->name, FILE_SAFETENSORS, &file, error);
+    Bundle *bundle =
+        draft_map(draft, &file, error) ? bundle_read(name, FILE_SAFETENSORS, &file, error) : NULL;
+    size_t digits = 0;
+    if (bundle) {
+        bundle_finish(bundle);
+        draft->checksum = sum_file(bundle, &file, &digits);
     }
     mapping_close(&file);
+    if (bundle &&
+        draft_write_at(draft, digits, hex_text(draft->checksum).text, HEX_DIGITS, error) &&
+        draft_finish(draft, error))
+        return bundle;
+    bundle_release(bundle);
+    return NULL;
+}
+
+Bundle *bundle_write(const Bundle *bundle, Lineage lineage, int directory, Draft *draft,
+                     const Source *upload, Error *error) {
+    ArchivePlan plan = {0};
+    bool written = plan_file(bundle, lineage, &plan, error);
+    if (written) {
+        size_t start = find_data(&plan, draft, upload);
+        written = start ? write_header_up_to(start, &plan.header, draft, error)
+                        : write_whole(&plan, directory, draft, error);
+    }
     archive_plan_clear(&plan);
-    return written;
+    return written ? seal(bundle->name, draft, error) : NULL;
 }

@@ -8,7 +8,7 @@ Bundle *bundle_read_npz(const char *name, const Source *file, size_t max_inflate
         npz_read(file, max_inflated, &npz, error) ? bundle_create(name, npz.count, error) : NULL;
     for (size_t i = 0; bundle && i < npz.count; i++) {
         if (!bundle_add(bundle, npz.arrays[i].key, tensor_retain(npz.arrays[i].tensor), error)) {
-            bundle_destroy(bundle);
+            bundle_release(bundle);
             bundle = NULL;
         }
     }

@@ -68,6 +68,37 @@ bool conversion_equal(const Conversion *a, const Conversion *b) {
            shape_equal(&a->block, &b->block);
 }
 
+// Checkpoints keep these beside their narrow weights, as in "weight_scale_inv" or "qzeros".
+// Rounding them would change every value that they stand for.
+static bool names_a_scale(const char *key) {
+    static const char *const WORDS[] = {"scale", "scales", "scb", "absmax",
+                                        "zeros", "qzeros", "zero"};
+    const char *dot = strrchr(key, '.');
+    for (const char *word = dot ? dot + 1 : key; *word; word += *word != '\0') {
+        size_t length = strcspn(word, "_/");
+        for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+            if (strlen(WORDS[i]) == length && strncasecmp(word, WORDS[i], length) == 0)
+                return true;
+        word += length;
+    }
+    return false;
+}
+
+bool conversion_suits(const Conversion *conversion, const char *key, const Tensor *tensor,
+                      size_t count) {
+    if (!key || (conversion->normalize && count == 1))
+        return true;
+    if (tensor->shape.rank < 2 || (count > 1 && names_a_scale(key)))
+        return false;
+    return conversion->normalize ? tensor->dtype != DTYPE_BOOL
+                                 : dtype_is_float(tensor->dtype) && !tensor_is_quantised(tensor);
+}
+
+bool conversion_could_give(const Conversion *conversion, const Tensor *tensor) {
+    return conversion->quantize == tensor_is_quantised(tensor) &&
+           (conversion->dtype ? tensor->dtype == conversion->dtype : dtype_is_float(tensor->dtype));
+}
+
 // Axes that the block leaves out get a size of 1.
 static Shape full_block(const Converter *converter) {
     const Shape *given = &converter->conversion.block;

@@ -27,10 +27,13 @@ static inline bool conversion_is_none(const Conversion *conversion) {
     return !conversion->normalize && !conversion->dtype;
 }
 
-// Whether a tensor that is one of many in a file is converted.
-static inline bool conversion_suits(const Tensor *tensor) {
-    return dtype_is_float(tensor->dtype) && tensor->shape.rank >= 2 && !tensor_is_quantised(tensor);
-}
+// Whether the tensor with that key, one of `count` in its file, is converted. A lone one has no
+// key.
+bool conversion_suits(const Conversion *conversion, const char *key, const Tensor *tensor,
+                      size_t count);
+
+// Whether the tensor has the type that the conversion gives.
+bool conversion_could_give(const Conversion *conversion, const Tensor *tensor);
 
 // Converts a tensor some rows at a time, so that the engine's intermediates stay small.
 // Start with the first two members set and the rest zeroed.

@@ -1,17 +1,13 @@
-// The data directory: what its files are called, who may write them, and how a change lasts.
+// The data directory: its version, who may write to it, and the calls on its files.
 #pragma once
-
-#include <limits.h>
 
 #include "server/store/draft.h"
 
-#define TENSORS_SUFFIX ".safetensors"
-#define NPY_SUFFIX ".npy"
-#define DOCUMENT_SUFFIX ".model.json"
+enum { DIRECTORY_VERSION = 2 };
 
 typedef struct {
     int descriptor; // IN_MEMORY without a data directory
-    int marker;     // the file that holds the format's version and the writer's lock, or -1
+    int marker;     // the file that holds the format's version and the writer's lock; -1 if unused
     _Atomic(const char *) refusal; // why it cannot be changed; NULL if it can
 } Directory;
 
@@ -26,23 +22,26 @@ static inline bool directory_exists(const Directory *directory) {
 
 bool directory_check_writable(const Directory *directory, Error *error);
 
-typedef struct {
-    char text[NAME_MAX + 1];
-} FileName;
+// For when the disk may hold a change or not, so that no later one could build on it.
+void directory_give_up(Directory *directory);
 
-// `name` must have passed store_check_name.
-FileName file_name(const char *name, const char *suffix);
+// The version is 0 if the directory has none yet. Fails on one that is unknown.
+bool directory_read_version(const Directory *directory, int *version, Error *error);
+bool directory_write_version(Directory *directory, Error *error);
 
-// The file of the rows that one append, counted from 1, added to one generation of a name.
-FileName segment_name(const char *name, const Token *generation, size_t number);
+// Returns once the renames so far would survive a loss of power.
+bool directory_flush(Directory *directory, Error *error);
 
-// Gives a finished draft its name, in place of any such file. Both calls return once the change
-// would survive a loss of power. Removing what is not there succeeds.
-bool directory_publish(Directory *directory, Draft *draft, FileName file, Error *error);
-bool directory_remove(Directory *directory, FileName file, Error *error);
+bool directory_rename(const Directory *directory, const char *from, const char *to, Error *error);
 
 // For a file that no longer counts, so that it does no harm if it stays.
-void directory_tidy(const Directory *directory, const char *file);
+void directory_remove(const Directory *directory, const char *file);
 
-// Close the source with mapping_close.
-bool directory_map(const Directory *directory, const char *file, Source *source, Error *error);
+size_t directory_count_files(const Directory *directory);
+
+// False if there is no such file.
+bool directory_stamp(const Directory *directory, const char *file, Stamp *stamp);
+
+// The code is ERROR_NOT_FOUND if there is no such file. Close the source with mapping_close.
+bool directory_map(const Directory *directory, const char *file, Source *source, Stamp *stamp,
+                   Error *error);

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -14,12 +13,9 @@
 #include "compute/base/checked.h"
 #include "server/store/failure.h"
 
-bool token_make(Token *token, Error *error) {
-    uint64_t bits;
-    if (getrandom(&bits, sizeof bits, 0) != sizeof bits)
-        return fail_errno(error, "get random bytes");
-    snprintf(token->text, sizeof token->text, "%016" PRIx64, bits);
-    return true;
+bool random_number(uint64_t *number, Error *error) {
+    return getrandom(number, sizeof *number, 0) == sizeof *number ||
+           fail_errno(error, "get random bytes");
 }
 
 bool draft_open(Draft *draft, int directory, Error *error) {
@@ -29,10 +25,10 @@ bool draft_open(Draft *draft, int directory, Error *error) {
             return fail_out_of_memory(error);
         draft->descriptor = memfd_create("gemmd-tensors", MFD_CLOEXEC);
     } else {
-        Token token;
-        if (!token_make(&token, error))
+        uint64_t number;
+        if (!random_number(&number, error))
             return false;
-        snprintf(draft->name, sizeof draft->name, DRAFT_PREFIX "%s", token.text);
+        snprintf(draft->name, sizeof draft->name, DRAFT_PREFIX "%s", hex_text(number).text);
         draft->descriptor =
             openat(directory, draft->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     }
@@ -56,16 +52,28 @@ bool draft_write(Draft *draft, const void *bytes, size_t size, Error *error) {
     return true;
 }
 
+bool draft_write_at(Draft *draft, size_t offset, const void *bytes, size_t size, Error *error) {
+    size_t end = draft->size;
+    draft->size = offset;
+    bool written = draft_write(draft, bytes, size, error);
+    draft->size = end;
+    return written;
+}
+
 bool draft_finish(Draft *draft, Error *error) {
-    return (ftruncate(draft->descriptor, (off_t)draft->size) == 0 &&
-            fsync(draft->descriptor) == 0) ||
-           fail_errno(error, "flush the file");
+    struct stat status;
+    if (fsync(draft->descriptor) != 0 || fstat(draft->descriptor, &status) != 0)
+        return fail_errno(error, "flush the file");
+    draft->stamp = stamp_of(&status);
+    close(draft->descriptor);
+    draft->descriptor = -1;
+    return true;
 }
 
 void draft_close(Draft *draft) {
     if (draft->is_open && *draft->name)
         unlinkat(draft->directory, draft->name, 0);
-    if (draft->is_open)
+    if (draft->is_open && draft->descriptor >= 0)
         close(draft->descriptor);
     pages_release(draft->pages);
     *draft = (Draft){0};
@@ -85,5 +93,5 @@ bool draft_check_room(int directory, size_t bytes, Error *error) {
 }
 
 bool draft_map(const Draft *draft, Source *source, Error *error) {
-    return mapping_open(draft->descriptor, draft->pages, source, error);
+    return mapping_open(draft->descriptor, draft->pages, source, &(Stamp){0}, error);
 }

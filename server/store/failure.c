@@ -1,4 +1,4 @@
-// Tells a full or read-only disk from other trouble.
+// Tells a full or read-only disk, and a want of descriptors, from other trouble.
 #include "server/store/failure.h"
 
 #include <errno.h>
@@ -11,6 +11,9 @@ void report_errno(Error *error, const char *action) {
     if (number == ENOSPC || number == EDQUOT || number == EFBIG || number == ENOMEM)
         error_set(error, ERROR_NO_ROOM, NULL, "cannot %s: %s; delete something, or add space",
                   action, reason);
+    else if (number == EMFILE || number == ENFILE)
+        error_set(error, ERROR_QUEUE_FULL, NULL,
+                  "cannot %s: %s; try again, or raise the limit on open files", action, reason);
     else
         error_set(error, number == EROFS || number == EACCES ? ERROR_READ_ONLY : ERROR_INTERNAL,
                   NULL, "cannot %s: %s", action, reason);

@@ -1,231 +1,274 @@
-// Fills the store from the data directory: tensors with their appended rows, then documents.
-#include <dirent.h>
-#include <stdlib.h>
-#include <string.h>
-
+// Loads, reloads and verifies the data directory: each is a scan, and what is done about it.
+#include "compute/base/budget.h"
 #include "compute/base/clock.h"
-#include "compute/base/memory.h"
-#include "compute/tensor/append.h"
-#include "server/store/failure.h"
-#include "server/store/internal.h"
+#include "server/store/scan.h"
 
-typedef struct {
-    Store *store;
-    const Log *log;
-    struct dirent **files; // sorted as strcmp does
-    size_t count, skipped;
-} Loader;
+static const char MANIFEST_IS_DAMAGED[] =
+    MANIFEST_FILE " is damaged; restore it, or remove it to accept the files as they are, then "
+                  "restart this server";
 
-static int compare_files(const struct dirent **a, const struct dirent **b) {
-    return strcmp((*a)->d_name, (*b)->d_name);
+static bool log_holding(void *context, const Holding *holding) {
+    const Log *log = context;
+    if (holding->pinned)
+        return true;
+    LogField file = {"file", .text = holding->files[0].name.text};
+    HexText revision = hex_text(holding->revision);
+    if (holding->bundle && holding->bundle->skipped.first.code)
+        LOG(log, LOG_WARNING, "skipped", file,
+            {"error", .text = holding->bundle->skipped.first.message});
+    if (holding->damage)
+        LOG(log, LOG_ERROR, "skipped", file, {"error", .text = holding->damage});
+    else if (holding->model)
+        LOG(log, LOG_INFO, "loaded", file, {"revision", .text = revision.text});
+    else
+        LOG(log, LOG_INFO, "loaded", file, {"tensors", .number = (double)holding->bundle->count},
+            {"bytes", .number = (double)holding->bundle->bytes},
+            {"revision", .text = revision.text});
+    return true;
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+static bool each_changed(const Snapshot *after, const Snapshot *before, VisitHolding *visit,
+                         void *context) {
+    for (NameSpace space = 0; space < NAME_SPACE_COUNT; space++)
+        if (!tree_each(after->names[space], before ? before->names[space] : NULL, visit, context))
+            return false;
+    return true;
 }
 
-// Whether the file is NAME followed by the suffix.
-static bool split(const char *file, const char *suffix, FileName *name) {
-    size_t length = strlen(file) - strlen(suffix);
-    if (*file == '.' || strlen(file) <= strlen(suffix) || strcmp(file + length, suffix) != 0)
+// Returns the number of files and names that were passed over.
+static size_t report(const Store *store, const Scan *scan) {
+    const Log *log = store->options.log;
+    each_changed(scan->snapshot, NULL, log_holding, (void *)log);
+    if (scan->manifest.state == MANIFEST_MISSING)
+        LOG(log, LOG_WARNING, "skipped", {"file", .text = MANIFEST_FILE},
+            {"error", .text = "it is missing, so the files are taken as they are"});
+    if (scan->manifest.state == MANIFEST_DAMAGED)
+        LOG(log, LOG_ERROR, "skipped", {"file", .text = MANIFEST_FILE},
+            {"error", .text = MANIFEST_IS_DAMAGED});
+    return scan->snapshot->usage.damaged + scan_report_strays(store, scan);
+}
+
+// Has the manifest list what was found. The version comes last, so that a migration that is cut
+// short leaves a directory of the old one.
+static bool record(Store *store, const Scan *scan, Error *error) {
+    Directory *directory = &store->directory;
+    if (directory->refusal)
+        return true;
+    manifest_close(&store->manifest);
+    if (scan->manifest.state == MANIFEST_WHOLE && scan->is_as_recorded)
+        manifest_resume(&store->manifest, directory, scan->manifest.end);
+    else if (!manifest_rewrite(&store->manifest, directory, scan->snapshot, error))
         return false;
-    snprintf(name->text, sizeof name->text, "%.*s", (int)length, file);
-    return true;
+    return scan->manifest.version == DIRECTORY_VERSION || directory_write_version(directory, error);
 }
 
-static bool is_segment(const char *file) {
-    int length = 0;
-    sscanf(file, "%*[^@]@%*16[0-9a-f]@%*12[0-9]%n", &length);
-    return length > 0 && strcmp(file + length, TENSORS_SUFFIX) == 0;
+static void set_incomplete(Store *store, bool may_be_incomplete) {
+    pthread_mutex_lock(&store->readers);
+    store->may_be_incomplete = may_be_incomplete;
+    pthread_mutex_unlock(&store->readers);
 }
 
-// The number of files that start with `prefix`, and the first of them.
-static size_t find_files(const Loader *loader, const char *prefix, size_t *first) {
-    size_t low = 0, high = loader->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(loader->files[middle]->d_name, prefix) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    while (high < loader->count && starts_with(loader->files[high]->d_name, prefix))
-        high++;
-    *first = low;
-    return high - low;
-}
+// Loading
 
-static void skip(Loader *loader, const char *file, const char *reason) {
-    loader->skipped++;
-    LOG(loader->log, LOG_ERROR, "skipped", {"file", .text = file}, {"error", .text = reason});
-}
-
-// The content decides the format, so that a Git LFS pointer, say, is named for what it is.
-static Bundle *read_file(const Loader *loader, const char *name, const char *file, Error *error) {
-    Source source;
-    FileFormat format;
-    Bundle *bundle = NULL;
-    if (directory_map(&loader->store->directory, file, &source, error) &&
-        sniff_format(source.bytes, source.size, &format, error)) {
-        if (format == FILE_JSON || format == FILE_NPZ)
-            error_set(error, ERROR_INVALID_DATA, NULL, "this is no .npy or .safetensors file");
-        else
-            bundle = bundle_read(name, format, &source, error);
-    }
-    mapping_close(&source);
-    return bundle;
-}
-
-static bool add_segment(const Loader *loader, Bundle *bundle, const char *file, Error *error) {
-    Bundle *segment = read_file(loader, bundle->name, file, error);
-    BundleMember *member = segment ? bundle_find(bundle, segment->members[0].name) : NULL;
-    if (segment && !member)
-        error_set(error, ERROR_INVALID_DATA, NULL, "it holds rows of an unknown tensor");
-    Tensor *grown =
-        member ? tensor_append_rows(member->tensor, segment->members[0].tensor, error) : NULL;
-    if (grown) {
-        tensor_release(member->tensor);
-        member->tensor = grown;
-        bundle->segments++;
-    }
-    bundle_destroy(segment);
-    return grown;
-}
-
-// With a segment damaged or missing, later rows would move to other indices. So all must load.
-static bool add_segments(const Loader *loader, Bundle *bundle, Error *error) {
-    FileName prefix = segment_name(bundle->name, &bundle->generation, 0);
-    strrchr(prefix.text, '@')[1] = '\0';
-    size_t first, count = find_files(loader, prefix.text, &first);
-    for (size_t i = first; i < first + count; i++) {
-        FileName file = segment_name(bundle->name, &bundle->generation, bundle->segments + 1);
-        if (is_segment(loader->files[i]->d_name) && !add_segment(loader, bundle, file.text, error))
-            return fail(error, error->code, NULL, "its appended rows in %s: %s", file.text,
-                        error->message);
-    }
-    return true;
-}
-
-// Leaves one file: the segments are merged into the base, and those of older bases dropped.
-static void compact(const Loader *loader, const Bundle *bundle) {
-    Store *store = loader->store;
-    FileName name = file_name(bundle->name, "");
-    if (store->directory.refusal || !*bundle->generation.text)
-        return;
+static void take_over(Store *store, const Scan *scan) {
+    Directory *directory = &store->directory;
+    const Log *log = store->options.log;
+    if (scan->manifest.state == MANIFEST_DAMAGED && !directory->refusal)
+        directory->refusal = MANIFEST_IS_DAMAGED;
+    for (size_t i = 0; i < scan->listing_count && !directory->refusal; i++)
+        commit_recover(directory, &scan->manifest, scan->listing[i]->d_name);
     Error error;
-    if (bundle->segments > 0 && !store_rewrite(store, bundle, &error)) {
-        LOG(loader->log, LOG_WARNING, "not_compacted", {"name", .text = name.text},
-            {"error", .text = error.message});
-        return;
+    if (!record(store, scan, &error)) {
+        LOG(log, LOG_ERROR, "not_recorded", {"error", .text = error.message});
+        // Otherwise the first change tries again.
+        if (scan->manifest.version != DIRECTORY_VERSION)
+            directory_give_up(directory);
+    } else if (scan->manifest.version == 1 && !directory->refusal) {
+        LOG(log, LOG_INFO, "migrated", {"version", .number = DIRECTORY_VERSION});
     }
-    size_t first, count = find_files(loader, file_name(name.text, "@").text, &first);
-    for (size_t i = first; i < first + count; i++)
-        if (is_segment(loader->files[i]->d_name))
-            directory_tidy(&store->directory, loader->files[i]->d_name);
 }
 
-static bool has_file(const Loader *loader, FileName file) {
-    size_t first;
-    return find_files(loader, file.text, &first) > 0 &&
-           strcmp(loader->files[first]->d_name, file.text) == 0;
-}
-
-// A crash in a DELETE leaves such files, but so does moving a damaged base aside to mend it.
-static bool check_base(const Loader *loader, const char *segment, Error *error) {
-    FileName base;
-    snprintf(base.text, sizeof base.text, "%.*s" TENSORS_SUFFIX, (int)strcspn(segment, "@"),
-             segment);
-    return has_file(loader, base) ||
-           fail(error, ERROR_NOT_FOUND, NULL,
-                "these rows belong to %s, which is gone; restore that, or remove this", base.text);
-}
-
-static bool load_tensors(const Loader *loader, const char *file, Error *error) {
-    if (is_segment(file))
-        return check_base(loader, file, error);
-    FileName name;
-    bool is_npy = split(file, NPY_SUFFIX, &name);
-    if (!is_npy && !split(file, TENSORS_SUFFIX, &name))
+static bool seal_model(void *store, const Holding *holding) {
+    if (!holding->model || holding->kind != MODEL_OF_STEPS)
         return true;
-    if (!store_check_name(name.text, error))
-        return false;
-    if (is_npy && has_file(loader, file_name(name.text, TENSORS_SUFFIX)))
-        return fail(error, ERROR_IN_USE, NULL,
-                    "%s" TENSORS_SUFFIX " has that name too; rename or remove one of them",
-                    name.text);
-    Bundle *bundle = read_file(loader, name.text, file, error);
-    if (!bundle || !add_segments(loader, bundle, error) || !index_reserve(loader->store, error)) {
-        bundle_destroy(bundle);
-        return false;
-    }
-    bundle->from_npy = is_npy;
-    bundle_mark_stored(bundle);
-    index_set(loader->store, name.text, bundle);
-    LOG(loader->log, LOG_INFO, "loaded", {"file", .text = file},
-        {"tensors", .number = (double)bundle->count},
-        {"bytes", .number = (double)bundle_bytes(bundle)});
-    compact(loader, bundle);
-    return true;
+    const Body *text = &holding->model->text;
+    ModelFile file = {STEPS_FILE, {.bytes = text->bytes, .size = text->size}};
+    Change change = {.store = store};
+    Error ignored;
+    bool sealed = change_put_model(&change, holding->name,
+                                   &(ModelSource){MODEL_OF_STEPS, "", &file, 1}, NULL, &ignored) &&
+                  change_commit(&change, &ignored);
+    change_clear(&change);
+    return sealed;
 }
 
-static bool load_document(const Loader *loader, const char *file, Error *error) {
-    const StoreObserver *observer = &loader->store->observer;
-    FileName name;
-    if (!observer->restore || !split(file, DOCUMENT_SUFFIX, &name))
-        return true;
-    Source source = {0};
-    bool loaded = store_check_name(name.text, error) &&
-                  directory_map(&loader->store->directory, file, &source, error) &&
-                  observer->restore(observer->context, name.text,
-                                    (Body){.bytes = source.bytes, .size = source.size}, error);
-    mapping_close(&source);
-    if (loaded)
-        LOG(loader->log, LOG_INFO, "loaded", {"file", .text = file});
-    return loaded;
+// Nothing tells a damaged model of version 1 from one placed by hand, until it is written again.
+static void seal_models(Store *store) {
+    Snapshot *now = store_snapshot(store);
+    tree_each(now->names[MODEL_NAMES], NULL, seal_model, store);
+    snapshot_release(now);
 }
 
-static bool drop_draft(const Loader *loader, const char *file, Error *error) {
-    (void)error;
-    if (starts_with(file, DRAFT_PREFIX))
-        directory_tidy(&loader->store->directory, file);
-    return true;
-}
-
-static void visit_files(Loader *loader, bool (*visit)(const Loader *, const char *file, Error *),
-                        const atomic_bool *stop) {
-    for (size_t i = 0; i < loader->count && !*stop; i++) {
-        Error error = {0};
-        if (!visit(loader, loader->files[i]->d_name, &error))
-            skip(loader, loader->files[i]->d_name, error.message);
-    }
-}
-
-void store_load(Store *store, const Log *log, const atomic_bool *stop) {
+void store_load(Store *store) {
+    const Log *log = store->options.log;
     uint64_t start = clock_now();
-    Loader loader = {.store = store, .log = log};
-    int count = scandirat(store->directory.descriptor, ".", &loader.files, NULL, compare_files);
-    if (count < 0) {
-        Error error;
-        report_errno(&error, "list the data directory");
-        store->directory.refusal = "the data directory could not be listed; restart this server";
-        skip(&loader, ".", error.message);
-        return;
+    LOG(log, LOG_INFO, "loading",
+        {"files", .number = (double)directory_count_files(&store->directory)});
+    Scan scan;
+    Error error = {0};
+    size_t skipped = 1;
+    pthread_mutex_lock(&store->writers);
+    bool scanned = scan_directory(store, &scan, &error);
+    if (scanned) {
+        skipped = report(store, &scan);
+        take_over(store, &scan);
+        store_publish(store, scan.snapshot);
+    } else {
+        store->directory.refusal = "the data directory could not be read; restart this server";
+        if (error.code != ERROR_STOPPING)
+            LOG(log, LOG_ERROR, "skipped", {"file", .text = "."}, {"error", .text = error.message});
     }
-    loader.count = (size_t)count;
-    LOG(log, LOG_INFO, "loading", {"files", .number = count - 2}); // less "." and ".."
+    set_incomplete(store, !scanned || scan.manifest.state == MANIFEST_DAMAGED);
+    pthread_mutex_unlock(&store->writers);
+    bool is_migrated = scan.manifest.version == 1;
+    scan_clear(&scan);
+    if (is_migrated && !store->directory.refusal)
+        seal_models(store);
     if (store->directory.refusal)
         LOG(log, LOG_WARNING, "read_only", {"reason", .text = store->directory.refusal});
-    store_lock(store);
-    visit_files(&loader, drop_draft, stop);
-    visit_files(&loader, load_tensors, stop);
-    visit_files(&loader, load_document, stop);
-    store_unlock(store);
-    for (size_t i = 0; i < loader.count; i++)
-        free(loader.files[i]);
-    free((void *)loader.files);
+    else
+        merge_all(store);
     budget_trim();
-    if (!*stop)
+    if (!*store->options.stop)
         LOG(log, LOG_INFO, "ready", {"tensors", .number = (double)store_usage(store).tensors},
-            {"skipped", .number = (double)loader.skipped},
+            {"skipped", .number = (double)skipped},
             {"seconds", .number = as_seconds(clock_now() - start)});
+}
+
+bool store_verify(Store *store) {
+    const Log *log = store->options.log;
+    Scan scan;
+    Error error = {0};
+    bool whole = scan_directory(store, &scan, &error);
+    if (whole) {
+        size_t skipped = report(store, &scan);
+        StoreUsage usage = scan.snapshot->usage;
+        whole = usage.damaged == 0 && scan.manifest.state < MANIFEST_MISSING;
+        LOG(log, whole ? LOG_INFO : LOG_ERROR, whole ? "verified" : "not_verified",
+            {"names", .number = (double)usage.names}, {"damaged", .number = (double)usage.damaged},
+            {"skipped", .number = (double)skipped});
+    } else {
+        LOG(log, LOG_ERROR, "not_verified", {"error", .text = error.message});
+    }
+    scan_clear(&scan);
+    return whole;
+}
+
+// Reloading
+
+typedef struct {
+    const Store *store;
+    Snapshot *refused;
+    size_t changed;
+    Error *error;
+} Review;
+
+// A name that is served as damaged already holds nothing up.
+static bool review(void *context, const Holding *holding) {
+    Review *review = context;
+    const Holding *old = snapshot_find(review->store->now, holding->space, holding->name);
+    review->changed += !holding->damage;
+    return !holding->damage || (old && old->damage) ||
+           snapshot_put(review->refused, holding, review->error);
+}
+
+static bool log_if_sound(void *log, const Holding *holding) {
+    return holding->damage || log_holding(log, holding);
+}
+
+static bool scan_again(const Store *store, Scan *scan, Error *error) {
+    return scan_directory(store, scan, error) &&
+           (scan->manifest.state != MANIFEST_DAMAGED ||
+            fail(error, ERROR_DAMAGED, NULL, MANIFEST_FILE " is damaged; restore it"));
+}
+
+void store_reload(Store *store) {
+    const Log *log = store->options.log;
+    if (!directory_exists(&store->directory))
+        return;
+    Scan scan;
+    Error error = {0};
+    pthread_mutex_lock(&store->writers);
+    Snapshot *before = snapshot_retain(store->now);
+    Review found = {store, .error = &error};
+    bool scanned = scan_again(store, &scan, &error) &&
+                   (found.refused = snapshot_copy(NULL, &error)) &&
+                   each_changed(scan.snapshot, before, review, &found);
+    size_t refused = scanned ? found.refused->usage.damaged : 0;
+    if (scanned && refused == 0 && record(store, &scan, &error)) {
+        store_publish(store, scan.snapshot);
+        set_incomplete(store, false);
+        each_changed(scan.snapshot, before, log_if_sound, (void *)log);
+        if (found.changed > 0 || scan.snapshot->usage.names != before->usage.names)
+            LOG(log, LOG_INFO, "reloaded", {"changed", .number = (double)found.changed},
+                {"names", .number = (double)scan.snapshot->usage.names});
+    } else if (error.code != ERROR_STOPPING) {
+        if (refused > 0)
+            each_changed(found.refused, NULL, log_holding, (void *)log);
+        LOG(log, LOG_ERROR, "not_reloaded", {"damaged", .number = (double)refused},
+            {error.code ? "error" : NULL, .text = error.message});
+        // What is on disk is in doubt, so the next change lists what is served anew.
+        manifest_close(&store->manifest);
+    }
+    store_set_refused(store, found.refused, error.code);
+    pthread_mutex_unlock(&store->writers);
+    scan_clear(&scan);
+    snapshot_release(before);
+}
+
+// Counts the model among the refused names, or no longer.
+static void note_outcome(Store *store, const Holding *model) {
+    const Holding *served = snapshot_find(store->now, MODEL_NAMES, model->name);
+    Error ignored;
+    Snapshot *refused = snapshot_copy(store->refused, &ignored);
+    if (!refused)
+        return;
+    if (model->damage && !(served && served->damage))
+        snapshot_put(refused, model, &ignored);
+    else
+        snapshot_remove(refused, MODEL_NAMES, model->name, &ignored);
+    store_set_refused(store, refused, store->reload_failed);
+}
+
+static bool take_model(Store *store, const Scan *scan, const Holding *model, Error *error) {
+    Snapshot *next = snapshot_copy(store->now, error);
+    bool done = next && snapshot_put(next, model, error);
+    const Buffer *uses = &model->uses;
+    for (size_t at = 0; done && at < uses->size; at += strlen(uses->bytes + at) + 1)
+        done = snapshot_put(next, snapshot_find(scan->snapshot, TENSOR_NAMES, uses->bytes + at),
+                            error);
+    done = done && follow_tensors(store, next, NULL, MISFIT_REFUSE, error) &&
+           follow_check_others(store->now, next, model->name, error) &&
+           (store->directory.refusal ||
+            manifest_rewrite(&store->manifest, &store->directory, next, error));
+    if (done)
+        store_publish(store, next);
+    snapshot_release(next);
+    return done;
+}
+
+bool store_reload_model(Store *store, const char *name, Error *error) {
+    if (!directory_exists(&store->directory))
+        return true;
+    Scan scan;
+    pthread_mutex_lock(&store->writers);
+    bool done = scan_again(store, &scan, error);
+    const Holding *model = done ? snapshot_find(scan.snapshot, MODEL_NAMES, name) : NULL;
+    if (model && model != snapshot_find(store->now, MODEL_NAMES, name))
+        done = holding_check(model, "name", error) && take_model(store, &scan, model, error);
+    if (model)
+        note_outcome(store, model);
+    pthread_mutex_unlock(&store->writers);
+    scan_clear(&scan);
+    return done;
 }

@@ -3,12 +3,21 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "compute/base/budget.h"
 #include "compute/base/checked.h"
+#include "compute/base/clock.h"
 #include "server/store/failure.h"
+
+Stamp stamp_of(const struct stat *status) {
+    return (Stamp){status->st_ino, (uint64_t)status->st_size,
+                   (uint64_t)status->st_mtim.tv_sec * NS_PER_S + (uint64_t)status->st_mtim.tv_nsec};
+}
+
+bool stamp_equal(Stamp a, Stamp b) {
+    return a.inode == b.inode && a.bytes == b.bytes && a.modified_ns == b.modified_ns;
+}
 
 struct Pages {
     atomic_size_t references;
@@ -58,11 +67,12 @@ static void release_mapping(void *owner) {
     free(mapping);
 }
 
-bool mapping_open(int descriptor, Pages *pages, Source *source, Error *error) {
+bool mapping_open(int descriptor, Pages *pages, Source *source, Stamp *stamp, Error *error) {
     *source = (Source){.bytes = ""};
     struct stat status;
     if (fstat(descriptor, &status) != 0)
         return fail_errno(error, "read the file");
+    *stamp = stamp_of(&status);
     if (!S_ISREG(status.st_mode))
         return fail(error, ERROR_INVALID_DATA, NULL, "this is not a regular file");
     size_t size = (size_t)status.st_size;

@@ -125,7 +125,7 @@ START_TEST(versions_share_their_packed_weights_even_when_a_job_leaves_midway) {
 END_TEST
 
 START_TEST(a_mapped_tensor_is_shared_and_not_copied) {
-    enum { ROWS = 5000, LEAD = 128, BYTES = LEAD + ROWS * DEPTH * 2 };
+    enum { ROWS = 8000, LEAD = 128, BYTES = LEAD + ROWS * DEPTH * 2 };
     Random random = {3};
     uint8_t *file = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ck_assert_ptr_ne(file, MAP_FAILED);

@@ -24,7 +24,7 @@ void *libc_calloc(size_t, size_t) __asm__("__libc_calloc");
 void *sanitizer_malloc(size_t) __asm__("__interceptor_malloc") __attribute__((weak));
 void *sanitizer_calloc(size_t, size_t) __asm__("__interceptor_calloc") __attribute__((weak));
 
-static Plan *plan;
+Plan *fault_plan;
 
 // The linker puts this before main, and so after libgomp's constructor.
 int real_main(int count, char **arguments) __asm__("__real_main");
@@ -33,11 +33,11 @@ int planned_main(int count, char **arguments) __asm__("__wrap_main");
 int planned_main(int count, char **arguments) {
     const char *path = getenv(PLAN_VARIABLE);
     int file = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
-    void *shared = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *shared = mmap(NULL, sizeof *fault_plan, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (shared == MAP_FAILED)
         abort();
     close(file);
-    plan = shared;
+    fault_plan = shared;
     return real_main(count, arguments);
 }
 
@@ -50,10 +50,11 @@ void keep_no_trees(void *trees) {
 
 UNCHECKED static bool must_fail(const void *caller) {
     Dl_info from, program;
-    if (!plan || plan->countdown <= 0 || !dladdr(caller, &from) || !dladdr(&plan, &program))
+    if (!fault_plan || fault_plan->countdown <= 0 || !dladdr(caller, &from) ||
+        !dladdr(&fault_plan, &program))
         return false;
     bool library = strstr(from.dli_fname, "libmicrohttpd");
-    if ((!library && from.dli_fbase != program.dli_fbase) || --plan->countdown != 0)
+    if ((!library && from.dli_fbase != program.dli_fbase) || --fault_plan->countdown != 0)
         return false;
     errno = ENOMEM;
     return true;

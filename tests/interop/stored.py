@@ -1,5 +1,8 @@
 """The routes of stored tensors, with bodies sent as they are."""
 
+import base64
+import json
+
 import numpy as np
 
 from tests.interop.client import to_array
@@ -15,6 +18,19 @@ def put(gemmd, name, body, expect=200):
 
 def append(gemmd, name, body, expect=200):
     return gemmd.send("POST", f"/v1/tensors/{name}/rows", body, expect).json()
+
+
+def load(gemmd, name, steps, files, expect=200):
+    """KServe's load of a model, with the bodies of its tensors by name."""
+    parameters = {f"file:1/{key}": base64.b64encode(body).decode() for key, body in files.items()}
+    parameters["config"] = json.dumps({"steps": steps})
+    path = f"/v2/repository/models/{name}/load"
+    return gemmd.call("POST", path, {"parameters": parameters}, expect)
+
+
+def times(name, **fields):
+    """The step that multiplies by a stored tensor."""
+    return {"op": "matmul", "b": {"ref": name}, **fields}
 
 
 def get(gemmd, name):

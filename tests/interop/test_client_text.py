@@ -77,7 +77,7 @@ def test_safetensors_keys_are_never_paths(start, tmp_path):
     file = safetensors.numpy.save({key: np.ones(1, np.float32) for key in keys})
     gemmd.send("PUT", "/v1/tensors/f", file)
     names = {str(path.relative_to(tmp_path)) for path in contents(tmp_path)}
-    assert names == {"data", "data/gemmd.json", "data/f.safetensors"}
+    assert names == {"data", "data/gemmd.json", "data/gemmd.manifest", "data/f.safetensors"}
     listing = gemmd.call("GET", "/v1/tensors/f")["tensors"]
     assert {tensor["name"] for tensor in listing} == {f"f/{key}" for key in keys}
 

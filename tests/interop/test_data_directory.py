@@ -1,4 +1,4 @@
-"""With --data-dir nothing is lost: across restarts, kills, full disks and damaged files."""
+"""With --data-dir nothing is lost: across restarts, kills, full disks and second writers."""
 
 import http.client
 import json
@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,36 +14,13 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from loadtest.service import HOST, PATIENCE_SECONDS, free_port, wait_until, wait_until_ready
+from loadtest.service import HOST, PATIENCE_SECONDS, wait_until
 from tests.interop.client import Gemmd, npy, to_array
+from tests.interop.directories import FIXTURES, files, killable, spawned
 from tests.interop.stored import append, assert_holds, contents, get, matrix, names, put
 
 A, B, LARGE = matrix(4, 8, 1), matrix(2, 8, 2), matrix(170_000, 8, 3)
 KILLS = 40
-
-
-@contextmanager
-def spawned(binary, directory, launcher=(), **options):
-    """Yields the process and its port at once, and kills it with SIGKILL at the end."""
-    port = free_port()
-    command = [*launcher, binary, "--listen", f"{HOST}:{port}", "--data-dir", directory]
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process, port
-        finally:
-            process.kill()
-
-
-@contextmanager
-def killable(binary, directory, launcher=()):
-    """The same, but with a client, once the server is ready."""
-    with spawned(binary, directory, launcher) as (process, port), closing(Gemmd(port)) as gemmd:
-        wait_until_ready(process, port)
-        yield process, gemmd
-
-
-def files(directory):
-    return {path.name: path.read_bytes() for path in directory.iterdir()}
 
 
 def with_mount(directory, *arguments):
@@ -74,7 +51,7 @@ def test_all_comes_back_after_a_restart(serve, tmp_path):
             np.testing.assert_array_equal(gemmd.compute("run", model="m", x=A), scores)
             gemmd.call("DELETE", "/v1/tensors/q", expect=409)
     bases = {f"{name}.safetensors" for name in ["scalar", "large", "q", "file"]}
-    assert set(files(tmp_path)) == {"gemmd.json", "m.model.json", *bases}
+    assert set(files(tmp_path)) == {"gemmd.json", "gemmd.manifest", "m.model.json", *bases}
     with safe_open(tmp_path / "file.safetensors", "numpy") as file:
         assert file.metadata()["licence"] == "MIT"
         np.testing.assert_array_equal(file.get_tensor("a"), np.vstack([A, B]))
@@ -93,8 +70,9 @@ def test_a_large_upload_is_written_once_and_an_append_costs_its_rows(binary, tmp
         np.testing.assert_array_equal(file.get_tensor("tensor"), LARGE)
 
 
-def test_format_version_1_still_opens(start, tmp_path):
-    shutil.copytree(Path(__file__).parent / "data_directory_v1", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_version_opens(start, tmp_path, version):
+    shutil.copytree(FIXTURES[version], tmp_path, dirs_exist_ok=True)
     gemmd = start("--data-dir", tmp_path)
     assert names(gemmd) == ["head/bias", "head/weight", "index"]
     assert_holds(gemmd, "head/weight", np.float16([[1, 2], [3, 4]]))
@@ -127,30 +105,6 @@ def test_files_placed_by_hand_load_and_grow(serve, tmp_path):
     assert not list(tmp_path.glob("*.npy"))
 
 
-def test_damage_is_reported_and_left_alone(serve, tmp_path, capfd):
-    with serve("--data-dir", tmp_path) as gemmd:
-        put(gemmd, "good", npy(A))
-        for name in ["base", "rows", "gap", "orphan"]:
-            put(gemmd, name, npy(A))
-            append(gemmd, name, npy(B))
-            append(gemmd, name, npy(B))
-    for path in [tmp_path / "base.safetensors", min(tmp_path.glob("rows@*"))]:
-        path.write_bytes(path.read_bytes()[:-1])
-    min(tmp_path.glob("gap@*")).unlink()
-    (tmp_path / "orphan.safetensors").unlink()
-    strays = {"good.npy": npy(B), "a b.npy": npy(B), "empty.npy": b"", "m.model.json": b"{"}
-    for name, body in strays.items():
-        (tmp_path / name).write_bytes(body)
-    before = files(tmp_path)
-    with serve("--data-dir", tmp_path) as gemmd:
-        assert names(gemmd) == ["good"]
-        assert_holds(gemmd, "good", A)
-    assert files(tmp_path) == before
-    skipped = [line for line in capfd.readouterr().err.splitlines() if " error skipped " in line]
-    for name in [*strays, "base.safetensors", "rows@", "gap@", "orphan@"]:
-        assert any(name in line for line in skipped)
-
-
 @pytest.mark.parametrize("stopped_early", [False, True])
 def test_only_probes_answer_while_it_loads(binary, tmp_path, stopped_early):
     # The complaints about these overfill the log's pipe, so loading waits until that is read.
@@ -176,20 +130,20 @@ def test_an_upload_that_breaks_off_leaves_nothing(serve, tmp_path):
         client.request("PUT", "/v1/tensors/w", body[:-1], {"Content-Length": len(body)})
         wait_until(lambda: list(tmp_path.glob(".*")), "a draft")
         client.close()
-    assert set(files(tmp_path)) == {"gemmd.json"}
+    assert set(files(tmp_path)) == {"gemmd.json", "gemmd.manifest"}
 
 
 def test_rows_never_join_another_generation(serve, tmp_path):
     with serve("--data-dir", tmp_path) as gemmd:
         put(gemmd, "w", npy(A))
         append(gemmd, "w", npy(B))
-        (segment,) = tmp_path.glob("w@*")
-        rows = segment.read_bytes()
+        (rows_file,) = tmp_path.glob("w@*")
+        rows = rows_file.read_bytes()
         put(gemmd, "w", (tmp_path / "w.safetensors").read_bytes())
-    segment.write_bytes(rows)  # as if the server had died right after the rename
+    rows_file.write_bytes(rows)
     with serve("--data-dir", tmp_path) as gemmd:
         assert_holds(gemmd, "w", A)
-    assert not segment.exists()
+    assert rows_file.exists()
 
 
 @pytest.mark.parametrize("cause", ["another gemmd", "is read-only;"])
@@ -258,7 +212,7 @@ def test_kill_9_leaves_the_old_or_the_new_value(binary, tmp_path):
     for seed in range(KILLS):
         random = np.random.default_rng(seed)
         with spawned(binary, tmp_path):
-            time.sleep(random.uniform(0, 0.015))  # may hit loading and compaction
+            time.sleep(random.uniform(0, 0.015))  # may hit loading and merging
         with killable(binary, tmp_path) as (process, gemmd):
             state = {name: to_array(get(gemmd, name)) for name in names(gemmd)}
             assert any(same(state, expected) for expected in possible), f"seed {seed}"

@@ -1,4 +1,4 @@
-"""deploy/haproxy.cfg, unchanged, in front of three replicas that stop and die."""
+"""deploy/haproxy.cfg, unchanged, in front of three replicas that reload, stop and die."""
 
 import itertools
 import json
@@ -8,6 +8,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from loadtest.service import (
     wait_until_ready,
 )
 from tests.interop.client import Gemmd, to_array
+from tests.interop.directories import revisions
 from tests.interop.programs import ROOT
 
 RETRIED_BYTES = 1 << 20
@@ -111,7 +113,7 @@ def check_job(client, seed, rows, size=0):
 
 
 @contextmanager
-def load(port):
+def load(port, check=check_job):
     """Clients that never retry send jobs of 3 to 700 kB for the length of the block."""
     finished = threading.Event()
 
@@ -120,7 +122,7 @@ def load(port):
             for seed, rows in enumerate(itertools.cycle([1, 4, 100, 1, 256]), first_seed):
                 if finished.is_set():
                     return
-                check_job(client, seed, rows)
+                check(client, seed, rows)
 
     def wait_for(condition):
         wait_until(lambda: any(client.done() for client in clients) or condition(), "jobs")
@@ -165,6 +167,47 @@ def test_rolling_restart_and_kills_under_load_lose_nothing(fleet):
             assert replica.stop(how) == (0 if how == signal.SIGTERM else -how)
             replica.start()
         wait_for(lambda: replica.jobs_answered() >= 10)
+
+
+def test_a_rollout_and_a_rollback_under_load_fail_and_mix_nothing(serve, start_fleet, tmp_path):
+    """As docs/fleet.md has them. Release N multiplies by N twice, and adds N."""
+    releases, link = {}, tmp_path / "current"
+    for number in (1, 2, 3):
+        with serve("--data-dir", tmp_path / f"release-{number}") as writer:
+            first, second = WEIGHTS * number, np.eye(2, dtype=np.float32) * number
+            steps = [
+                {"op": "matmul", "b": writer.store("first", first)},
+                {"op": "matmul", "b": writer.store("second", second), "c": number},
+            ]
+            releases[number] = writer.call("PUT", "/v1/models/m", {"steps": steps})["revision"]
+    (tmp_path / "release-3/second.safetensors").write_bytes(b"")
+    link.symlink_to("release-1")
+    port, replicas = start_fleet("--data-dir", link, "--read-only")
+    answered = []
+
+    def check(client, seed, rows):
+        x = np.random.default_rng(seed).integers(-9, 10, (rows, len(WEIGHTS))).astype(np.float32)
+        body = json.dumps({"x": x, "model": "m"}, default=json_tensor).encode()
+        answer = client.send("POST", "/v1/run", body).json()
+        (number,) = (key for key, revision in releases.items() if revision == answer["revision"])
+        np.testing.assert_array_equal(to_array(answer["result"]), x @ WEIGHTS * number**2 + number)
+        answered.append(number)
+
+    def serves(replica, number, damaged):
+        with closing(Gemmd(replica.port)) as client:
+            found = revisions(client)["/v1/models/m"], client.metric("gemmd_damaged_names") > 0
+        return found == (releases[number], damaged)
+
+    with load(port, check) as wait_for:
+        for linked, served in [(2, 2), (3, 2), (1, 1)]:
+            (tmp_path / "next").symlink_to(f"release-{linked}")
+            (tmp_path / "next").rename(link)
+            for replica in replicas:
+                replica.process.send_signal(signal.SIGHUP)
+                wait_for(partial(serves, replica, served, linked != served))
+            answered.clear()
+            wait_for(lambda: len(answered) > 60)
+            assert answered[:60].count(served) >= 60 - CLIENTS  # each may have had one under way
 
 
 @pytest.mark.parametrize("route", range(3))

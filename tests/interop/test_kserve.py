@@ -122,6 +122,7 @@ def test_json_by_hand(gemmd):
         "model_name": "brain",
         "model_version": "1",
         "id": 'é"\n',
+        "parameters": {"revision": gemmd.send("GET", "/v1/models/brain").headers["ETag"][1:-1]},
         "outputs": [{"name": "output", "datatype": "BF16", "shape": [2, 1], "data": [0.1, 0]}],
     }
 

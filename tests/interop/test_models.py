@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -111,13 +112,13 @@ def test_models_come_back_after_a_restart_with_their_weights_packed(serve, tmp_p
         serve_search(gemmd, index)
         gemmd.call("PUT", "/v1/models/gone", {"steps": []})
         gemmd.call("DELETE", "/v1/models/gone")
-    saved = tmp_path / "search.model.json"
-    assert json.loads(saved.read_text()) == {"format_version": 1, "steps": SEARCH, "to": "fp32"}
+    saved = json.loads((tmp_path / "search.model.json").read_text())
+    assert saved == {"checksum": ANY, "format_version": 1, "steps": SEARCH, "to": "fp32"}
 
     by_hand = json.dumps({"steps": SEARCH[:1]}, indent=2).replace("\n", "\r\n")
     (tmp_path / "by-hand.model.json").write_bytes(by_hand.encode("utf-8-sig"))
     (tmp_path / "newer.model.json").write_text('{"format_version": 2, "steps": []}')
-    with serve(f"--data-dir={tmp_path}") as gemmd:
+    with serve(f"--data-dir={tmp_path}", "--ready-when-damaged") as gemmd:
         assert memory_bytes(gemmd) - empty >= index.nbytes
         names = [model["name"] for model in gemmd.call("GET", "/v1/models")["models"]]
         assert names == ["by-hand", "search"]

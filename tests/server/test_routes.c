@@ -81,9 +81,10 @@ START_TEST(tensors_are_stored_listed_replaced_and_deleted) {
     expect_member(ask("GET", "/v1/tensors", NULL), "tensors", "[]");
     expect_member(ask("PUT", "/v1/tensors/w", "{'dtype':'int8','data':[[1],[2]]}"), "bytes", "2");
     expect_member(ask("PUT", "/v1/tensors/a-1.x", "[0.5]"), "name", "'a-1.x'");
-    expect_member(ask("GET", "/v1/tensors", NULL), "tensors",
-                  "[{'name':'a-1.x','dtype':'fp32','shape':[1],'bytes':4},"
-                  "{'name':'w','dtype':'int8','shape':[2,1],'bytes':2}]");
+    expect_member(
+        ask("GET", "/v1/tensors", NULL), "tensors",
+        "[{'name':'a-1.x','dtype':'fp32','shape':[1],'bytes':4,'revision':'950d10bc944d63ad'},"
+        "{'name':'w','dtype':'int8','shape':[2,1],'bytes':2,'revision':'f1a57056fe789c8c'}]");
     expect_member(ask("GET", "/v1/tensors/w", NULL), "data", "'AQI='");
     expect_member(ask("GET", "/v1/tensors/w?encoding=json", NULL), "data", "[[1],[2]]");
 

@@ -21,11 +21,18 @@ groups:
         annotations:
           summary: gemmd answered with status 500. The log's "failed" events give the cause.
 
+      - alert: GemmdDamaged
+        expr: gemmd_damaged_names > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A load or reload failed. The log's "skipped" and "not_reloaded" events say why.
+
       - alert: GemmdSheddingLoad
         expr: |
           rate(gemmd_refusals_total{reason=~"queue_full|out_of_memory|deadline_exceeded"}[5m])
             / on (job, instance) group_left
-          sum by (job, instance) (rate(gemmd_requests_total{route!~"/metrics|/healthz|/readyz"}[5m]))
+          sum by (job, instance) (rate(gemmd_requests_total{route!~"/metrics|/health|/healthz|/readyz|/v2/health/.*"}[5m]))
             > 0.01
         for: 5m
         labels: {severity: critical}

@@ -79,6 +79,8 @@ tests:
         values: 0+1000x10
       - series: gemmd_requests_total{job="gemmd", instance="ill", route="/metrics"}
         values: 0+1000x10
+      - series: gemmd_requests_total{job="gemmd", instance="ill", route="/v2/health/ready"}
+        values: 0+1000x10
     alert_rule_test:
       - {alertname: GemmdSheddingLoad, eval_time: 4m}
       - alertname: GemmdSheddingLoad
@@ -87,6 +89,22 @@ tests:
           - exp_labels: {job: gemmd, instance: ill, severity: critical, reason: queue_full}
             exp_annotations:
               summary: Over 1% of requests fail with queue_full. Add capacity.
+
+  - name: GemmdDamaged
+    interval: 1m
+    input_series:
+      - series: gemmd_damaged_names{job="gemmd", instance="ill"}
+        values: 0 1 1 1
+      - series: gemmd_damaged_names{job="gemmd", instance="well"}
+        values: 0 1 0 0
+    alert_rule_test:
+      - {alertname: GemmdDamaged, eval_time: 1m}
+      - alertname: GemmdDamaged
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: gemmd, instance: ill, severity: critical}
+            exp_annotations:
+              summary: A load or reload failed. The log's "skipped" and "not_reloaded" events say why.
 
   - name: GemmdStoreFull
     interval: 1m

@@ -1,0 +1,87 @@
+// One load runs at a time, on a pool thread. A signal that comes meanwhile starts another after it.
+#include "server/reloader.h"
+
+#include <signal.h>
+
+enum { MS_PER_S = 1000 };
+
+static void load(uv_work_t *work) {
+    store_load(((Reloader *)work->data)->store);
+}
+
+static void reload(uv_work_t *work) {
+    store_reload(((Reloader *)work->data)->store);
+}
+
+static void begin_reload(Reloader *reloader);
+
+static void on_reloaded(uv_work_t *work, int status) {
+    (void)status;
+    Reloader *reloader = work->data;
+    reloader->is_running = false;
+    if (reloader->is_wanted)
+        begin_reload(reloader);
+}
+
+static void on_loaded(uv_work_t *work, int status) {
+    Reloader *reloader = work->data;
+    reloader->on_loaded(reloader->context);
+    http_set_loading(reloader->http, false);
+    on_reloaded(work, status);
+}
+
+static void run(Reloader *reloader, uv_work_cb work, uv_after_work_cb then) {
+    reloader->is_running = true;
+    uv_queue_work(reloader->timer.loop, &reloader->work, work, then);
+}
+
+static void begin_reload(Reloader *reloader) {
+    reloader->is_wanted = reloader->is_running;
+    if (reloader->is_running || reloader->is_closing)
+        return;
+    Error error;
+    reloader->secrets_failed = !http_reload_secrets(reloader->http, &error);
+    if (reloader->secrets_failed)
+        LOG(reloader->log, LOG_ERROR, "not_reloaded", {"error", .text = error.message});
+    run(reloader, reload, on_reloaded);
+}
+
+static void on_hangup(uv_signal_t *handle, int number) {
+    (void)number;
+    Reloader *reloader = handle->data;
+    LOG(reloader->log, LOG_INFO, "reloading", {"signal", .text = "SIGHUP"});
+    begin_reload(reloader);
+}
+
+static void on_time(uv_timer_t *handle) {
+    Reloader *reloader = handle->data;
+    if (!reloader->is_running)
+        begin_reload(reloader);
+}
+
+void reloader_init(Reloader *reloader, uv_loop_t *loop) {
+    *reloader = (Reloader){0};
+    uv_signal_init(loop, &reloader->hangup);
+    uv_timer_init(loop, &reloader->timer);
+    reloader->hangup.data = reloader->timer.data = reloader->work.data = reloader;
+    uv_signal_start(&reloader->hangup, on_hangup, SIGHUP);
+}
+
+void reloader_start(Reloader *reloader, const Config *config) {
+    uint64_t interval = config->reload_s * MS_PER_S;
+    if (interval > 0)
+        uv_timer_start(&reloader->timer, on_time, interval, interval);
+    if (!config->data_dir)
+        return;
+    http_set_loading(reloader->http, true);
+    run(reloader, load, on_loaded);
+}
+
+void reloader_close(Reloader *reloader) {
+    reloader->is_closing = true;
+    while (reloader->is_running)
+        uv_run(reloader->timer.loop, UV_RUN_ONCE);
+    uv_close((uv_handle_t *)&reloader->timer, NULL);
+    uv_close((uv_handle_t *)&reloader->hangup, NULL);
+    signal(SIGHUP, SIG_IGN);
+}

@@ -1,0 +1,28 @@
+// Loads the data directory at start. At SIGHUP, and every --reload-s, it follows the directory and
+// rereads the keys and the certificate. Loop only.
+#pragma once
+
+#include "server/http/http.h"
+
+typedef struct {
+    Store *store;
+    Http *http;
+    const Log *log;
+    void (*on_loaded)(void *context); // after the first load
+    void *context;
+    bool secrets_failed; // at the last reload
+
+    // Private.
+    uv_signal_t hangup;
+    uv_timer_t timer;
+    uv_work_t work;
+    bool is_running, is_wanted, is_closing;
+} Reloader;
+
+// Comes first; the public fields must be set before the loop runs.
+void reloader_init(Reloader *reloader, uv_loop_t *loop);
+
+void reloader_start(Reloader *reloader, const Config *config);
+
+// Runs the loop until a load under way has ended. The loop must then run once more.
+void reloader_close(Reloader *reloader);

@@ -1,0 +1,92 @@
+"""Many rows, names, models and uploads stay within what a process may have."""
+
+import http.client
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from loadtest.service import HOST, wait_until
+from tests.interop.client import npy
+from tests.interop.directories import killable, revisions
+from tests.interop.stored import append, assert_holds, matrix, names, put, times
+
+
+def test_appends_are_merged_while_it_runs(start, tmp_path):
+    array = matrix(4600, 64)
+    gemmd = start("--data-dir", tmp_path)
+    put(gemmd, "w", npy(array[:4000]))
+    gemmd.call("PUT", "/v1/models/m", {"steps": [times("w", trans_b=True)]})
+    for row in array[4000:]:
+        append(gemmd, "w", npy(row))
+        assert len(list(tmp_path.iterdir())) < 40
+    assert gemmd.compute("run", model="m", x=array[-1]).argmax() == len(array) - 1
+    assert_holds(start("--data-dir", tmp_path, "--read-only"), "w", array)
+
+
+def test_a_tensor_on_disk_grows_past_the_limit_on_memory(start, tmp_path):
+    rows = matrix(1000, 384)
+    gemmd = start("--data-dir", tmp_path, "--max-memory", "24M", "--threads", "1")
+    put(gemmd, "w", npy(rows))
+    for _ in range(30):
+        last = append(gemmd, "w", npy(rows))
+    assert last["bytes"] > 40 << 20
+
+
+@pytest.mark.parametrize("flags", [[], ["--read-only"]])
+def test_a_store_that_has_filled_its_memory_loads_again(serve, tmp_path, flags):
+    limits = ["--data-dir", tmp_path, "--max-memory", "40M", "--threads", "1"]
+    rows = npy(matrix(1000, 384))
+    with serve(*limits) as gemmd:
+        put(gemmd, "z", npy(matrix(12_000, 384)))
+        for _ in range(6):
+            append(gemmd, "z", rows)
+        gemmd.call("PUT", "/v1/models/m", {"steps": [times("z", trans_b=True)]})
+        small = npy(matrix(160, 384))
+        statuses = [gemmd.send("PUT", f"/v1/tensors/a{i}", small, None).status for i in range(150)]
+        assert 507 in statuses
+        before = revisions(gemmd)
+    with serve(*limits, *flags) as gemmd:
+        assert revisions(gemmd) == before
+
+
+def test_small_tensors_grow_without_mappings_of_their_own(binary, tmp_path):
+    with killable(binary, tmp_path) as (process, gemmd):
+        for number in range(300):
+            put(gemmd, f"t{number}", b"[[1]]")
+            append(gemmd, f"t{number}", b"[[2]]")
+        assert len(Path(f"/proc/{process.pid}/maps").read_text().splitlines()) < 300
+
+
+def test_the_manifest_stays_short(binary, tmp_path):
+    with killable(binary, tmp_path) as (_, gemmd):
+        for number in range(1100):
+            gemmd.store("w", number)
+        assert len((tmp_path / "gemmd.manifest").read_text().splitlines()) < 100
+    with killable(binary, tmp_path) as (_, gemmd):
+        assert_holds(gemmd, "w", np.float32(1099))
+
+
+def test_uploads_that_find_no_descriptor_get_503(binary, tmp_path):
+    body, count = npy(matrix(1200, 256)), 90
+    launcher = ["prlimit", "--nofile=128"]
+    with killable(binary, tmp_path, launcher, ["--max-memory", "100M"]) as (_, gemmd):
+        clients = [http.client.HTTPConnection(HOST, gemmd.port) for _ in range(count)]
+
+        def begin(number):
+            headers = {"Content-Length": len(body)}
+            clients[number].request("PUT", f"/v1/tensors/t{number}", body[:-1], headers)
+
+        def finish(client):
+            client.send(body[-1:])
+            status = client.getresponse().status
+            client.close()
+            return status
+
+        with ThreadPoolExecutor(count) as pool:
+            list(pool.map(begin, range(count)))
+            wait_until(lambda: len(list(tmp_path.glob(".*"))) > 10, "drafts")
+            statuses = list(pool.map(finish, clients))
+        assert 200 in statuses and set(statuses) <= {200, 503}
+        assert len(names(gemmd)) == statuses.count(200)
