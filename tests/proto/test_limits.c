@@ -139,7 +139,7 @@ START_TEST(a_file_with_too_many_tensors_is_never_written) {
     static char names[COUNT][12];
     for (int i = 0; i < COUNT; i++) {
         snprintf(names[i], sizeof names[i], "%d", i);
-        entries[i] = (Entry){names[i], {.dtype = DTYPE_UINT8}};
+        entries[i] = (Entry){names[i], .array = {.dtype = DTYPE_UINT8}};
     }
     Buffer out = {0};
     Error error;
