@@ -162,7 +162,7 @@ static Exchange *open_exchange(Http *http, struct MHD_Connection *handle, const 
     exchange->connection = connection;
     connection->exchange = exchange;
     exchange->method = method;
-    exchange->path = path;
+    exchange->path = router_path(path);
     exchange->holds_drain = !http->draining;
     exchange->started_at = clock_now();
     headers_gather(&exchange->given, handle);

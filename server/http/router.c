@@ -43,6 +43,18 @@ static bool reads_keys(const Route *route) {
     return strcmp(route->method, "GET") == 0 && strcmp(route->pattern, "/v1/tensors/{name}") == 0;
 }
 
+const char *router_path(const char *target) {
+    static const char *const SCHEMES[] = {"http://", "https://"};
+    for (size_t i = 0; *target != '/' && i < COUNT_OF(SCHEMES); i++) {
+        if (strncasecmp(target, SCHEMES[i], strlen(SCHEMES[i])) == 0) {
+            const char *path = strchr(target + strlen(SCHEMES[i]), '/');
+            target = path ? path : "/";
+        }
+    }
+    // KServe's OpenAPI file spells this one route with a last slash, and its text without.
+    return strcmp(target, "/v2/") == 0 ? "/v2" : target;
+}
+
 const Route *router_find(const Route *routes, const char *method, const char *path,
                          char name[NAME_SIZE]) {
     if (strcmp(method, "HEAD") == 0)

@@ -3,6 +3,9 @@
 
 #include "server/http/exchange.h"
 
+// The path of a request's target, which may be a whole URL, as proxies get it.
+const char *router_path(const char *target);
+
 // NULL if none has both the path and the method. Fills `name` with what matched "{name}".
 const Route *router_find(const Route *routes, const char *method, const char *path,
                          char name[NAME_SIZE]);

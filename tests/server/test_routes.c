@@ -148,8 +148,19 @@ START_TEST(metrics_count_what_was_sent) {
 }
 END_TEST
 
+START_TEST(a_target_may_be_a_whole_url) {
+    expect_member(ask("POST", "http://localhost:8000/v1/matmul", TINY_JOB), "result.data", "6");
+    expect_done("PUT", "HTTPS://[::1]/v1/tensors/w?to=fp16", "[1]");
+    expect_member(ask("GET", "/v1/tensors/w", NULL), "dtype", "'fp16'");
+    expect_done("GET", "http://localhost", NULL);
+    expect_member(ask("GET", "/v2/", NULL), "name", "'gemmd'");
+    expect_error(ask("GET", "ftp://localhost/v2", NULL), 404, "not_found");
+}
+END_TEST
+
 SUITE(routes) {
     tcase_add_checked_fixture(tests, start, server_stop);
+    tcase_add_test(tests, a_target_may_be_a_whole_url);
     tcase_add_test(tests, matmul_answers_with_result_and_timings);
     tcase_add_loop_test(tests, jobs_compute, 0, COUNT_OF(JOBS));
     tcase_add_loop_test(tests, bad_requests_are_refused, 0, COUNT_OF(REFUSALS));
