@@ -54,8 +54,22 @@ static double read_bytes(const char *directory, const char *name) {
     return bytes > 0 ? bytes : INFINITY;
 }
 
+// The limit of an ancestor that the container cannot see, as a task's on ECS, shows only here.
+static double read_inherited_memory(const char *directory) {
+    static const char KEY[] = "hierarchical_memory_limit ";
+    FILE *file = open_under(directory, "memory.stat");
+    if (!file)
+        return INFINITY;
+    double bytes = 0;
+    for (char line[128]; fgets(line, sizeof line, file);)
+        if (strncmp(line, KEY, strlen(KEY)) == 0)
+            bytes = strtod(line + strlen(KEY), NULL);
+    fclose(file);
+    return bytes > 0 ? bytes : INFINITY;
+}
+
 static double read_memory_v1(const char *directory) {
-    return read_bytes(directory, "memory.limit_in_bytes");
+    return fmin(read_bytes(directory, "memory.limit_in_bytes"), read_inherited_memory(directory));
 }
 
 // Above memory.high nothing is killed, but the process all but stands still.
@@ -90,6 +104,21 @@ static bool find_group(const char *root, const char *controller, char group[PATH
     return found;
 }
 
+// The kernel writes a space, a tab, a line break or a backslash in a mount's path as in "\040".
+static char *unescape(char *path) {
+    if (!path)
+        return NULL;
+    char *to = path;
+    for (const char *from = path; *from; to++) {
+        bool escaped = *from == '\\' && strspn(from + 1, "01234567") >= 3;
+        *to =
+            (char)(escaped ? (from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0') : *from);
+        from += escaped ? 4 : 1;
+    }
+    *to = '\0';
+    return path;
+}
+
 // Lines read "ID PARENT DEVICE ROOT POINT OPTIONS... - TYPE SOURCE SUPER_OPTIONS".
 static bool read_mount(char *line, const char *controller, char **subtree, char **point) {
     char *tail = strstr(line, " - ");
@@ -103,8 +132,8 @@ static bool read_mount(char *line, const char *controller, char **subtree, char 
         return false;
     for (int skipped = 0; skipped < 3; skipped++)
         strsep(&line, " ");
-    *subtree = strsep(&line, " ");
-    *point = strsep(&line, " ");
+    *subtree = unescape(strsep(&line, " "));
+    *point = unescape(strsep(&line, " "));
     return *subtree && *point;
 }
 

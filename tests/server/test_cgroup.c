@@ -89,6 +89,15 @@ static const struct {
      {{"cg/memory.limit_in_bytes", "9223372036854771712\n"},
       {"cg/a/memory.limit_in_bytes", "8192\n"}},
      8192},
+    {"4:memory:/ecs/task/1f\n",
+     "33 20 0:29 /ecs/task/1f /cg rw - cgroup cgroup rw,memory\n",
+     {{"cg/memory.limit_in_bytes", "9223372036854771712\n"},
+      {"cg/memory.stat", "rss 1\nhierarchical_memory_limit 4096\nhierarchical_memsw_limit 8192\n"}},
+     4096},
+    {"0::/a\\x2db.scope/c\n",
+     "30 20 0:26 /a\\134x2db.scope /c\\040g rw - cgroup2 cgroup2 rw\n",
+     {{"c g/memory.max", "max\n"}, {"c g/c/memory.max", "4096\n"}},
+     4096},
 };
 
 START_TEST(the_tightest_memory_limit_counts) {
