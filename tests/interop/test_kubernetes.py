@@ -69,6 +69,14 @@ def test_example_asks_for_what_the_runtime_offers():
     assert PREDICTOR["protocolVersion"] in PODS["kserve"]["protocolVersions"]
 
 
+def test_kserve_pods_stop_as_the_replicas_do():
+    service, replica = MANIFESTS["kserve/example.yaml"], PODS["replica"]
+    assert service["metadata"]["annotations"]["serving.kserve.io/deploymentMode"] == "RawDeployment"
+    grace = "terminationGracePeriodSeconds"
+    assert service["spec"]["predictor"][grace] == replica[grace]
+    assert PODS["kserve"]["containers"][0]["lifecycle"] == replica["containers"][0]["lifecycle"]
+
+
 def test_images_are_of_this_version(gemmd):
     images = {pod["containers"][0]["image"] for pod in PODS.values()}
     assert images == {f"gemmd:{gemmd.call('GET', '/v1/info')['version']}"}

@@ -3,9 +3,14 @@ apiVersion: serving.kserve.io/v1beta1
 kind: InferenceService
 metadata:
   name: search
+  annotations:
+    # KServe's default is Knative, which allows no preStop hook.
+    serving.kserve.io/deploymentMode: RawDeployment
 spec:
   predictor:
     minReplicas: 2
+    # The pause before stopping, a job's default timeout of a minute, and some to spare.
+    terminationGracePeriodSeconds: 75
     model:
       modelFormat: {name: gemmd}
       runtime: gemmd

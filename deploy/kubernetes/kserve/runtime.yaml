@@ -28,6 +28,10 @@ spec:
       livenessProbe:
         httpGet: {path: /v2/health/live, port: 8080}
         timeoutSeconds: 5
+      # gemmd refuses work from SIGTERM on, so the Service must have stopped sending it by then.
+      lifecycle:
+        preStop:
+          sleep: {seconds: 10}
       securityContext:
         runAsNonRoot: true
         allowPrivilegeEscalation: false
