@@ -1,7 +1,14 @@
-# The CUDA back end. It is built where nvcc is found, unless CUDA=0.
+# The CUDA back end. It is built where a usable nvcc is found. CUDA=0 or CUDA=1 settles it.
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
-CUDA ?= $(if $(NVCC),1,0)
 NVCC_FLAGS := -std=c++17 -O3 -I. -Xcompiler -Wall,-Wextra,-fno-exceptions
+
+ifndef CUDA
+CUDA_OBSTACLE := $(if $(NVCC),$(shell compute/cuda/obstacle.sh '$(NVCC)'))
+CUDA := $(if $(NVCC),$(if $(CUDA_OBSTACLE),0,1),0)
+ifneq ($(and $(CUDA_OBSTACLE),$(filter 0,$(MAKELEVEL))),)
+$(warning gemmd is built for the CPU only, as $(CUDA_OBSTACLE). CUDA=0 silences this)
+endif
+endif
 
 ifeq ($(CUDA),0)
 CUDA_HOST_SOURCES := compute/gpu/absent.c
