@@ -81,7 +81,9 @@ static void close_connection(Connection *connection) {
 static bool begin_tls(Connection *connection) {
     connection->identity =
         identity_lend(connection->http->identity, connection_session(connection));
-    return connection->identity && handshake_begin(connection);
+    if (connection->identity)
+        handshake_begin(connection);
+    return connection->identity;
 }
 
 static Connection *open_connection(Http *http, struct MHD_Connection *handle) {

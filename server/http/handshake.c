@@ -1,53 +1,58 @@
-// Suspends a connection whose TLS handshake waits for the client. libmicrohttpd would keep it
-// marked as ready, and so spin for as long as the client takes.
-#include <stdlib.h>
+// Keeps a TLS handshake that waits for its client from keeping the loop busy.
+//
+// libmicrohttpd leaves such a connection marked as ready, and so asks to be run again at once, for
+// as long as the client takes. It may be suspended only from a request's callbacks, and there is no
+// request yet. So we count the bytes that TLS moves, and disbelieve the library when its runs move
+// none. Its epoll descriptor still tells when more come.
+#include <sys/socket.h>
 
 #include "server/http/internal.h"
 
-struct Handshake {
-    uv_poll_t poll; // first, so that it leads back here
-    Connection *connection;
-    LIST_ENTRY(Handshake) link; // in Http.running_handshakes or Http.parked_handshakes
-};
+// The library can take a few runs to get from one transfer to the next.
+enum { MOST_FRUITLESS_RUNS = 4 };
 
-bool handshake_begin(Connection *connection) {
-    Http *http = connection->http;
-    Handshake *handshake = malloc(sizeof *handshake);
-    if (!handshake || uv_poll_init(http->runner.loop, &handshake->poll, connection->socket) != 0) {
-        free(handshake);
-        return false;
-    }
-    handshake->connection = connection;
-    connection->handshake = handshake;
-    LIST_INSERT_HEAD(&http->running_handshakes, handshake, link);
-    return true;
+// Each run tries every waiting handshake, so a crowd of them gets less patience.
+enum { CROWD = 128, PATIENCE_IN_A_CROWD_MS = 2000 };
+
+// GnuTLS gives these functions nothing but the socket.
+static _Thread_local bool has_moved;
+
+static ssize_t note_movement(ssize_t bytes) {
+    has_moved |= bytes > 0;
+    return bytes;
 }
 
-static void on_closed(uv_handle_t *poll) {
-    free(poll);
+static ssize_t pull(gnutls_transport_ptr_t socket, void *bytes, size_t size) {
+    return note_movement(recv((int)(intptr_t)socket, bytes, size, 0));
+}
+
+static ssize_t push(gnutls_transport_ptr_t socket, const giovec_t *parts, int count) {
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
+    return note_movement(sendmsg((int)(intptr_t)socket, &message, MSG_NOSIGNAL));
+}
+
+static void set_timeout(const Connection *connection, size_t seconds) {
+    MHD_set_connection_option(connection->handle, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)seconds);
+}
+
+void handshake_begin(Connection *connection) {
+    Http *http = connection->http;
+    gnutls_session_t session = connection_session(connection);
+    gnutls_transport_set_pull_function(session, pull);
+    gnutls_transport_set_vec_push_function(session, push);
+    set_timeout(connection,
+                0); // the library would end it with a record of TLS; connection.c hangs up
+    connection->in_handshake = true;
+    http->handshake_count++;
+    TAILQ_INSERT_TAIL(&http->handshakes, connection, handshake_link);
 }
 
 void handshake_end(Connection *connection) {
-    Handshake *handshake = connection->handshake;
-    if (!handshake)
+    if (!connection->in_handshake)
         return;
-    connection->handshake = NULL;
-    LIST_REMOVE(handshake, link);
-    uv_close((uv_handle_t *)&handshake->poll, on_closed);
-}
-
-static void resume(Handshake *handshake) {
-    Http *http = handshake->connection->http;
-    uv_poll_stop(&handshake->poll);
-    LIST_REMOVE(handshake, link);
-    LIST_INSERT_HEAD(&http->running_handshakes, handshake, link);
-    MHD_resume_connection(handshake->connection->handle);
-    http_wake(http);
-}
-
-static void on_ready(uv_poll_t *poll, int status, int events) {
-    (void)status, (void)events;
-    resume((Handshake *)poll);
+    connection->in_handshake = false;
+    connection->http->handshake_count--;
+    TAILQ_REMOVE(&connection->http->handshakes, connection, handshake_link);
 }
 
 // GnuTLS describes a session only once its handshake is over.
@@ -58,25 +63,24 @@ static bool is_over(gnutls_session_t session) {
     return over;
 }
 
-void handshakes_park(Http *http) {
-    Handshake *next = LIST_FIRST(&http->running_handshakes);
-    while (next) {
-        Handshake *handshake = next;
-        next = LIST_NEXT(handshake, link);
-        gnutls_session_t session = connection_session(handshake->connection);
-        if (is_over(session)) {
-            handshake_end(handshake->connection);
-            continue;
+void handshakes_review(Http *http) {
+    uint64_t now = uv_now(http->runner.loop);
+    for (Connection *connection = TAILQ_FIRST(&http->handshakes), *next; connection;
+         connection = next) {
+        next = TAILQ_NEXT(connection, handshake_link);
+        if (is_over(connection_session(connection))) {
+            handshake_end(connection);
+            set_timeout(connection, http->options.config->idle_timeout_s);
+        } else if (http->handshake_count > CROWD &&
+                   now - connection->waiting_since > PATIENCE_IN_A_CROWD_MS) {
+            handshake_end(connection);
+            connection_abort(connection);
         }
-        LIST_REMOVE(handshake, link);
-        LIST_INSERT_HEAD(&http->parked_handshakes, handshake, link);
-        MHD_suspend_connection(handshake->connection->handle);
-        uv_poll_start(&handshake->poll,
-                      gnutls_record_get_direction(session) ? UV_WRITABLE : UV_READABLE, on_ready);
     }
+    http->fruitless_runs = has_moved ? 0 : http->fruitless_runs + 1;
+    has_moved = false;
 }
 
-void handshakes_resume(Http *http) {
-    while (!LIST_EMPTY(&http->parked_handshakes))
-        resume(LIST_FIRST(&http->parked_handshakes));
+bool handshakes_are_all_that_waits(const Http *http) {
+    return http->handshake_count > 0 && http->fruitless_runs >= MOST_FRUITLESS_RUNS;
 }

@@ -22,14 +22,20 @@ enum {
     SPARE_DESCRIPTORS = 32
 };
 
+// How often the library runs while it waits for handshakes, as it then tells no timeout of its own.
+enum { HANDSHAKE_REST_MS = 50 };
+
+static void run_daemon(uv_idle_t *runner);
+
 static void on_daemon_timer(uv_timer_t *timer) {
-    http_wake(timer->data);
+    Http *http = timer->data;
+    uv_idle_start(&http->runner, run_daemon);
 }
 
 // Returns the milliseconds until the library must run again.
 static uint64_t run_once(Http *http) {
     MHD_run(http->daemon);
-    handshakes_park(http);
+    handshakes_review(http);
     MHD_UNSIGNED_LONG_LONG timeout_ms;
     return MHD_get_timeout(http->daemon, &timeout_ms) == MHD_YES ? timeout_ms : NEVER;
 }
@@ -41,19 +47,22 @@ static void run_daemon(uv_idle_t *runner) {
     uint64_t timeout_ms = run_once(http);
     if (timeout_ms == 0)
         timeout_ms = run_once(http);
+    if (timeout_ms == 0 && handshakes_are_all_that_waits(http))
+        timeout_ms = HANDSHAKE_REST_MS;
 
     if (timeout_ms == NEVER)
         uv_timer_stop(&http->timers[TIMER_DAEMON]);
     else if (timeout_ms > 0)
         uv_timer_start(&http->timers[TIMER_DAEMON], on_daemon_timer, timeout_ms, 0);
     else
-        http_wake(http);
+        uv_idle_start(runner, run_daemon);
 
     if (http->draining && http->drain_holds == 0)
         http->options.on_drained(http->options.context);
 }
 
 void http_wake(Http *http) {
+    http->fruitless_runs = 0;
     uv_idle_start(&http->runner, run_daemon);
 }
 
@@ -145,6 +154,7 @@ Http *http_create(uv_loop_t *loop, const HttpOptions *options, Error *error) {
     }
     http->options = *options;
     TAILQ_INIT(&http->waiting);
+    TAILQ_INIT(&http->handshakes);
     // A random start keeps the request ids of replicas apart.
     if (getrandom(&http->next_request_id, sizeof http->next_request_id, GRND_NONBLOCK) < 0)
         http->next_request_id = clock_now();
@@ -204,7 +214,6 @@ void http_destroy(Http *http) {
     if (http->poll.data)
         close_handle(http, &http->poll);
     // Stopping aborts if a connection is suspended. No request is: late ones are answered at once.
-    handshakes_resume(http);
     if (http->daemon)
         MHD_stop_daemon(http->daemon);
     if (http->departures_poll.data) {

@@ -18,8 +18,6 @@ typedef enum {
     TIMER_COUNT
 } TimerName;
 
-typedef struct Handshake Handshake;
-
 struct Connection {
     Http *http;
     struct MHD_Connection *handle;
@@ -28,8 +26,8 @@ struct Connection {
     bool waiting;           // for a request's headers, in Http.waiting
     uint64_t waiting_since; // in the loop's milliseconds
     Identity *identity;     // under TLS
-    Handshake *handshake;   // while one is under way
-    TAILQ_ENTRY(Connection) link;
+    bool in_handshake;      // in Http.handshakes
+    TAILQ_ENTRY(Connection) link, handshake_link;
 };
 
 struct Http {
@@ -46,8 +44,8 @@ struct Http {
     int open_handles;
 
     LIST_HEAD(, Exchange) exchanges;
-    TAILQ_HEAD(, Connection) waiting;
-    LIST_HEAD(, Handshake) running_handshakes, parked_handshakes;
+    TAILQ_HEAD(, Connection) waiting, handshakes; // oldest first
+    size_t handshake_count, fruitless_runs;
     size_t connections, connection_limit;
     size_t drain_holds; // exchanges that began before any drain
     bool loading, draining;
@@ -95,12 +93,14 @@ void departures_forget(const Connection *connection);
 
 // handshake.c
 
-bool handshake_begin(Connection *connection);
+void handshake_begin(Connection *connection);
 void handshake_end(Connection *connection); // accepts one that has none
 
-// After each run of the library, and before it stops.
-void handshakes_park(Http *http);
-void handshakes_resume(Http *http);
+// After each run of the library.
+void handshakes_review(Http *http);
+
+// Whether the library's wish to run again at once is only for handshakes that cannot go on.
+bool handshakes_are_all_that_waits(const Http *http);
 
 // response.c
 

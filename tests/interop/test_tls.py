@@ -6,7 +6,7 @@ import json
 import socket
 import ssl
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -159,6 +159,14 @@ def test_a_stalled_handshake_costs_no_work_and_is_cut_off(server):
     with begin_handshake(server) as client:
         assert client.recv(100) == b""
     assert cpu_seconds(server.pid) - before < 0.2
+
+
+def test_a_crowd_of_stalled_handshakes_is_thinned_while_others_are_served(server):
+    with ExitStack() as crowd, connect(server) as connection:
+        for _ in range(200):
+            crowd.enter_context(begin_handshake(server))
+        assert json.loads(exchange(connection, "POST", "/v1/matmul", JOB))["result"]["data"] == 6
+        await_metric(server, "gemmd_connections 130")
 
 
 def test_it_stops_during_a_handshake_and_reads_one_windows_file(command, files):
