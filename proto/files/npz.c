@@ -1,6 +1,7 @@
 // Has libzip walk an archive that lies in memory, and hands each member to the .npy reader.
 #include "proto/files/npz.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <zip.h>
 
@@ -133,10 +134,12 @@ static char *copy_key(const char *name, Error *error) {
     size_t length = strlen(name), suffix = strlen(SUFFIX);
     if (length >= suffix && strcmp(name + length - suffix, SUFFIX) == 0)
         length -= suffix;
-    char *key = memory_alloc_zeroed(length + 1);
-    if (!key)
+    char *key = memory_alloc(length + 1);
+    if (key)
+        snprintf(key, length + 1, "%s", name);
+    else
         error_set_out_of_memory(error);
-    return key ? memcpy(key, name, length) : NULL;
+    return key;
 }
 
 static bool read_member(Unpacker *unpacker, size_t index) {

@@ -20,7 +20,7 @@ import pytest
 def test_an_old_or_unusable_nvcc_means_a_cpu_build(tmp_path, release, status, warning):
     nvcc = tmp_path / "nvcc"
     nvcc.write_text(
-        f'#!/bin/sh\n[ "$1" = --version ] && echo "tools, release {release}, V{release}.1" && exit\n'
+        f'#!/bin/sh\n[ "$1" = --version ] && echo "release {release}, V{release}.1" && exit\n'
         f"echo 'error: unsupported GNU version' >&2\nexit {status}\n"
     )
     nvcc.chmod(0o755)
