@@ -2,6 +2,6 @@
 .PHONY: test-models
 
 test-models: packages-build $(VENV)/models/ready ## Check the examples on real weights (downloads two models)
-	@$(MAKE) all
+	@$(MAKE) all $(BUILD)/hub-fetch
 	$(VENV)/models/bin/pytest tests/models --config-file=tests/interop/pytest.ini \
 		-p tests.interop.conftest --binary=$(BUILD)/gemmd $(ARGS)
