@@ -113,10 +113,14 @@ static void undo(const Commit *commit, const Edit *edits, size_t count) {
 static void complete(const Commit *commit, const Edit *edits, size_t count) {
     const Log *log = commit->store->options.log;
     for (size_t i = 0; i < count; i++) {
-        const StoredFile *file = arrival_of(&edits[i]);
+        if (!arrival_of(&edits[i]))
+            continue;
+        StoredFile *file = &edits[i].next->files[edits[i].file];
         Error error;
-        if (file && !directory_rename(commit->directory, transit_name(file).text, file->name.text,
-                                      &error)) {
+        if (directory_rename(commit->directory, transit_name(file).text, file->name.text, &error)) {
+            // Some file systems give a file another inode or time when it is renamed.
+            directory_stamp(commit->directory, file->name.text, &file->stamp);
+        } else {
             directory_give_up(commit->directory);
             LOG(log, LOG_ERROR, "read_only", {"reason", .text = error.message});
         }

@@ -142,6 +142,11 @@ bool directory_stamp(const Directory *directory, const char *file, Stamp *stamp)
     return found || errno != ENOENT;
 }
 
+bool directory_has(const Directory *directory, const char *file, Stamp stamp) {
+    Stamp found;
+    return directory_stamp(directory, file, &found) && stamp_equal(found, stamp);
+}
+
 bool directory_map(const Directory *directory, const char *file, Source *source, Stamp *stamp,
                    Error *error) {
     *source = (Source){0};

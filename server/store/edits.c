@@ -114,17 +114,31 @@ Model *change_put_model(Change *change, const char *name, const ModelSource *sou
 
 // Appending
 
-static bool check_target(const Store *store, const Edit *edit, const Holding *old, Error *error) {
-    const Bundle *rows = edit->bundle;
-    // Rows could never be loaded again beside a file that is damaged already.
-    const Holding *refused = snapshot_find(store->refused, TENSOR_NAMES, edit->name);
-    if (old && !holding_check(refused ? refused : old, "name", error))
+// Rows must not be acknowledged beside files with which they could never be loaded again.
+static bool check_files(const Store *store, const Holding *old, Error *error) {
+    const Holding *refused = snapshot_find(store->refused, TENSOR_NAMES, old->name);
+    if (!holding_check(refused ? refused : old, "name", error))
         return false;
-    if (old && old->file_count > 0 && old->bundle->skipped.first.code)
+    if (old->file_count == 0)
+        return true;
+    const StoredFile *base = old->files;
+    const Error *skipped = &old->bundle->skipped.first;
+    if (skipped->code)
         return fail(
             error, ERROR_IN_USE, "name",
             "an append would write %s anew and lose a part of it, so PUT that file first: %s",
-            old->files[0].name.text, old->bundle->skipped.first.message);
+            base->name.text, skipped->message);
+    return directory_has(&store->directory, base->name.text, base->stamp) ||
+           fail(error, ERROR_IN_USE, "name",
+                "%s has been changed or removed since it was loaded; send this server SIGHUP, and "
+                "then the rows again",
+                base->name.text);
+}
+
+static bool check_target(const Store *store, const Edit *edit, const Holding *old, Error *error) {
+    const Bundle *rows = edit->bundle;
+    if (old && !check_files(store, old, error))
+        return false;
     bool fits = old && conversion_equal(&old->bundle->conversion, &rows->conversion);
     for (size_t i = 0; fits && i < rows->count; i++)
         fits = bundle_find(old->bundle, rows->members[i].name);

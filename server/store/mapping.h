@@ -5,7 +5,7 @@
 
 #include "proto/array.h"
 
-// Tells whether a file is still the one that was read or written. A rename leaves it as it is.
+// Tells whether a file is still the one that was read or written.
 typedef struct {
     uint64_t inode, bytes, modified_ns;
 } Stamp;

@@ -42,9 +42,7 @@ static bool apply_merge(Store *store, Edit *edit, const Holding *old, Error *err
     if (!old || old->damage || old->file_count < count ||
         old->files[count - 1].checksum != merged->files[count - 1].checksum)
         return fail(error, ERROR_IN_USE, NULL, "it was replaced meanwhile");
-    Stamp base;
-    directory_stamp(&store->directory, old->files[0].name.text, &base);
-    if (!stamp_equal(base, old->files[0].stamp) ||
+    if (!directory_has(&store->directory, old->files[0].name.text, old->files[0].stamp) ||
         snapshot_find(store->refused, TENSOR_NAMES, edit->name))
         return fail(error, ERROR_INVALID_DATA, NULL, "its files have changed; reload them");
     Holding *next = edit->next = holding_copy(old, 0, error);

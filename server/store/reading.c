@@ -231,11 +231,6 @@ static bool read_rows_from(Reading *reading, size_t first) {
     return true;
 }
 
-static bool is_untouched(const Directory *directory, const StoredFile *file) {
-    Stamp stamp;
-    return directory_stamp(directory, file->name.text, &stamp) && stamp_equal(stamp, file->stamp);
-}
-
 // Whether the files of what is served are still there, as the first ones of the name.
 static bool can_build_on_known(const Reading *reading) {
     const Clues *clues = reading->clues;
@@ -245,7 +240,7 @@ static bool can_build_on_known(const Reading *reading) {
         return false;
     for (size_t i = 0; i < known->file_count; i++)
         if ((clues->record && known->files[i].checksum != listed->files[i].checksum) ||
-            !is_untouched(clues->directory, &known->files[i]))
+            !directory_has(clues->directory, known->files[i].name.text, known->files[i].stamp))
             return false;
     return true;
 }

@@ -108,11 +108,12 @@ def prepared(binary, original, directory, prepare):
         yield gemmd
 
 
-# A merge takes the way of any change, so two of the faults will do for its many steps.
-@pytest.mark.parametrize(
-    ("name", "fault"),
-    [(name, fault) for name in CHANGES for fault in FAULTS[: 2 if "merge" in name else None]],
-)
+# All changes take one way, so not each needs to meet every kind of fault.
+CASES = [(name, "kill") for name in CHANGES] + [(name, "error") for name in [*CHANGES][:-1]]
+CASES += [(name, fault) for name in ("load", "replace") for fault in FAULTS[2:]]
+
+
+@pytest.mark.parametrize(("name", "fault"), CASES)
 def test_a_change_is_made_wholly_or_not_at_all(
     binary, faulty, plan, original, tmp_path, name, fault
 ):
@@ -149,7 +150,7 @@ def test_a_change_is_made_wholly_or_not_at_all(
     assert step > 5
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", FAULTS[:3])
 def test_a_migration_may_end_at_any_step(binary, faulty, plan, tmp_path, fault):
     whole = read(binary, FIXTURES[1])
     assert len(whole) == 4

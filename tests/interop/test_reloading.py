@@ -101,6 +101,18 @@ def test_load_rereads_the_files_of_one_model(writer, binary, tmp_path):
     assert verify(binary, tmp_path) == 0
 
 
+def test_rows_are_refused_beside_a_file_that_is_yet_to_be_loaded(writer, tmp_path):
+    place(tmp_path / "w.safetensors", save({"k": A}))
+    assert "SIGHUP" in append(writer, "w", b"[[2]]", 409)["error"]
+
+
+def test_a_file_that_is_loaded_in_part_is_never_written_anew(start, tmp_path):
+    content = save({"real": A, "complex": np.complex64(A)})
+    (tmp_path / "f.safetensors").write_bytes(content)
+    append(start("--data-dir", tmp_path), "f/real", npy(B), 409)
+    assert (tmp_path / "f.safetensors").read_bytes() == content
+
+
 def test_a_replica_keeps_its_packed_weights_when_rows_arrive(writer, binary, tmp_path):
     index = matrix(4000, 256)
     put(writer, "index", npy(index))
