@@ -84,6 +84,9 @@ static bool is_json(Head head) {
             return false;
     Head text = skip_blanks(head);
     Scanner scanner = {.at = text.bytes, .end = text.bytes + text.size};
+    // The JSON reader has the better advice on a comment or a Markdown fence.
+    if (scan_sees(&scanner, "//") || scan_sees(&scanner, "/*") || scan_sees(&scanner, "```"))
+        return true;
     return text.size == 0 || is_one_of(*text.bytes, "{[\"-0123456789") || scan_scalar(&scanner);
 }
 

@@ -74,6 +74,8 @@ REQUESTS = {
     "curl -d on a .npy": ("/v1/tensors/w -X PUT -d @w.npy", "`curl -T"),
     "a form for a tensor": ("/v1/tensors/w -X PUT -F file=@w.npy", "`curl -T FILE`"),
     "a tensor without @": ("/v1/tensors/w -X PUT -d w.npy", "`curl -T FILE`"),
+    "a fenced tensor": ("/v1/tensors/w -X PUT -d '```json\n[1]\n```'", "the Markdown fence"),
+    "a tensor with a comment": ("/v1/tensors/w -X PUT -d '// w\n[1]'", "comments are not allowed"),
     "CSV": ("/v1/tensors/w -T w.csv", "put rows of numbers in brackets"),
     "curl -d on a .safetensors": ("/v1/tensors/w -X PUT -d @w.safetensors", "`curl -T"),
     "curl -d on a .npz": ("/v1/tensors/w -X PUT -d @w.npz", "`curl -T"),

@@ -100,17 +100,17 @@ static const struct {
     Effort effort;
     ErrandFate fate;
 } PROBES[] = {
-    {do_little, {SMALL, 2}, ERRAND_WANTED},
-    {do_little, {LARGE, 1}, ERRAND_WANTED},
-    {do_little, {LARGE, 3}, ERRAND_WANTED},
+    {do_little, {SMALL, 2, 0}, ERRAND_WANTED},
+    {do_little, {LARGE, 1, 0}, ERRAND_WANTED},
+    {do_little, {LARGE, 3, 0}, ERRAND_WANTED},
     {do_little, {LARGE, 2, 5000}, ERRAND_EXPIRED}, // in the crowd's queue
     {go_on, {LARGE, 1, 5000}, ERRAND_EXPIRED},
-    {go_on_with_a_timeout, {LARGE}, ERRAND_EXPIRED},
+    {go_on_with_a_timeout, {LARGE, UNRANKED, 0}, ERRAND_EXPIRED},
 };
 
 START_TEST(an_errand_comes_back_through_an_endless_crowd) {
     for (int i = 0; i < CROWD; i++)
-        send_off(&crowd[i], go_on, (Effort){LARGE, 2});
+        send_off(&crowd[i], go_on, (Effort){LARGE, 2, 0});
     send_off(&probe, PROBES[_i].work, PROBES[_i].effort);
     ck_assert_int_eq(await_return(&probe), PROBES[_i].fate);
     for (int i = CROWD - 1; i >= 0; i--) {
@@ -121,8 +121,8 @@ START_TEST(an_errand_comes_back_through_an_endless_crowd) {
 END_TEST
 
 START_TEST(work_that_never_paces_holds_up_no_other_queue) {
-    send_off(&crowd[0], wait_at_the_gate, (Effort){LARGE, 2});
-    send_off(&probe, do_little, (Effort){SMALL, 2});
+    send_off(&crowd[0], wait_at_the_gate, (Effort){LARGE, 2, 0});
+    send_off(&probe, do_little, (Effort){SMALL, 2, 0});
     ck_assert_int_eq(await_return(&probe), ERRAND_WANTED);
     errands_cancel(errands, &crowd[0]);
     uv_sem_post(&gate);
