@@ -23,6 +23,7 @@ USER 65532:65532
 # A variable and not a flag, so that the health check reads it too.
 ENV GEMMD_LISTEN=0.0.0.0:8000
 ENV GEMMD_DATA_DIR=/data
+ENV HF_HOME=/data/huggingface
 EXPOSE 8000
 VOLUME /data
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5s CMD ["/usr/bin/gemmd", "--health-check"]

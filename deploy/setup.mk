@@ -3,7 +3,7 @@
 # A target depends on packages-PURPOSE and then calls $(MAKE), because the compiler may not have
 # been there when this run read the Makefile.
 PACKAGES_build := gcc libc6-dev libgnutls28-dev libjansson-dev libmicrohttpd-dev libuv1-dev libzip-dev zlib1g-dev
-PACKAGES_build += libcurl4-gnutls-dev libpcre2-dev libunistring-dev libxxhash-dev
+PACKAGES_build += ca-certificates libcurl4-gnutls-dev libpcre2-dev libunistring-dev libxxhash-dev
 PACKAGES_test := check pkg-config
 # docker-compose imports distutils, which setuptools supplies from Python 3.12 on.
 PACKAGES_interop := binutils curl openssl docker-compose python3-setuptools

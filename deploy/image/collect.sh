@@ -13,8 +13,10 @@ install -d "$root/etc" "$root/var/lib/dpkg/status.d"
 echo "gemmd:x:$user:$user::/data:/nonexistent" >"$root/etc/passwd"
 echo "gemmd:x:$user:" >"$root/etc/group"
 
-libraries=$(ldd "$program" | grep -o '/[^ ]*')
-for library in $libraries; do
+# gemmd loads libcurl only for a download, so the loader does not name it.
+curl=$(/sbin/ldconfig --print-cache | awk '$1 == "libcurl-gnutls.so.4" { print $NF; exit }')
+libraries=$({ ldd "$program" && ldd "$curl"; } | grep -o '/[^ ]*' | sort -u)
+for library in "$curl" $libraries; do
     install -D "$library" "$root$library"
     # Each library brings its licence, and the package record that vulnerability scanners read.
     # dpkg may know the file with or without /usr.
@@ -23,4 +25,6 @@ for library in $libraries; do
     install -D -m 644 "/usr/share/doc/$package/copyright" "$root/usr/share/doc/$package/copyright"
     dpkg-query --status "$package" >"$root/var/lib/dpkg/status.d/$package"
 done
-cp --parents --dereference --recursive /etc/os-release /usr/share/common-licenses "$root"
+cp --parents --dereference --recursive /etc/os-release /usr/share/common-licenses \
+    /etc/ssl/certs/ca-certificates.crt /usr/share/doc/ca-certificates/copyright "$root"
+dpkg-query --status ca-certificates >"$root/var/lib/dpkg/status.d/ca-certificates"

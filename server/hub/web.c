@@ -11,9 +11,12 @@
 
 #include "compute/base/memory.h"
 
-// Debian's name for the build on GnuTLS, which gemmd has loaded already. deploy/ names it too.
+// Debian's names, which deploy/ has too. This libcurl is built on GnuTLS, as gemmd's TLS is.
 #ifndef CURL_LIBRARY
 #define CURL_LIBRARY "libcurl-gnutls.so.4"
+#endif
+#ifndef CERTIFICATES
+#define CERTIFICATES "/etc/ssl/certs/ca-certificates.crt"
 #endif
 
 #define CURL_FUNCTIONS(X)                                                                          \
@@ -127,8 +130,8 @@ static bool set_up(Web *web, const HubSettings *settings) {
     curl.easy_setopt(handle, CURLOPT_CAPATH, NULL);
     return !curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, is_secure ? "https" : "http,https") &&
            !curl.easy_setopt(handle, CURLOPT_USERAGENT, "gemmd/" GEMMD_VERSION) &&
-           !(certificates && *certificates &&
-             curl.easy_setopt(handle, CURLOPT_CAINFO, certificates)) &&
+           !curl.easy_setopt(handle, CURLOPT_CAINFO,
+                             certificates && *certificates ? certificates : CERTIFICATES) &&
            !(*settings->token && curl.easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, settings->token));
 }
 

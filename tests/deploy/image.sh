@@ -26,11 +26,14 @@ describe() {
 check_contents() {
     $engine export "$name" | tar --list --verbose --numeric-owner >"$scratch/files"
     unpacked=$(awk '{ sum += $3 } END { print sum }' "$scratch/files")
-    [ "$unpacked" -lt 20000000 ] || fail "the image unpacks to $unpacked bytes"
+    [ "$unpacked" -lt 40000000 ] || fail "the image unpacks to $unpacked bytes"
     echo "ok: it unpacks to $unpacked bytes"
     expect_equal "gemmd is the only program" \
         "$(awk '/^[-l].*bin\// { print $6 }' "$scratch/files")" usr/bin/gemmd
     expect "/data is the user's" "$(grep ' data/$' "$scratch/files")" "drwxr-xr-x 65532/65532"
+    expect "it has libcurl, for downloads" "$(cat "$scratch/files")" libcurl-gnutls.so.4
+    expect "it has certificates" "$(cat "$scratch/files")" etc/ssl/certs/ca-certificates.crt
+    expect "the hub's cache is on the volume" "$(describe '{{json .Config.Env}}')" HF_HOME=/data/
     expect "/data is a volume" "$(describe '{{json .Config.Volumes}}')" '"/data"'
     labels=$(describe '{{json .Config.Labels}}')
     expect "a label gives the version" "$labels" "image.version\":\"$version\""

@@ -40,8 +40,10 @@ class FakeHub:
         """The Range of each download of a large file."""
         return [headers["Range"] for server, _, _, headers in self.requests if server == "storage"]
 
-    def serve(self, name):
+    def serve(self, name, tls=None):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.hub, server.role = self, name
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         return server

@@ -1,6 +1,7 @@
 """The hub's client, against a hub on loopback."""
 
 import random
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -180,6 +181,22 @@ def test_a_token_goes_to_the_hub_alone(hub, client):
     assert "hf_test" not in client.log
     (client.home / ".cache/huggingface/token").write_text("hf_test\r\n")
     client.fetch("empty")
+
+
+def test_the_certificate_is_checked(hub, client):
+    pem = client.home / "hub.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hub"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    hub.servers["secure"] = hub.serve("hub", tls)
+    client.variables["HF_ENDPOINT"] = hub.url("secure").replace("http:", "https:")
+    assert "/etc/ssl/certs/ca-certificates.crt" in client.refusal("config.json")
+    client.fetch("config.json", SSL_CERT_FILE=str(pem))
+    # The storage has no TLS.
+    assert "cannot download weights" in client.refusal("weights", SSL_CERT_FILE=str(pem))
+    assert hub.downloads() == []
 
 
 @pytest.mark.parametrize(
