@@ -27,7 +27,7 @@ long-fuzz-%: $(BUILD)/fuzz-% FORCE
 
 # The readers and what admits a program, without any back end. A target takes what it calls.
 $(BUILD)/libparsers.a: $(BUILD)/obj/bare_engine.o $(filter-out %/engine.o, \
-		$(call objects,proto/*.c proto/*/*.c compute/[bts]*/*.c compute/graph/*.c tests/proto/plain_json.c))
+		$(call objects,proto/*.c proto/*/*.c compute/[bts]*/*.c compute/graph/*.c compute/plan/*.c compute/run/job.c compute/run/measure.c tests/proto/plain_json.c))
 	@rm -f $@
 	$(AR) rcs $@ $^
 

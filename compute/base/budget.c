@@ -22,6 +22,8 @@ enum { HEAP_SLACK = 1 << 20 };
 
 static size_t ceilings[USE_COUNT] = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX}, fixed;
 static atomic_size_t charged, idle_heap, idle_mappings;
+static atomic_size_t cached;
+static void (*_Atomic evict_cache)(size_t bytes);
 static atomic_size_t gaps; // the part of idle_heap that the last trim could not return
 
 // Makes a trim one step for those who subtract the counters.
@@ -77,7 +79,7 @@ static size_t held_bytes(void) {
 
 bool budget_has_room(size_t bytes, MemoryUse use) {
     return size_add(atomic_load_explicit(&charged, memory_order_relaxed), bytes) <= ceilings[use] ||
-           size_add(held_bytes(), bytes) <= ceilings[use];
+           size_add(less(held_bytes(), cached), bytes) <= ceilings[use];
 }
 
 static bool refuse_if_impossible(size_t held, size_t bytes) {
@@ -116,10 +118,28 @@ static bool try_charge(size_t bytes, MemoryUse use) {
     return false;
 }
 
+void budget_offer_cache(size_t bytes, void (*evict)(size_t bytes)) {
+    atomic_store_explicit(&evict_cache, evict, memory_order_relaxed);
+    cached += bytes;
+}
+
+void budget_withdraw_cache(size_t bytes) {
+    cached -= bytes;
+}
+
+static void evict_for(size_t bytes, MemoryUse use) {
+    size_t excess = less(size_add(held_bytes(), bytes), ceilings[use]);
+    ptrdiff_t held = mine.held; // what goes was never this request's
+    if (excess > 0 && cached > 0)
+        evict_cache(excess);
+    mine.held = held;
+}
+
 bool budget_charge(size_t bytes, MemoryUse use) {
     while (!try_charge(bytes, use)) {
         if (!budget_check_room(bytes, use))
             return false;
+        evict_for(bytes, use);
         budget_trim();
     }
     mine.held += mine.in_request ? (ptrdiff_t)bytes : 0;

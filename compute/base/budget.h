@@ -55,6 +55,11 @@ Shortfall budget_take_shortfall(void);
 // Bytes in use: live blocks with their overhead, and whatever else is charged.
 size_t budget_used(void);
 
+// So many bytes that are charged are only a cache, or no longer are. They count as room, and when
+// that is wanted, `evict` is asked on any thread to withdraw and free at least so many.
+void budget_offer_cache(size_t bytes, void (*evict)(size_t bytes));
+void budget_withdraw_cache(size_t bytes);
+
 // Returns the blocks kept for reuse to the system.
 void budget_drop_spares(void);
 

@@ -1,16 +1,14 @@
-// The CPU back end. Each round runs the current work of every job of a batch together.
-//
-// A job that reaches a matmul waits until nothing else can run. Then all that wait for the same
-// weights become one GEMM, so jobs stack even when their other steps differ.
+// The CPU as a device. A round runs the current work of every call together, on one team.
 #include "compute/run/backend.h"
 
 #include <stdlib.h>
 
-#include "compute/base/clock.h"
 #include "compute/base/memory.h"
+#include "compute/cpu/gemm/cache.h"
 #include "compute/cpu/gemm/gemm.h"
-#include "compute/cpu/run.h"
+#include "compute/cpu/primitives/head.h"
 #include "compute/cpu/team.h"
+#include "compute/cpu/top_k.h"
 
 static const uint64_t SLICE_NS = 4 * NS_PER_MS, LONG_SLICE_NS = 20 * NS_PER_MS;
 
@@ -18,178 +16,219 @@ typedef struct {
     Backend base;
     Cpu cpu;
     Team *team;
+    bool is_alone;
 } CpuBackend;
 
-typedef struct {
-    Job *waiting; // until the first slice, where starting it counts as compute time
-    Run run;
-    Gemm *gemm; // computing its product; the last seat to leave destroys it
-    bool has_multiplied;
-} Seat;
+// In order. A call skips those it has no use for.
+typedef enum {
+    PHASE_FILTER, // the lists of a top_k
+    PHASE_HEAD,   // a GEMM, perhaps shared with other calls, or another kernel feeds the epilogue
+    PHASE_SORT,   // top_k
+} Phase;
 
 typedef struct {
-    Batch base;
-    size_t count;
-    // Room for one of each for every seat, used within a round.
-    Work **works;
-    GemmShare *shares;
-    Seat seats[];
-} CpuBatch;
+    Call base;
+    Phase phase;
+    Work *work; // the next to run: its own, or one that it shares
+    Work own_work;
+    Epilogue epilogue;
+    TopK *top;
+    Head head;
+    // Where the head is a product. It holds the weights, so that nothing frees their data.
+    Tensor *weights;
+    Product *product;
+    Gemm *gemm;
+    size_t member;
+    PackedWeights *packed; // in a job that only packs
+    max_align_t state[];   // the head's, or the product
+} CpuCall;
+HEAD_HOLDS(Product);
 
-static CpuBackend *backend_of(const CpuBatch *batch) {
-    return (CpuBackend *)batch->base.backend;
+static Recipe choose_recipe(const CpuBackend *backend, const Call *call) {
+    const Tensor *b = call->bound.inputs[1];
+    Precision precision = call->job->precision;
+    // Weights that exist only as they were packed cannot be packed narrower.
+    if (b->is_shed && precision == PRECISION_BF16)
+        precision = PRECISION_FULL;
+    return recipe_choose(stage_head(call->bound.stage), call->bound.inputs, precision,
+                         backend->cpu.kernels->gemm[FAMILY_BF16][FORMAT_BF16].multiply);
 }
 
-static Batch *create_batch(Backend *backend, Job *const *jobs, size_t count) {
-    CpuBatch *batch = memory_alloc_zeroed(
-        sizeof *batch + count * (sizeof(Seat) + sizeof(Work *) + sizeof(GemmShare)));
-    if (!batch)
-        return NULL;
-    batch->base.backend = backend;
-    batch->count = count;
-    batch->works = (Work **)&batch->seats[count];
-    batch->shares = (GemmShare *)&batch->works[count];
-    for (size_t i = 0; i < count; i++)
-        batch->seats[i].waiting = jobs[i];
-    return &batch->base;
+static void name_product(const Backend *backend, const Call *call, char *name) {
+    Recipe recipe = choose_recipe((const CpuBackend *)backend, call);
+    recipe_name(&recipe, backend->name, name);
 }
 
-static bool waits_for_gemm(const Seat *seat) {
-    return seat->run.job && seat->run.stage.phase == PHASE_PRODUCT && !seat->gemm;
+static GemmShare share_at(const void *calls, size_t index) {
+    const CpuCall *call = ((CpuCall *const *)calls)[index];
+    return (GemmShare){call->product, &call->epilogue};
 }
 
-static bool stacks_on(const Seat *seat, const Recipe *recipe) {
-    return waits_for_gemm(seat) && recipes_stack(&seat->run.stage.product.recipe, recipe);
-}
+static void find_work(CpuBackend *backend, CpuCall *call);
 
-static void join_gemm(Seat *seat, Gemm *gemm, size_t requests) {
-    Job *job = seat->run.job;
-    seat->gemm = gemm;
-    if (!gemm) {
-        if (requests == 1) // what it lacks it would lack alone too
-            budget_note_held(job->program.inline_bytes + tensor_bytes(seat->run.stage.output));
-        run_fail_out_of_memory(&seat->run);
-    } else if (!seat->has_multiplied) {
-        seat->has_multiplied = true;
-        job->batch_requests = requests;
-        job->batch_rows = gemm_rows(gemm);
-        recipe_name(&seat->run.stage.product.recipe, seat->run.kernels->name, job->kernel);
+static void join(Backend *base, Call *const *calls, size_t count) {
+    CpuBackend *backend = (CpuBackend *)base;
+    Gemm *gemm = gemm_create(&backend->cpu, share_at, calls, count);
+    for (size_t i = 0; i < count; i++) {
+        CpuCall *call = (CpuCall *)calls[i];
+        Job *job = call->base.job;
+        if (!gemm) {
+            if (count == 1) // what it lacks it would lack alone too
+                budget_note_held(job->cost.final_bytes + job->slot_offsets[job->plan->slot_count]);
+            error_set_out_of_memory(&job->error);
+            call->base.state = CALL_FAILED;
+            continue;
+        }
+        call->gemm = gemm;
+        call->member = i;
+        if (call->base.reports) {
+            job->batch_requests = count;
+            job->batch_rows = gemm_rows(gemm);
+            recipe_name(&call->product->recipe, base->name, job->kernel);
+        }
+        find_work(backend, call);
     }
 }
 
-// Starts the product of `first`, with those of all later seats that stack on it.
-static void start_gemm(CpuBatch *batch, Seat *first) {
-    Seat *end = batch->seats + batch->count;
-    Recipe recipe = first->run.stage.product.recipe;
-    size_t count = 0;
-    for (Seat *seat = first; seat < end; seat++)
-        if (seat == first || stacks_on(seat, &recipe))
-            batch->shares[count++] =
-                (GemmShare){&seat->run.stage.product, &seat->run.stage.epilogue};
-    Gemm *gemm = gemm_create(&backend_of(batch)->cpu, batch->shares, count);
-    for (Seat *seat = first; seat < end; seat++)
-        if (seat == first || stacks_on(seat, &recipe))
-            join_gemm(seat, gemm, count);
+static bool stacks(const Call *a, const Call *b) {
+    return recipes_stack(&((const CpuCall *)a)->product->recipe,
+                         &((const CpuCall *)b)->product->recipe);
 }
 
-static void end_gemm(CpuBatch *batch, Gemm *gemm) {
-    for (Seat *seat = batch->seats; seat < batch->seats + batch->count; seat++) {
-        if (seat->gemm == gemm) {
-            seat->gemm = NULL;
-            run_advance(&seat->run);
+static Work *own(CpuCall *call, Work work) {
+    call->own_work = work;
+    return work.count > 0 && !call->base.job->error.code ? &call->own_work : NULL;
+}
+
+// NULL once the phase is over.
+static Work *next_in_phase(CpuCall *call) {
+    if (call->work && !work_is_done(call->work))
+        return call->work;
+    if (call->phase != PHASE_HEAD) {
+        Work (*next)(TopK *) = call->phase == PHASE_FILTER ? top_k_next_filtering : top_k_next_work;
+        return call->top ? own(call, next(call->top)) : NULL;
+    }
+    if (call->weights)
+        return call->gemm ? gemm_next_work(call->gemm) : NULL;
+    Work work = HEAD_KERNELS[call->head.node->primitive](&call->head);
+    call->head.turn++;
+    return own(call, work);
+}
+
+// Sets the call's state, and its work if it is running.
+static void find_work(CpuBackend *backend, CpuCall *call) {
+    Call *base = &call->base;
+    if (call->gemm)
+        call->work = NULL; // another member may have moved the GEMM on
+    while (!(call->work = next_in_phase(call))) {
+        if (base->job->error.code || call->phase == PHASE_SORT) {
+            base->state = base->job->error.code ? CALL_FAILED : CALL_DONE;
+            return;
+        }
+        if (++call->phase == PHASE_HEAD && call->product) {
+            base->state = CALL_WAITING;
+            if (!call->weights->stored)
+                join(&backend->base, &base, 1);
+            return;
         }
     }
-    gemm_destroy(gemm);
+    base->state = CALL_RUNNING;
 }
 
-// NULL if the job has left, or waits for a GEMM to start.
-static Work *next_work(CpuBatch *batch, Seat *seat) {
-    if (seat->gemm) {
-        Work *work = gemm_next_work(seat->gemm);
-        if (work)
-            return work;
-        end_gemm(batch, seat->gemm);
-    }
-    Stage *stage = &seat->run.stage;
-    if (seat->run.job && stage->phase != PHASE_PRODUCT && work_is_done(&stage->work))
-        run_advance(&seat->run);
-    return seat->run.job && stage->phase != PHASE_PRODUCT ? &stage->work : NULL;
+static void begin_packing(CpuBackend *backend, CpuCall *call) {
+    Recipe recipe = choose_recipe(backend, &call->base);
+    call->packed = packed_weights_acquire(backend->cpu.kernels, &recipe.weights);
+    call->work = call->packed ? &call->packed->packing : NULL;
+    call->phase = PHASE_SORT;
+    if (call->packed)
+        call->packed->replaces_data |= backend->is_alone && recipe.weights.tensor->expendable &&
+                                       call->base.job->precision != PRECISION_BF16;
 }
 
-// Jobs share the work of a GEMM, and GEMMs share the packing of their weights.
-static bool is_listed(Work *const *works, size_t count, const Work *work) {
-    while (count > 0 && works[count - 1] != work)
-        count--;
-    return count > 0;
-}
-
-// Fills batch->works. None means that every job has finished.
-static size_t list_works(CpuBatch *batch) {
-    Seat *end = batch->seats + batch->count;
-    for (;;) {
-        size_t count = 0;
-        bool any_waits = false;
-        for (Seat *seat = batch->seats; seat < end; seat++) {
-            Work *work = next_work(batch, seat);
-            if (work && !(seat->gemm && is_listed(batch->works, count, work)))
-                batch->works[count++] = work;
-            any_waits |= waits_for_gemm(seat);
-        }
-        if (count > 0 || !any_waits)
-            return count;
-        for (Seat *seat = batch->seats; seat < end; seat++)
-            if (waits_for_gemm(seat))
-                start_gemm(batch, seat);
-    }
-}
-
-static bool run_until(Batch *base, const atomic_bool *interrupted) {
-    CpuBatch *batch = (CpuBatch *)base;
-    CpuBackend *backend = backend_of(batch);
-    uint64_t now = clock_now();
-    Deadline deadline = {now + SLICE_NS, now + LONG_SLICE_NS, interrupted};
-    for (Seat *seat = batch->seats; seat < batch->seats + batch->count; seat++) {
-        if (seat->waiting)
-            run_begin(&seat->run, backend->cpu.kernels, seat->waiting);
-        seat->waiting = NULL;
-    }
-    size_t count = list_works(batch);
-    while (count > 0) {
-        team_run(backend->team, batch->works, count, &deadline);
-        count = list_works(batch);
-        if (count > 0 && clock_now() >= deadline.soft_ns)
+static bool build_epilogue(CpuBackend *backend, CpuCall *call, Error *error) {
+    const BoundStage *bound = &call->base.bound;
+    const Node *head = stage_head(bound->stage);
+    Epilogue *epilogue = &call->epilogue;
+    *epilogue = (Epilogue){backend->cpu.kernels, fuse_begin(bound), {0}};
+    if (call->weights) {
+        call->product = (Product *)call->state;
+        *call->product = (Product){.recipe = choose_recipe(backend, &call->base)};
+        if (!product_begin(call->product, head, bound->inputs, &epilogue->chain, error))
             return false;
     }
-    return true;
-}
-
-static void vacate(CpuBatch *batch, Seat *seat) {
-    Gemm *gemm = seat->gemm;
-    seat->gemm = NULL;
-    seat->waiting = NULL;
-    if (gemm) {
-        gemm_drop(gemm, &seat->run.stage.product);
-        bool is_shared = false;
-        for (size_t i = 0; i < batch->count; i++)
-            is_shared |= batch->seats[i].gemm == gemm;
-        if (!is_shared)
-            gemm_destroy(gemm);
+    fuse_nodes(&epilogue->chain, bound);
+    if (stage_last(bound->stage)->primitive == PRIMITIVE_TOP_K) {
+        if (!(call->top = top_k_create(epilogue->kernels, bound)))
+            return fail_out_of_memory(error);
+        epilogue->sink = top_k_sink(call->top);
     }
-    run_clear(&seat->run);
+    return !epilogue->chain.failed || fail_out_of_memory(error);
 }
 
-static void drop(Batch *base, Job *job) {
-    CpuBatch *batch = (CpuBatch *)base;
-    for (Seat *seat = batch->seats; seat < batch->seats + batch->count; seat++)
-        if (seat->run.job == job || seat->waiting == job)
-            vacate(batch, seat);
+// Threads write whole values, so the bits after the last would keep what the arena held.
+static void clear_spare_bits(const Tensor *output) {
+    if (output && dtype_bits(output->dtype) < 8 && output->data)
+        ((uint8_t *)output->data)[tensor_bytes(output) - 1] = 0;
 }
 
-static void destroy_batch(Batch *base) {
-    CpuBatch *batch = (CpuBatch *)base;
-    for (size_t i = 0; i < batch->count; i++)
-        vacate(batch, &batch->seats[i]);
-    memory_free(batch);
+static void begin(Backend *base, Call *given) {
+    CpuBackend *backend = (CpuBackend *)base;
+    CpuCall *call = (CpuCall *)given;
+    Job *job = given->job;
+    const BoundStage *bound = &given->bound;
+    const Node *node = stage_head(bound->stage);
+    *call = (CpuCall){.base = *given,
+                      .head = {backend->cpu.kernels, node, bound->sizes, bound->inputs,
+                               bound->outputs, bound_source(bound), &call->epilogue, &job->error,
+                               .state = call->state}};
+    if (node->primitive == PRIMITIVE_PRODUCT && !job->only_packs)
+        call->weights = tensor_retain(bound->inputs[1]);
+    if (job->only_packs) {
+        begin_packing(backend, call);
+    } else if (!build_epilogue(backend, call, &job->error)) {
+        given->state = CALL_FAILED;
+        return;
+    }
+    for (size_t i = 0; i < MAX_NODE_OUTPUTS && !job->only_packs; i++)
+        clear_spare_bits(bound->outputs[i]);
+    find_work(backend, call);
+}
+
+static void advance(Backend *base, Call *const *calls, size_t count, const Deadline *deadline) {
+    CpuBackend *backend = (CpuBackend *)base;
+    Work *works = NULL, **last = &works;
+    for (size_t i = 0; i < count; i++) {
+        // Calls share the work of a GEMM, and GEMMs the packing of their weights. A batch that ran
+        // since this one's last round may have finished that.
+        CpuCall *call = (CpuCall *)calls[i];
+        if (call->work->is_listed || work_is_done(call->work))
+            continue;
+        call->work->is_listed = true;
+        call->work->later = NULL;
+        *last = call->work;
+        last = &call->work->later;
+    }
+    if (works)
+        team_run(backend->team, works, deadline);
+    for (size_t i = 0; i < count; i++)
+        find_work(backend, (CpuCall *)calls[i]);
+}
+
+static void end(Call *base) {
+    CpuCall *call = (CpuCall *)base;
+    if (call->gemm)
+        gemm_leave(call->gemm, call->member);
+    if (call->product)
+        product_end(call->product);
+    packed_weights_release(call->packed);
+    tensor_release(call->weights);
+    top_k_destroy(call->top);
+    memory_free(call->head.block);
+    memory_free(call->epilogue.chain.links);
+}
+
+static void start_threads(Backend *backend) {
+    team_start(((CpuBackend *)backend)->team);
 }
 
 static void destroy(Backend *base) {
@@ -197,10 +236,7 @@ static void destroy(Backend *base) {
     free(base);
 }
 
-Backend *cpu_backend_create(const EngineOptions *options, EngineInfo *info, Error *error) {
-    Cpu cpu;
-    if (!cpu_detect(options, &cpu, info, error))
-        return NULL;
+static Backend *create(Cpu cpu, bool is_alone, Error *error) {
     CpuBackend *backend = malloc(sizeof *backend);
     Team *team = team_create(cpu.threads);
     if (!backend || !team) {
@@ -209,7 +245,30 @@ Backend *cpu_backend_create(const EngineOptions *options, EngineInfo *info, Erro
         error_set_out_of_memory(error);
         return NULL;
     }
-    *backend =
-        (CpuBackend){{create_batch, run_until, drop, destroy_batch, .destroy = destroy}, cpu, team};
+    *backend = (CpuBackend){{.name = cpu.kernels->name,
+                             .call_size = sizeof(CpuCall) + HEAD_STATE_BYTES,
+                             .slice_ns = SLICE_NS,
+                             .long_slice_ns = LONG_SLICE_NS,
+                             .begin = begin,
+                             .stacks = stacks,
+                             .join = join,
+                             .advance = advance,
+                             .end = end,
+                             .destroy = destroy,
+                             .start_threads = start_threads,
+                             .name_product = name_product},
+                            cpu,
+                            team,
+                            is_alone};
     return &backend->base;
+}
+
+Backend *cpu_backend_create(const EngineOptions *options, bool is_alone, EngineInfo *info,
+                            Error *error) {
+    Cpu cpu;
+    return cpu_detect(options, &cpu, info, error) ? create(cpu, is_alone, error) : NULL;
+}
+
+Backend *cpu_backend_for_folding(bool exact_anyway, Error *error) {
+    return create(cpu_single(exact_anyway), false, error);
 }

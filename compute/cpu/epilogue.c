@@ -54,11 +54,11 @@ static void apply_link(Flow *flow, const Link *link) {
         const void *other = read_other(flow, link);
         kernels->binary(link->op, out, link->swap ? other : flow->values,
                         link->swap ? flow->values : other, flow->count);
-    } else {
+    } else if (link->op != OP_CAST) {
         kernels->unary(link->op, out, flow->values, flow->count);
     }
-    flow->values = out;
-    if (link->op < OP_COUNT && OPS[link->op].form == FORM_COMPARISON) {
+    flow->values = link->op == OP_CAST ? flow->values : out;
+    if (op_compares(link->op)) {
         flow->dtype = DTYPE_BOOL;
     } else {
         become(flow, link->result);
@@ -85,6 +85,29 @@ void epilogue_apply(const Epilogue *epilogue, size_t position, size_t count, DTy
             apply_link(&flow, &epilogue->chain.links[i]);
         hand_over(epilogue, &flow);
     }
+}
+
+// The C library's functions, and whatever is done in fp64, take a value at a time.
+static double link_us(const Link *link) {
+    const double one_at_a_time_us = 0.02;
+    int op = link->op;
+    bool is_activation = op > OP_RELU && op < OP_SOFTMAX;
+    bool is_slow = (is_activation && link->lane == DTYPE_FP64) || (op >= OP_ERF && op <= OP_FMOD);
+    return is_slow ? one_at_a_time_us : 0.5 / ELEMENTWISE_VALUES_PER_US;
+}
+
+double epilogue_value_us(const Epilogue *epilogue) {
+    double us = 0.25 / ELEMENTWISE_VALUES_PER_US;
+    for (size_t i = 0; i < epilogue->chain.link_count; i++)
+        us += link_us(&epilogue->chain.links[i]);
+    return us;
+}
+
+size_t epilogue_task_values(const Epilogue *epilogue) {
+    enum { LEAST = 64 };
+    const double longest_task_us = 500;
+    size_t values = (size_t)(longest_task_us / epilogue_value_us(epilogue));
+    return size_clamp(round_down(values, LEAST), LEAST, TASK_VALUES);
 }
 
 void epilogue_prefetch(const Epilogue *epilogue, size_t position, size_t count) {

@@ -23,6 +23,11 @@ typedef struct {
 void epilogue_apply(const Epilogue *epilogue, size_t position, size_t count, DType dtype,
                     const void *values, Scratch *scratch);
 
+// A guess at what a value takes on one core, and so at how many make a task of usual length.
+enum { TASK_VALUES = 32 * RUN };
+double epilogue_value_us(const Epilogue *epilogue);
+size_t epilogue_task_values(const Epilogue *epilogue);
+
 // A hint that these positions will be applied soon.
 void epilogue_prefetch(const Epilogue *epilogue, size_t position, size_t count);
 

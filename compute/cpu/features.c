@@ -1,6 +1,7 @@
 // Picks an instruction set and reads the CPU's name and cache size.
 #include "compute/cpu/features.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -10,10 +11,12 @@
 #include "compute/base/checked.h"
 #include "compute/cpu/isas.h"
 
+enum { TYPICAL_CACHE_BYTES = 1 << 20 };
+
 static size_t private_cache_bytes(void) {
-    enum { TYPICAL = 1 << 20, SMALLEST = 256 << 10, LARGEST = 2 << 20 };
+    enum { SMALLEST = 256 << 10, LARGEST = 2 << 20 };
     long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-    return bytes > 0 ? size_clamp((size_t)bytes, SMALLEST, LARGEST) : TYPICAL;
+    return bytes > 0 ? size_clamp((size_t)bytes, SMALLEST, LARGEST) : TYPICAL_CACHE_BYTES;
 }
 
 // Linux names no model on arm64.
@@ -38,6 +41,23 @@ static bool fail_isa(const char *name, const EngineInfo *info, Error *error) {
                  info->isas[i]);
     return fail(error, ERROR_INVALID_VALUE, "isa",
                 "\"%s\" is not an instruction set that this CPU can run; it runs %s", name, names);
+}
+
+static const Kernels *best_kernels;
+
+// Asking the CPU is slow in a virtual machine.
+static void find_best_kernels(void) {
+    const Isa *best = isa_table();
+    for (const Isa *isa = best; isa->name; isa++)
+        if (isa->is_supported())
+            best = isa;
+    best_kernels = isa_kernels(best);
+}
+
+Cpu cpu_single(bool is_best) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_best_kernels);
+    return (Cpu){is_best ? best_kernels : isa_kernels(isa_table()), 1, TYPICAL_CACHE_BYTES};
 }
 
 bool cpu_detect(const EngineOptions *options, Cpu *cpu, EngineInfo *info, Error *error) {

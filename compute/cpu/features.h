@@ -11,5 +11,8 @@ typedef struct {
     size_t cache_bytes; // of the largest cache that a core has to itself
 } Cpu;
 
+// One thread, with the best kernels or the plainest.
+Cpu cpu_single(bool is_best);
+
 // Picks the kernels that the options name, or the best, and lists the others in `info`.
 bool cpu_detect(const EngineOptions *options, Cpu *cpu, EngineInfo *info, Error *error);

@@ -144,6 +144,11 @@ typedef struct {
     void (*correct)(const Strip *strip, const RowCorrection *rows, ColumnCorrections columns);
 } PackKernels;
 
+// Starts at -Infinity and 0.
+typedef struct {
+    float highest, sum;
+} RunningSoftmax;
+
 typedef void Expander(PanelFormat from, uint8_t *out, size_t stride, const Panels *panels);
 
 typedef struct {
@@ -157,4 +162,7 @@ typedef struct {
     const LaneKernels *lanes[DTYPE_COUNT]; // fp32, fp64, int64 and uint64
     // The index of the first value that is not below `bar`, or `count`.
     size_t (*find_not_below)(const float *values, size_t count, float sign, float bar);
+    // Softmax, a stretch of a row at a time. `count` is a multiple of PANEL. Scores become
+    // e^(score - highest). Returns the factor by which the row's earlier weights shrink.
+    float (*weigh_scores)(float *scores, size_t count, RunningSoftmax *row);
 } Kernels;

@@ -9,14 +9,13 @@
 
 #define GATHER(Type)                                                                               \
     for (size_t i = 0; i < count; i++)                                                             \
-    ((Type *)gathered.bytes)[i] = ((const Type *)tensor->data)[line->entry + i * line->stride]
+    ((Type *)gathered.bytes)[i] = ((const Type *)tensor->data)[entry + i * stride]
 
-static void copy_entries(const Kernels *kernels, const View *view, const ViewLine *line,
-                         size_t count, DType dtype, void *out) {
-    const Tensor *tensor = view->tensor;
+void entries_copy(const Kernels *kernels, const Tensor *tensor, size_t entry, size_t stride,
+                  size_t count, DType dtype, void *buffer) {
     DType own = tensor->dtype;
-    if (line->stride == 1 || count == 1) {
-        convert(kernels, dtype, out, own, tensor->data, line->entry, count);
+    if (stride == 1 || count == 1) {
+        convert(kernels, dtype, buffer, own, tensor->data, entry, count);
         return;
     }
     RunBuffer gathered;
@@ -27,10 +26,18 @@ static void copy_entries(const Kernels *kernels, const View *view, const ViewLin
     case 8: GATHER(uint8_t); break;
     default:
         for (size_t i = 0; i < count; i++)
-            gathered.bytes[i] = (uint8_t)code_to_integer(
-                own, code_load(own, tensor->data, line->entry + i * line->stride));
+            gathered.bytes[i] =
+                (uint8_t)code_to_integer(own, code_load(own, tensor->data, entry + i * stride));
     }
-    convert(kernels, dtype, out, whole_byte_dtype(own), gathered.bytes, 0, count);
+    convert(kernels, dtype, buffer, whole_byte_dtype(own), gathered.bytes, 0, count);
+}
+
+const void *entries_read(const Kernels *kernels, const Tensor *tensor, size_t entry, size_t stride,
+                         size_t count, DType dtype, void *buffer) {
+    if (stride == 1 && dtype == tensor->dtype)
+        return element_at(tensor->data, dtype, entry);
+    entries_copy(kernels, tensor, entry, stride, count, dtype, buffer);
+    return buffer;
 }
 
 static void copy_blocks(const Kernels *kernels, const View *view, const ViewLine *line,
@@ -42,7 +49,8 @@ static void copy_blocks(const Kernels *kernels, const View *view, const ViewLine
         tail = (count - head) % line->block;
     }
     RunBuffer entries;
-    copy_entries(kernels, view, line, 1 + whole + (tail > 0), dtype, entries.bytes);
+    entries_copy(kernels, view->tensor, line->entry, line->stride, 1 + whole + (tail > 0), dtype,
+                 entries.bytes);
     kernels->convert.repeat(out, entries.bytes, size, 1, head);
     if (head < count) {
         kernels->convert.repeat(out + head * size, entries.bytes + size, size, whole, line->block);
@@ -57,7 +65,8 @@ void view_copy(const Kernels *kernels, const View *view, size_t position, size_t
         ViewLine line = view_line(view, position + done);
         length = size_min(line.length, count - done);
         if (line.block == 1)
-            copy_entries(kernels, view, &line, length, dtype, element_at(buffer, dtype, done));
+            entries_copy(kernels, view->tensor, line.entry, line.stride, length, dtype,
+                         element_at(buffer, dtype, done));
         else
             copy_blocks(kernels, view, &line, length, dtype, element_at(buffer, dtype, done));
     }

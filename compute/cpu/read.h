@@ -11,6 +11,12 @@ void view_copy(const Kernels *kernels, const View *view, size_t position, size_t
 const void *view_read(const Kernels *kernels, const View *view, size_t position, size_t count,
                       DType dtype, void *buffer);
 
+// The same for entries of a tensor that are `stride` apart, which may be 0.
+const void *entries_read(const Kernels *kernels, const Tensor *tensor, size_t entry, size_t stride,
+                         size_t count, DType dtype, void *buffer);
+void entries_copy(const Kernels *kernels, const Tensor *tensor, size_t entry, size_t stride,
+                  size_t count, DType dtype, void *buffer);
+
 // Runs of `count` values, `step` positions apart.
 typedef struct {
     size_t position, step, rows, count;

@@ -50,8 +50,14 @@ void team_destroy(Team *team) {
     free(team);
 }
 
+void team_start(Team *team) {
+    // The store keeps the compiler from dropping the region.
+#pragma omp parallel num_threads((int)team->threads)
+    team->scratch[omp_get_thread_num()]->source.bytes[0] = 0;
+}
+
 typedef struct {
-    Work *const *works;
+    const Work *works;
     const Deadline *deadline;
     size_t threads;
     alignas(CACHE_LINE) atomic_size_t taken, limit, working;
@@ -76,19 +82,14 @@ static void close_round(Round *round) {
         atomic_store(&round->limit, limit);
 }
 
-static bool has_passed(const Deadline *deadline) {
-    bool interrupted = atomic_load_explicit(deadline->interrupted, memory_order_relaxed);
-    return clock_now() >= (interrupted ? deadline->soft_ns : deadline->hard_ns);
-}
-
 static void run_tasks(Round *round, Scratch *scratch) {
-    Work *const *work = round->works;
+    const Work *work = round->works;
     size_t first = 0, task;
     while (take_task(round, &task)) {
-        for (; task - first >= tasks_left(*work); work++)
-            first += tasks_left(*work);
-        (*work)->run((*work)->context, (*work)->next + task - first, scratch);
-        if (task + 1 < atomic_load(&round->limit) && has_passed(round->deadline))
+        for (; task - first >= tasks_left(work); work = work->later)
+            first += tasks_left(work);
+        work->run(work->context, work->next + task - first, scratch);
+        if (task + 1 < atomic_load(&round->limit) && deadline_has_passed(round->deadline))
             close_round(round);
     }
 }
@@ -110,12 +111,12 @@ static bool is_worth_sharing(const Team *team, size_t tasks, double cost_us) {
     return cost_us >= WORTH_WAKING_US || clock_now() - team->last_parallel_ns < SPINNING_NS;
 }
 
-void team_run(Team *team, Work *const *works, size_t count, const Deadline *deadline) {
+void team_run(Team *team, Work *works, const Deadline *deadline) {
     size_t tasks = 0;
     double cost_us = 0;
-    for (size_t i = 0; i < count; i++) {
-        tasks += tasks_left(works[i]);
-        cost_us += (double)tasks_left(works[i]) * works[i]->task_us;
+    for (const Work *work = works; work; work = work->later) {
+        tasks += tasks_left(work);
+        cost_us += (double)tasks_left(work) * work->task_us;
     }
     Round round = {.works = works, .deadline = deadline, .threads = 1, .limit = tasks};
     if (is_worth_sharing(team, tasks, cost_us)) {
@@ -127,9 +128,11 @@ void team_run(Team *team, Work *const *works, size_t count, const Deadline *dead
     } else {
         run_tasks(&round, team->scratch[0]);
     }
-    for (size_t i = 0, taken = round.taken; i < count; i++) {
-        size_t done = size_min(taken, tasks_left(works[i]));
-        works[i]->next += done;
+    size_t taken = round.taken;
+    for (Work *work = works; work; work = work->later) {
+        size_t done = size_min(taken, tasks_left(work));
+        work->next += done;
+        work->is_listed = false;
         taken -= done;
     }
 }

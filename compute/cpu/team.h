@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compute/cpu/work.h"
+#include "compute/run/backend.h"
 
 typedef struct Team Team;
 
@@ -9,12 +10,10 @@ typedef struct Team Team;
 Team *team_create(size_t threads);
 void team_destroy(Team *team);
 
-// By clock_now. Passes at `soft_ns` if the flag is set, and else at `hard_ns`.
-typedef struct {
-    uint64_t soft_ns, hard_ns;
-    const atomic_bool *interrupted;
-} Deadline;
+// Starts the threads of the calling thread's rounds now, and not in the first round that wants
+// them.
+void team_start(Team *team);
 
-// One round: runs the tasks of all works, in order, until none is left or the deadline has passed.
-// It always runs at least one.
-void team_run(Team *team, Work *const *works, size_t count, const Deadline *deadline);
+// One round: runs the tasks of a list of works, in order, until none is left or the deadline has
+// passed. It always runs at least one.
+void team_run(Team *team, Work *works, const Deadline *deadline);

@@ -10,7 +10,7 @@
 #include "compute/base/checked.h"
 #include "compute/base/memory.h"
 #include "compute/cpu/convert.h"
-#include "compute/steps/cost.h"
+#include "compute/run/measure.h"
 #include "compute/tensor/number.h"
 
 typedef struct {
@@ -32,7 +32,9 @@ struct TopK {
     size_t rows, columns, k;
     float sign; // a score is sign * value in fp32, so that larger is better
     View mask;
-    uint8_t *excluded; // a bit for each column, or NULL
+    const Tensor *lists[2], *marking; // allow and deny, until each has been marked
+    bool denies;                      // whether `marking` is the second
+    atomic_uchar *excluded;           // a bit for each column, or NULL
     Heap *heaps;
     Entry *entries;
     size_t unwritten, writing; // places of each row: still to fill, and filled by this work
@@ -41,45 +43,67 @@ struct TopK {
 // Places that one task fills, so that sorting a long row does not hold up a slice.
 enum { TASK_PLACES = 8192 };
 
-static void mark_columns(TopK *top, const Tensor *indices, bool excluded) {
-    for (size_t i = 0, count = indices ? shape_count(&indices->shape) : 0; i < count; i++) {
-        size_t column =
-            (size_t)code_to_double(indices->dtype, code_load(indices->dtype, indices->data, i));
-        top->excluded[column / 8] &= ~(1U << column % 8);
-        top->excluded[column / 8] |= (unsigned)excluded << column % 8;
+static void mark_columns(void *context, size_t task, Scratch *scratch) {
+    TopK *top = context;
+    size_t end = size_min(shape_count(&top->marking->shape), (task + 1) * TASK_PLACES);
+    for (size_t first = task * TASK_PLACES, count; first < end; first += count) {
+        count = size_min(RUN, end - first);
+        const int64_t *columns = entries_read(top->kernels, top->marking, first, 1, count,
+                                              DTYPE_INT64, scratch->source.bytes);
+        for (size_t i = 0; i < count; i++) {
+            atomic_uchar *byte = &top->excluded[columns[i] / 8];
+            unsigned bit = 1U << columns[i] % 8;
+            if (top->denies)
+                atomic_fetch_or_explicit(byte, bit, memory_order_relaxed);
+            else
+                atomic_fetch_and_explicit(byte, ~bit, memory_order_relaxed);
+        }
     }
 }
 
-static bool build_filter(TopK *top, const Step *step) {
-    if (!step->top_k.allow && !step->top_k.deny)
-        return true;
-    top->excluded = memory_alloc(ceil_div(top->columns, 8));
-    if (!top->excluded)
-        return false;
-    memset(top->excluded, step->top_k.allow ? 0xFF : 0, ceil_div(top->columns, 8));
-    mark_columns(top, step->top_k.allow, false);
-    mark_columns(top, step->top_k.deny, true);
-    return true;
+Work top_k_next_filtering(TopK *top) {
+    for (size_t i = 0; i < COUNT_OF(top->lists); i++) {
+        top->marking = top->lists[i];
+        top->denies = i;
+        top->lists[i] = NULL;
+        size_t count = top->marking ? shape_count(&top->marking->shape) : 0;
+        if (count > 0)
+            return (Work){mark_columns, top, .count = ceil_div(count, TASK_PLACES),
+                          .task_us = (double)size_min(count, TASK_PLACES) / 200};
+    }
+    return (Work){0};
 }
 
-TopK *top_k_create(const Kernels *kernels, const Step *step, const Shape *shape, Tensor *values,
-                   Tensor *indices) {
+static bool create_filter(TopK *top) {
+    if (!top->lists[0] && !top->lists[1])
+        return true;
+    top->excluded = memory_alloc(ceil_div(top->columns, 8));
+    if (top->excluded)
+        memset(top->excluded, top->lists[0] ? 0xFF : 0, ceil_div(top->columns, 8));
+    return top->excluded;
+}
+
+TopK *top_k_create(const Kernels *kernels, const BoundStage *bound) {
+    const Node *node = stage_last(bound->stage);
+    Tensor *const *inputs = bound_last_inputs(bound), *values = bound->outputs[0];
+    Shape shape = dims_in(bound->sizes, &node->inputs[TOP_K_VALUES]->dims);
     TopK *top = memory_alloc(sizeof *top);
     if (!top)
         return NULL;
-    size_t rows = shape_rows(shape), k = shape_columns(&values->shape);
+    size_t rows = shape_rows(&shape), k = shape_columns(&values->shape);
     *top = (TopK){.kernels = kernels,
                   .values = values,
-                  .indices = indices,
+                  .indices = bound->outputs[1],
                   .rows = rows,
-                  .columns = shape_columns(shape),
+                  .columns = shape_columns(&shape),
                   .k = k,
-                  .sign = step->top_k.smallest ? -1 : 1,
+                  .sign = node->smallest ? -1 : 1,
+                  .lists = {inputs[TOP_K_ALLOW], inputs[TOP_K_DENY]},
                   .heaps = memory_alloc_zeroed(size_mul(rows, sizeof(Heap))),
                   .entries = memory_alloc(size_mul(rows * k, sizeof(Entry))),
                   .unwritten = k};
-    view_init(&top->mask, step->top_k.mask, NULL, false, shape);
-    if (top->heaps && top->entries && build_filter(top, step))
+    view_init(&top->mask, inputs[TOP_K_MASK], NULL, false, &shape);
+    if (top->heaps && top->entries && create_filter(top))
         return top;
     top_k_destroy(top);
     return NULL;
@@ -161,7 +185,8 @@ static size_t next_candidate(const TopK *top, Heap *heap, const float *scores, s
 }
 
 static bool is_excluded(const TopK *top, size_t column) {
-    return top->excluded && top->excluded[column / 8] >> column % 8 & 1;
+    return top->excluded &&
+           atomic_load_explicit(&top->excluded[column / 8], memory_order_relaxed) >> column % 8 & 1;
 }
 
 static void take(void *context, size_t position, size_t count, DType dtype, const void *values,

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "compute/cpu/epilogue.h"
+#include "compute/plan/fuse.h"
 
 typedef struct TopK TopK;
 
-// `shape` is that of the values to come. Borrows the step and both results. NULL if memory is
-// short.
-TopK *top_k_create(const Kernels *kernels, const Step *step, const Shape *shape, Tensor *values,
-                   Tensor *indices);
+// For a stage that ends in a top_k. Borrows its tensors. NULL if memory is short.
+TopK *top_k_create(const Kernels *kernels, const BoundStage *bound);
 void top_k_destroy(TopK *top);
+
+// Before the sink has anything: works that mark the columns, until one has no tasks.
+Work top_k_next_filtering(TopK *top);
 
 Sink top_k_sink(TopK *top);
 

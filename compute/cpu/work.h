@@ -28,11 +28,15 @@ typedef struct {
 } Scratch;
 
 // Tasks start in order, on any thread. Between rounds, every task before `next` is complete.
-typedef struct {
+typedef struct Work {
     void (*run)(void *context, size_t task, Scratch *scratch);
     void *context;
     size_t next, count;
     double task_us; // a guess, for one core
+
+    // Within a round.
+    struct Work *later;
+    bool is_listed;
 } Work;
 
 static inline bool work_is_done(const Work *work) {

@@ -164,10 +164,14 @@ void *gpu_alloc(size_t bytes) {
     return allocate(bytes, gpu.stream);
 }
 
+void gpu_fill(void *block, size_t bytes, int byte) {
+    if (!gpu_has_fault())
+        gpu_check(cudaMemsetAsync(block, byte, round_up(bytes, 16), gpu.stream));
+}
+
 void *gpu_alloc_filled(size_t bytes, int byte) {
     void *block = gpu_alloc(bytes);
-    if (block)
-        gpu_check(cudaMemsetAsync(block, byte, round_up(bytes, 16), gpu.stream));
+    gpu_fill(block, bytes, byte);
     return block;
 }
 

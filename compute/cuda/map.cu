@@ -219,7 +219,7 @@ __global__ void derive_scales(const __grid_constant__ GpuScaling scaling, const 
     FOR_EACH(i, scaling.entries) {
         float below = reach[2 * i], above = reach[2 * i + 1];
         if (!isfinite(below) || !isfinite(above))
-            atomicCAS(scaling.verdict, 0, scaling.blame);
+            *scaling.verdict = 1;
         float span = scaling.zero_points ? below + above : fmaxf(below, above);
         float scale = (isinf(span) ? (double)below + above : span) / largest;
         scale = scale >= FLT_MIN && scale <= FLT_MAX ? scale : 1;

@@ -25,6 +25,7 @@ size_t gpu_memory_used(void);
 // Memory for the kernels queued from now on. NULL after a fault.
 void *gpu_alloc(size_t bytes);
 void *gpu_alloc_filled(size_t bytes, int byte);
+void gpu_fill(void *block, size_t bytes, int byte); // up to a multiple of 16
 
 // Any thread. Kernels that are already queued may still use the block. Accepts NULL.
 void gpu_free(void *block);

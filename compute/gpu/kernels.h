@@ -58,7 +58,7 @@ typedef struct {
     void *zero_points;
     size_t count, entries;
     DType target;
-    int *verdict, blame; // a verdict of 0 becomes `blame` if a value is not finite
+    int *verdict; // becomes 1 if a value is not finite
 } GpuScaling;
 
 // Fills the scales, and the zero points unless they are NULL.

@@ -99,5 +99,7 @@ Transfer mirror_upload(const Tensor *tensor) {
 }
 
 void *mirror_data(const Tensor *tensor) {
-    return tensor ? find(tensor)->data : NULL;
+    if (!tensor)
+        return NULL;
+    return tensor->on_device ? tensor->data : find(tensor)->data;
 }

@@ -69,13 +69,13 @@ static void add_term(Chain *chain, Op op, const View *left, const View *right, s
 
 // Bytes are multiplied as they are: sum (a - y)(b - z) = sum ab - z sum a - y sum b + K y z.
 static bool correct_for_zero_points(GpuStage *stage) {
-    const Step *step = stage->first;
+    const Matmul *matmul = &stage->first->matmul;
     const WeightsSpec *spec = stage->weights.spec;
     const Tensor *a = stage->source, *b = spec->tensor;
     const Quantisation *of_a = &a->quantisation, *of_b = &b->quantisation;
-    size_t rows = matmul_sizes(&a->shape, &b->shape, step).rows;
-    int rank = step->result.shape.rank - (a->shape.rank > 1) - (b->shape.rank > 1);
-    Shape result = shape_of_matrices(&step->result.shape, rank, rows, spec->columns);
+    size_t rows = matmul_sizes(&a->shape, &b->shape, matmul).rows;
+    int rank = stage->chain.shape.rank - (a->shape.rank > 1) - (b->shape.rank > 1);
+    Shape result = shape_of_matrices(&stage->chain.shape, rank, rows, spec->columns);
     Shape by_row = shape_of_matrices(&result, rank, rows, 1);
     Shape by_column = shape_of_matrices(&b->shape, b->shape.rank - 2, 1, spec->columns);
     if (of_b->zero_point && !(stage->row_sums = mirror_create(DTYPE_INT64, &by_row)))
@@ -87,8 +87,8 @@ static bool correct_for_zero_points(GpuStage *stage) {
         gpu_sum_rows(&columns, shape_count(&by_column), mirror_data(stage->column_sums));
     }
     View y, z, sum_a, sum_b;
-    view_init(&y, of_a->zero_point, of_a->block, step->trans_a, &result);
-    view_init(&z, of_b->zero_point, of_b->block, step->trans_b, &result);
+    view_init(&y, of_a->zero_point, of_a->block, matmul->trans_a, &result);
+    view_init(&z, of_b->zero_point, of_b->block, matmul->trans_b, &result);
     view_init(&sum_a, stage->row_sums, NULL, false, &result);
     view_init(&sum_b, stage->column_sums, NULL, false, &result);
     add_term(&stage->chain, OP_SUB, &sum_a, &z, 1);
@@ -97,15 +97,22 @@ static bool correct_for_zero_points(GpuStage *stage) {
     return true;
 }
 
-bool gpu_product_begin(GpuStage *stage, Precision precision, const Tensor *c) {
+bool gpu_product_prepare(GpuStage *stage) {
+    // The GPU has shortcuts of its own, so the recipe is to take none.
+    Recipe *recipe = &stage->product.recipe;
+    *recipe = recipe_choose(stage->first, stage->call.bound.inputs, PRECISION_FULL, false);
+    choose_arithmetic(stage, stage->call.job->precision, recipe);
+    return weights_prepare(&stage->weights);
+}
+
+bool gpu_product_begin(GpuStage *stage) {
     Product *product = &stage->product;
     Error error = {0};
-    // The GPU has shortcuts of its own, so the recipe is to take none.
-    product->recipe = recipe_choose(stage->first, stage->source, PRECISION_FULL, false);
-    choose_arithmetic(stage, precision, &product->recipe);
+    if (!gpu_product_prepare(stage))
+        return false;
     bool bytes = stage->sum_dtype == DTYPE_INT32;
-    if (!weights_prepare(&stage->weights) || (bytes && !correct_for_zero_points(stage)) ||
-        !product_begin(product, stage->first, stage->source, c, &stage->chain, &error))
+    if ((bytes && !correct_for_zero_points(stage)) ||
+        !product_begin(product, stage->first, stage->call.bound.inputs, &stage->chain, &error))
         return false;
     if (!stage->weights.scaled)
         product->a.scale.tensor = NULL;

@@ -3,8 +3,11 @@
 
 #include "compute/gpu/stage.h"
 
-// Chooses the arithmetic and adds the step's own links. False when memory is short.
-bool gpu_product_begin(GpuStage *stage, Precision precision, const Tensor *c);
+// Chooses the arithmetic and puts the weights into its form. False when memory is short.
+bool gpu_product_prepare(GpuStage *stage);
+
+// That, and then adds the node's own links.
+bool gpu_product_begin(GpuStage *stage);
 
 // Whether the rows of both can go into one product.
 bool gpu_products_stack(const GpuStage *a, const GpuStage *b);

@@ -7,8 +7,6 @@
 #include "compute/gpu/gpu.h"
 #include "compute/gpu/mirror.h"
 #include "compute/gpu/product.h"
-#include "compute/plan/fuse.h"
-#include "compute/plan/values.h"
 
 enum { PIECE_VALUES = 64 << 20, VALUES_PER_US = 50000 };
 
@@ -18,53 +16,51 @@ static GpuReader read_source(const GpuStage *stage, DType plain_lane) {
     return describe_reader(&reader, reader_is_plain(&reader) ? plain_lane : stage->first->lane);
 }
 
-static bool fit_scales(GpuStage *stage, const Tensor *verdict, int blame) {
-    Tensor *target = stage->output;
-    Quantisation *fitted = &target->quantisation;
-    Shape shape = quantisation_automatic_shape(&stage->first->to.quantisation, &target->shape);
-    fitted->shift = stage->first->result.shift;
-    if (!(fitted->scale = mirror_create(DTYPE_FP32, &shape)) ||
-        (fitted->shift && !(fitted->zero_point = mirror_create(target->dtype, &shape))))
+static bool fit_scales(GpuStage *stage) {
+    const Node *node = stage->first;
+    if (!(stage->verdict = mirror_create(DTYPE_INT32, &(Shape){0})))
         return false;
     View scales;
-    view_init(&scales, fitted->scale, fitted->block, false, &target->shape);
+    view_init(&scales, stage->output, node->cast.block, false, &stage->chain.shape);
     gpu_fit_scales(&(GpuScaling){.source = read_source(stage, DTYPE_FP32),
                                  .scales = describe_view(&scales),
-                                 .zero_points = mirror_data(fitted->zero_point),
-                                 .count = shape_count(&target->shape),
-                                 .entries = shape_count(&shape),
-                                 .target = target->dtype,
-                                 .verdict = mirror_data(verdict),
-                                 .blame = blame});
+                                 .zero_points = mirror_data(stage->call.bound.outputs[1]),
+                                 .count = shape_count(&stage->chain.shape),
+                                 .entries = shape_count(&stage->output->shape),
+                                 .target = node->cast.codes,
+                                 .verdict = mirror_data(stage->verdict)});
     return true;
 }
 
-static bool plan(GpuStage *stage, const Program *program, Tensor *const *values) {
-    const Step *first = stage->first;
-    Chain *chain = &stage->chain;
-    stage->rows = shape_rows(&chain->shape);
-    stage->columns = shape_columns(&chain->shape);
-    if (first->op == OP_MATMUL &&
-        !gpu_product_begin(stage, program->precision, operand_tensor(&first->addend, values)))
-        return false;
-    fuse_steps(chain, program, first, values);
-    stage->links = memory_alloc(chain->link_count * sizeof *stage->links);
-    return stage->links && !chain->failed;
+// Kernels add their sub-byte values to what a byte holds.
+static void clear_sub_bytes(const Tensor *output) {
+    if (output && dtype_bits(output->dtype) < 8)
+        gpu_fill(output->data, tensor_bytes(output), 0);
 }
 
-bool gpu_stage_begin(GpuStage *stage, const Program *program, const Step *first,
-                     Tensor *const *values, const Tensor *verdict) {
-    const Step *last = fuse_last(first);
-    const Shape *shape = &last->result.shape;
-    *stage = (GpuStage){.first = first, .last = last, .source = values[first->source]};
-    if (!(stage->output = mirror_create(last->result.dtype, shape)) ||
-        (last->op == OP_TOP_K && !(stage->indices = mirror_create(DTYPE_INT64, shape))))
+bool gpu_stage_begin(GpuStage *stage) {
+    const BoundStage *bound = &stage->call.bound;
+    *stage = (GpuStage){.call = stage->call,
+                        .first = stage_head(bound->stage),
+                        .last = stage_last(bound->stage),
+                        .source = bound_source(bound),
+                        .output = bound->outputs[0],
+                        .chain = fuse_begin(bound)};
+    if (stage->call.job->only_packs)
+        return gpu_product_prepare(stage);
+    for (size_t i = 0; i < MAX_NODE_OUTPUTS; i++)
+        clear_sub_bytes(bound->outputs[i]);
+    if (stage->first->primitive == PRIMITIVE_FIT_SCALES)
+        return fit_scales(stage);
+    Chain *chain = &stage->chain;
+    stage->indices = bound->outputs[1];
+    stage->rows = shape_rows(&chain->shape);
+    stage->columns = shape_columns(&chain->shape);
+    if (stage->first->primitive == PRIMITIVE_PRODUCT && !gpu_product_begin(stage))
         return false;
-    stage->chain = fuse_begin(first, stage->source, stage->output);
-    if (first->to.quantisation.automatic &&
-        !fit_scales(stage, verdict, (int)(first - program->steps) + 1))
-        return false;
-    return shape_count(shape) == 0 || plan(stage, program, values);
+    fuse_nodes(chain, bound);
+    stage->links = memory_alloc(chain->link_count * sizeof *stage->links);
+    return stage->links && !chain->failed;
 }
 
 static void run_links(const GpuStage *stage, GpuMap *map) {
@@ -76,8 +72,8 @@ static void run_links(const GpuStage *stage, GpuMap *map) {
     }
     map->links = stage->links;
     map->link_count = stage->chain.link_count;
-    if (step_works_on_rows(stage->first))
-        gpu_map_rows(map, stage->first->op, stage->first->epsilon);
+    if (stage->first->primitive == PRIMITIVE_NORMALISE)
+        gpu_map_rows(map, stage->first->op, stage->first->axes.epsilon);
     else
         gpu_map(map);
 }
@@ -87,28 +83,27 @@ static size_t count_of(const Tensor *tensor) {
 }
 
 static void rank_scores(const GpuStage *stage, GpuRows scores, size_t first) {
-    const Step *step = stage->last;
-    size_t columns = shape_columns(&stage->chain.shape), k = shape_columns(&step->result.shape);
+    Tensor *const *inputs = bound_last_inputs(&stage->call.bound);
+    size_t columns = shape_columns(&stage->chain.shape), k = shape_columns(&stage->output->shape);
     View mask;
-    view_init(&mask, step->top_k.mask, NULL, false, &stage->chain.shape);
+    view_init(&mask, inputs[TOP_K_MASK], NULL, false, &stage->chain.shape);
     gpu_top_k(&(GpuTopK){.scores = {scores.data, scores.dtype, columns, columns},
                          .first_row = first / columns,
                          .rows = scores.columns / columns,
-                         .smallest = step->top_k.smallest,
+                         .smallest = stage->last->smallest,
                          .mask = describe_view(&mask),
-                         .allow = describe_tensor(step->top_k.allow),
-                         .deny = describe_tensor(step->top_k.deny),
-                         .allow_count = count_of(step->top_k.allow),
-                         .deny_count = count_of(step->top_k.deny),
-                         .values = {mirror_data(stage->output), step->result.dtype, k, k},
+                         .allow = describe_tensor(inputs[TOP_K_ALLOW]),
+                         .deny = describe_tensor(inputs[TOP_K_DENY]),
+                         .allow_count = count_of(inputs[TOP_K_ALLOW]),
+                         .deny_count = count_of(inputs[TOP_K_DENY]),
+                         .values = {mirror_data(stage->output), stage->output->dtype, k, k},
                          .indices = mirror_data(stage->indices)});
 }
 
 static void select_top(const GpuStage *stage, GpuMap *map) {
-    const Step *step = stage->last;
-    DType dtype = step->result.dtype == DTYPE_UINT64 ? DTYPE_UINT64 : step->lane;
+    DType dtype = stage->output->dtype == DTYPE_UINT64 ? DTYPE_UINT64 : stage->last->lane;
     GpuRows scores = {(void *)map->source.data.data, dtype, map->count, map->count};
-    if (stage->first->op == OP_MATMUL && stage->chain.link_count == 0 &&
+    if (stage->first->primitive == PRIMITIVE_PRODUCT && stage->chain.link_count == 0 &&
         stage->sum_dtype == dtype) {
         rank_scores(stage, scores, map->first);
         return;
@@ -137,7 +132,8 @@ static void queue_piece(GpuStage *stage, GpuReader source, size_t source_origin,
 }
 
 void gpu_stage_map(GpuStage *stage) {
-    DType lane = step_works_on_rows(stage->first) ? stage->first->lane : stage->source->dtype;
+    DType lane =
+        stage->first->primitive == PRIMITIVE_NORMALISE ? stage->first->lane : stage->source->dtype;
     queue_piece(stage, read_source(stage, lane), 0,
                 size_clamp(PIECE_VALUES / stage->columns, 1, stage->rows - stage->next_row));
 }
@@ -154,7 +150,6 @@ void gpu_stage_clear(GpuStage *stage) {
     memory_free(stage->links);
     tensor_release(stage->row_sums);
     tensor_release(stage->column_sums);
-    tensor_release(stage->output);
-    tensor_release(stage->indices);
-    *stage = (GpuStage){0};
+    gpu_cancel_downloads(stage);
+    tensor_release(stage->verdict);
 }

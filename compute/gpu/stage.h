@@ -1,31 +1,36 @@
-// Steps that fuse, queued a piece at a time.
+// A stage on the GPU, queued a piece at a time.
 #pragma once
 
 #include "compute/gpu/weights.h"
 #include "compute/plan/product.h"
+#include "compute/run/backend.h"
 
-// Start from a zeroed one.
 typedef struct {
-    const Step *first, *last;
+    Call call;
+    const Node *first, *last;
     const Tensor *source;
     Tensor *output, *indices;
     Chain chain;
     GpuLink *links;                 // room to describe the chain's
     size_t rows, columns, next_row; // of the chain's shape, or of the product
 
-    // Where the first step is a matmul.
+    // Where the first node is a product.
     Product product;
     Weights weights;
     DType row_dtype, sum_dtype;
     bool tf32;
     Tensor *row_sums, *column_sums; // of bytes, where the other side has a zero point
+
+    // Where it fits scales: an int32 that becomes 1 if a value is not finite, and its copy.
+    Tensor *verdict;
+    int32_t non_finite;
+    bool verdict_is_queued;
 } GpuStage;
 
-// The steps' tensors must be uploaded. `verdict` is an int32 that takes the number, from 1, of the
-// first step whose automatic scale meets a value that is not finite. False when memory is short.
-bool gpu_stage_begin(GpuStage *stage, const Program *program, const Step *first,
-                     Tensor *const *values, const Tensor *verdict);
+// Of a stage whose `call` is set, and whose operands are uploaded. False when memory is short.
+bool gpu_stage_begin(GpuStage *stage);
 
+// Whether all of it has been queued.
 static inline bool gpu_stage_is_done(const GpuStage *stage) {
     return stage->next_row == stage->rows;
 }

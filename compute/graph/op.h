@@ -1,5 +1,7 @@
-// What a step can do. An element-wise op is one row here, which both the CPU and the GPU compile.
+// What a node can do. An element-wise op is one row here, which both the CPU and the GPU compile.
 #pragma once
+
+#include <stdbool.h>
 
 // X(NAME, name, formula), of `a` and `b` in any lane: fp32, fp64, int64 or uint64. Those before DIV
 // run unsigned for int64 too, so that they wrap. The kernels see to integer division's edge cases.
@@ -28,9 +30,17 @@
     X(SIGMOID, sigmoid, logistic(x))                                                               \
     X(TANH, tanh, tanh(x))
 
-#define OP_CONSTANT(NAME, name, formula) OP_##NAME,
-
+// X(NAME, name): functions of the C library, which only graphs use.
 // clang-format off
+#define FUNCTION_OPS(X)                                                                            \
+    X(ABS, fabs) X(CEIL, ceil) X(FLOOR, floor) X(RINT, rint) X(SQRT, sqrt) X(ERF, erf)             \
+    X(EXP, exp) X(EXPM1, expm1) X(LOG, log) X(LOG1P, log1p)                                        \
+    X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan)                  \
+    X(SINH, sinh) X(COSH, cosh) X(ASINH, asinh) X(ACOSH, acosh) X(ATANH, atanh)
+
+#define OP_CONSTANT(NAME, ...) OP_##NAME,
+
+// What a step can ask for.
 typedef enum {
     OP_MATMUL,
     ARITHMETIC_OPS(OP_CONSTANT)
@@ -44,10 +54,23 @@ typedef enum {
     OP_TOP_K,
     OP_COUNT
 } Op;
-// clang-format on
 
-// Operations that only the engine itself asks for.
-enum { OP_ROUND = OP_COUNT, OP_EXP_NEGATIVE, OP_ORDER_MIXED };
+// And what only graphs, or the engine itself, ask for.
+enum {
+    OP_ROUND = OP_COUNT, // to even, and NaN to 0
+    OP_EXP_NEGATIVE,     // of values that are at most 0
+    OP_ORDER_MIXED,      // the sign of a - b, where a is a uint64 and b an int64
+    FUNCTION_OPS(OP_CONSTANT)
+    OP_POW,
+    OP_FMOD, // with the sign of the dividend
+    OP_LOG_SOFTMAX,
+    OP_RMS_NORM,
+    OP_MEAN,
+    OP_ARG_MIN,
+    OP_ARG_MAX,
+    ALL_OP_COUNT
+};
+// clang-format on
 
 // Ops of one form take the same fields and follow the same typing rule.
 typedef enum {
@@ -67,4 +90,8 @@ typedef struct {
     OpForm form;
 } OpInfo;
 
-extern const OpInfo OPS[OP_COUNT];
+extern const OpInfo OPS[ALL_OP_COUNT];
+
+static inline bool op_compares(int op) {
+    return OPS[op].form == FORM_COMPARISON;
+}

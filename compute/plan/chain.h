@@ -6,7 +6,7 @@
 #include "compute/tensor/view.h"
 
 typedef struct {
-    int op;       // an Op, or one of the engine's own in op.h
+    int op;       // any element-wise one; OP_CAST only converts to the lane
     DType lane;   // what it computes in
     DType result; // integers wrap to it
     bool binary, swap;

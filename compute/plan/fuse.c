@@ -1,107 +1,83 @@
-// One function for each form of step.
+// One function for each kind of node that can follow another.
 #include "compute/plan/fuse.h"
 
-#include "compute/plan/values.h"
-
-static bool is_uint64(const ValueType *type) {
-    return type_is_integer(type) && type_integer_dtype(type) == DTYPE_UINT64;
-}
-
-// No one type holds both a uint64 and a negative number, so this compares their order with 0.
-static void fuse_mixed_comparison(Chain *chain, const Step *step, const Tensor *other,
-                                  bool other_is_unsigned) {
-    Link *link = chain_add_tensor(chain, OP_ORDER_MIXED, DTYPE_INT64, other);
-    if (link)
-        link->swap = other_is_unsigned;
-    link = chain_add_constant(chain, step->op, DTYPE_INT64, 0);
-    if (link)
-        link->swap = step->swap != other_is_unsigned;
-}
-
-static void fuse_binary(Chain *chain, const Step *step, const ValueType *source,
-                        const Tensor *other) {
-    ValueType other_type = tensor_type(other);
-    if (step->lane == DTYPE_INT64 && OPS[step->op].form == FORM_COMPARISON &&
-        is_uint64(source) != is_uint64(&other_type)) {
-        fuse_mixed_comparison(chain, step, other, is_uint64(&other_type));
-        return;
-    }
-    DType lane = is_uint64(source) && is_uint64(&other_type) ? DTYPE_UINT64 : step->lane;
-    Link *link = chain_add_tensor(chain, step->op, lane, other);
+static void fuse_elementwise(Chain *chain, const Node *node, Tensor *const *inputs, size_t flow) {
+    Link *link;
+    if (node->op == OP_RELU)
+        link = chain_add_constant(chain, OP_MAX, node->lane, 0);
+    else if (node->input_count == 1)
+        link = chain_add_unary(chain, node->op, node->lane);
+    else
+        link = chain_add_tensor(chain, node->op, node->lane, inputs[1 - flow]);
     if (link) {
-        link->swap = step->swap;
-        link->result = step->result.dtype;
+        link->swap = flow;
+        link->result = node->outputs[0]->dtype;
     }
 }
 
-static void fuse_activation(Chain *chain, const Step *step, const ValueType *source) {
-    if (step->op != OP_RELU)
-        chain_add_unary(chain, step->op, step->lane);
-    else if (!is_uint64(source))
-        chain_add_constant(chain, OP_MAX, step->lane, 0);
-}
-
-static void fuse_parameter(Chain *chain, Op op, DType lane, const Tensor *parameter) {
+static void fuse_parameter(Chain *chain, const Node *node, Op op, DType lane,
+                           const Tensor *parameter) {
     if (!parameter)
         return;
     View view;
-    view_init(&view, parameter, chain->output->quantisation.block, false, &chain->shape);
+    view_init(&view, parameter, node->cast.block, false, &chain->shape);
     chain_add_view(chain, op, lane, &view);
 }
 
-// Storing the values does the last rounding, and clamps integers.
-static void fuse_cast(Chain *chain, const Step *step) {
-    const Tensor *target = chain->output;
-    DType dtype = target->dtype;
-    if (tensor_is_quantised(target)) {
-        fuse_parameter(chain, OP_DIV, step->lane, target->quantisation.scale);
+// Storing the values, or a link of OP_CAST, does the last rounding and clamps integers.
+static void fuse_cast(Chain *chain, const Node *node, const Tensor *scale,
+                      const Tensor *zero_point) {
+    DType dtype = node->outputs[0]->dtype;
+    if (scale || zero_point) {
+        fuse_parameter(chain, node, OP_DIV, node->lane, scale);
         if (!dtype_is_float(dtype))
-            chain_add_unary(chain, OP_ROUND, step->lane);
-        fuse_parameter(chain, OP_ADD, dtype_fits_fp32(dtype) ? step->lane : DTYPE_FP64,
-                       target->quantisation.zero_point);
+            chain_add_unary(chain, OP_ROUND, node->lane);
+        fuse_parameter(chain, node, OP_ADD, dtype_fits_fp32(dtype) ? node->lane : DTYPE_FP64,
+                       zero_point);
     }
-    if (dtype_is_float(dtype) && dtype_bits(dtype) == 8 && !step->to.overflows) {
-        DType lane = step->lane == DTYPE_FP64 ? DTYPE_FP64 : DTYPE_FP32;
+    if (dtype_is_float(dtype) && dtype_bits(dtype) == 8 && !node->cast.overflows) {
+        DType lane = node->lane == DTYPE_FP64 ? DTYPE_FP64 : DTYPE_FP32;
         chain_add_constant(chain, OP_MIN, lane, dtype_largest(dtype));
         chain_add_constant(chain, OP_MAX, lane, -dtype_largest(dtype));
     }
 }
 
-static void fuse_step(Chain *chain, const Program *program, const Step *step,
-                      Tensor *const *values) {
-    ValueType source = program_value_type(program, step->source);
-    const Tensor *operand = operand_tensor(&step->operand, values);
-    const Tensor *addend = operand_tensor(&step->addend, values);
-    switch (OPS[step->op].form) {
-    case FORM_ARITHMETIC:
-    case FORM_COMPARISON: fuse_binary(chain, step, &source, operand); break;
-    case FORM_ACTIVATION: fuse_activation(chain, step, &source); break;
-    case FORM_CAST: fuse_cast(chain, step); break;
-    case FORM_LAYER_NORM:
-        if (operand)
-            chain_add_tensor(chain, OP_MUL, step->lane, operand);
-        if (addend)
-            chain_add_tensor(chain, OP_ADD, step->lane, addend);
-        break;
-    default: break;
+// Whether the node leaves it to the store to round its values to their dtype.
+static bool leaves_rounding(const Node *node) {
+    switch (node->primitive) {
+    case PRIMITIVE_CAST:
+    case PRIMITIVE_SIZES: return true;
+    case PRIMITIVE_ELEMENTWISE:
+    case PRIMITIVE_PRODUCT: return false;
+    default: return node->lane && node->lane != node->outputs[0]->dtype;
     }
 }
 
-const Step *fuse_last(const Step *first) {
-    while (first->fuses)
-        first++;
-    return first;
+static Shape flowing_shape(const Node *node, const int64_t *sizes) {
+    bool reads_all = node->primitive == PRIMITIVE_TOP_K || node->primitive == PRIMITIVE_FIT_SCALES;
+    return dims_in(sizes, reads_all ? &node->inputs[0]->dims : &node->outputs[0]->dims);
 }
 
-Chain fuse_begin(const Step *first, const Tensor *source, Tensor *output) {
-    const Step *last = fuse_last(first);
-    if (last->op == OP_CAST)
-        output->quantisation = quantisation_share(&last->quantisation);
-    return (Chain){.shape = first->op == OP_TOP_K ? source->shape : first->result.shape,
-                   .output = output};
+Chain fuse_begin(const BoundStage *bound) {
+    return (Chain){.shape = flowing_shape(stage_head(bound->stage), bound->sizes),
+                   .output = bound->outputs[0]};
 }
 
-void fuse_steps(Chain *chain, const Program *program, const Step *first, Tensor *const *values) {
-    for (const Step *step = first, *last = fuse_last(first); step <= last; step++)
-        fuse_step(chain, program, step, values);
+void fuse_nodes(Chain *chain, const BoundStage *bound) {
+    const Stage *stage = bound->stage;
+    Tensor *const *inputs = bound->inputs;
+    Shape made = chain->shape;
+    for (size_t i = 0; i < stage->node_count; inputs += stage->nodes[i++]->input_count) {
+        const Node *node = stage->nodes[i];
+        // A reshape may lie between two nodes, but positions are the same in every shape.
+        if (i > 0)
+            chain->shape = flowing_shape(node, bound->sizes);
+        if (node->primitive == PRIMITIVE_ELEMENTWISE)
+            fuse_elementwise(chain, node, inputs, stage->flows[i]);
+        else if (node->primitive == PRIMITIVE_CAST)
+            fuse_cast(chain, node, inputs[1], inputs[2]);
+        if (i + 1 < stage->node_count && leaves_rounding(node))
+            chain_add_unary(chain, OP_CAST, node->outputs[0]->dtype);
+    }
+    chain->shape = made;
 }

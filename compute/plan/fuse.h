@@ -1,15 +1,28 @@
-// Turns a stage, which is a step and those that fuse behind it, into a chain of links.
+// Turns the element-wise nodes of a stage into a chain of links.
 #pragma once
 
 #include "compute/plan/chain.h"
-#include "compute/steps/program.h"
+#include "compute/plan/plan.h"
 
-// The last step of the stage that starts at `first`.
-const Step *fuse_last(const Step *first);
+// A stage with the tensors of one job.
+typedef struct {
+    const Stage *stage;
+    const int64_t *sizes;
+    Tensor *const *inputs;  // of each node in turn; NULL where values come from the node before
+    Tensor *const *outputs; // of the last node
+} BoundStage;
 
-// The stage's chain, still empty. Gives `output` the quantisation that a last cast asks for.
-Chain fuse_begin(const Step *first, const Tensor *source, Tensor *output);
+// The stage's chain, still empty. Its shape is that of the values that the head makes.
+Chain fuse_begin(const BoundStage *bound);
 
-// Adds all that is element-wise, but not what product_begin adds for a matmul. Automatic scales
-// must have their tensors by now.
-void fuse_steps(Chain *chain, const Program *program, const Step *first, Tensor *const *values);
+// Adds all that is element-wise, but not what product_begin adds for a product.
+void fuse_nodes(Chain *chain, const BoundStage *bound);
+
+// What an element-wise node, a cast or a top_k reads when it heads the stage.
+static inline const Tensor *bound_source(const BoundStage *bound) {
+    return bound->inputs[bound->stage->flows[0]];
+}
+
+static inline Tensor *const *bound_last_inputs(const BoundStage *bound) {
+    return bound->outputs - stage_last(bound->stage)->input_count;
+}

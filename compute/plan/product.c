@@ -1,4 +1,4 @@
-// Sets up how a is read, and the links that turn sums into the step's result.
+// Sets up how a is read, and the links that turn sums into the node's result.
 #include "compute/plan/product.h"
 
 // The batch dimensions, then the two given. Positions in the result are those in [rows][columns].
@@ -16,60 +16,63 @@ static void add_scale(Product *product, Chain *chain, DType lane, const Tensor *
     chain_add_view(chain, OP_MUL, lane, &view);
 }
 
-static void add_alpha_and_c(Chain *chain, const Step *step, DType lane, const Tensor *c) {
-    if (step->alpha != 1)
-        chain_add_constant(chain, OP_MUL, lane, step->alpha);
+static void add_alpha_and_c(Chain *chain, const Matmul *matmul, DType lane, const Tensor *c) {
+    if (matmul->alpha != 1)
+        chain_add_constant(chain, OP_MUL, lane, matmul->alpha);
     Link *link = c ? chain_add_tensor(chain, OP_ADD, lane, c) : NULL;
     if (link)
-        link->factor = step->beta;
+        link->factor = matmul->beta;
 }
 
-static void add_links(Product *product, const Step *step, const Tensor *a, const Tensor *c,
+static void add_links(Product *product, const Node *node, const Tensor *a, const Tensor *c,
                       Chain *chain) {
+    const Matmul *matmul = &node->matmul;
     const Recipe *recipe = &product->recipe;
     const Quantisation *of_a = &a->quantisation, *of_b = &recipe->weights.tensor->quantisation;
     bool exact = family_is_exact(recipe->family) && !recipe->quantises_rows;
     ValueType c_type = c ? tensor_type(c) : (ValueType){0};
     bool joins = exact && c && type_is_integer(&c_type);
     if (joins)
-        add_alpha_and_c(chain, step, step->alpha == 1 && step->beta == 1 ? DTYPE_INT64 : DTYPE_FP64,
-                        c);
+        add_alpha_and_c(chain, matmul,
+                        matmul->alpha == 1 && matmul->beta == 1 ? DTYPE_INT64 : DTYPE_FP64, c);
     if (family_is_exact(recipe->family))
-        add_scale(product, chain, step->lane, of_b->scale, of_b->block, step->trans_b);
+        add_scale(product, chain, node->lane, of_b->scale, of_b->block, matmul->trans_b);
     if (exact)
-        add_scale(product, chain, step->lane, of_a->scale, of_a->block, step->trans_a);
-    add_scale(product, chain, step->lane, product->row_scales, NULL, false);
+        add_scale(product, chain, node->lane, of_a->scale, of_a->block, matmul->trans_a);
+    add_scale(product, chain, node->lane, product->row_scales, NULL, false);
     if (!joins)
-        add_alpha_and_c(chain, step, step->lane, c);
-    // Later steps must see the result's own dtype, whatever the sums were held in.
-    bool narrows = recipe->family == FAMILY_FP64 && step->lane == DTYPE_FP32;
+        add_alpha_and_c(chain, matmul, node->lane, c);
+    // Later nodes must see the result's own dtype, whatever the sums were held in.
+    bool narrows = recipe->family == FAMILY_FP64 && node->lane == DTYPE_FP32;
     if (chain->link_count > 0)
-        chain->links[chain->link_count - 1].result = step->result.dtype;
-    else if (narrows || (family_is_exact(recipe->family) && dtype_is_float(step->lane)))
-        chain_add_constant(chain, OP_MUL, step->lane, 1);
+        chain->links[chain->link_count - 1].result = node->outputs[0]->dtype;
+    else if (narrows || (family_is_exact(recipe->family) && dtype_is_float(node->lane)))
+        chain_add_constant(chain, OP_MUL, node->lane, 1);
 }
 
-bool product_begin(Product *product, const Step *step, const Tensor *a, const Tensor *c,
-                   Chain *chain, Error *error) {
+bool product_begin(Product *product, const Node *node, Tensor *const *operands, Chain *chain,
+                   Error *error) {
+    const Matmul *matmul = &node->matmul;
+    const Tensor *a = operands[0];
     const Recipe *recipe = &product->recipe;
-    product->batch = step->result.shape;
+    product->batch = chain->shape;
     product->batch.rank -= (a->shape.rank > 1) + (recipe->weights.tensor->shape.rank > 1);
-    product->matrix_rows = matmul_sizes(&a->shape, &recipe->weights.tensor->shape, step).rows;
+    product->matrix_rows = matmul_sizes(&a->shape, &recipe->weights.tensor->shape, matmul).rows;
     product->rows = shape_count(&product->batch) * product->matrix_rows;
 
     Shape values = matrices_shape(product, product->matrix_rows, recipe->weights.depth);
     Shape rows = matrices_shape(product, product->matrix_rows, 1);
-    reader_init(&product->a, a, step->trans_a, &values);
+    reader_init(&product->a, a, matmul->trans_a, matmul->depth_axes > 1 ? &a->shape : &values);
     if (recipe->quantises_rows) {
         if (!(product->row_scales = tensor_create(DTYPE_FP32, &rows, error)))
             return false;
     } else if (recipe->family == FAMILY_INT8) {
         view_init(&product->zero_points, a->quantisation.zero_point, a->quantisation.block,
-                  step->trans_a, &rows);
+                  matmul->trans_a, &rows);
     } else if (recipe->family == FAMILY_INT64) {
         product->a.scale.tensor = NULL; // it multiplies the finished sums
     }
-    add_links(product, step, a, matmul_adds(step) ? c : NULL, chain);
+    add_links(product, node, a, matmul->beta != 0 ? operands[2] : NULL, chain);
     return true;
 }
 

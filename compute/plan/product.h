@@ -1,6 +1,7 @@
-// One job's matmul step: the rows that it brings to a GEMM, and what finishes their sums.
+// One job's product: the rows that it brings to a GEMM, and what finishes their sums.
 #pragma once
 
+#include "compute/graph/graph.h"
 #include "compute/plan/chain.h"
 #include "compute/plan/recipe.h"
 
@@ -13,10 +14,10 @@ typedef struct {
     Tensor *row_scales;       // filled as rows are quantised
 } Product;
 
-// Adds the links that finish the step: scales, alpha and c. The result must not be empty.
+// Adds the links that finish the node to its chain: scales, alpha and c. The result is not empty.
 // Start from a zeroed Product, with `recipe` set. It borrows its arguments.
-bool product_begin(Product *product, const Step *step, const Tensor *a, const Tensor *c,
-                   Chain *chain, Error *error);
+bool product_begin(Product *product, const Node *node, Tensor *const *operands, Chain *chain,
+                   Error *error);
 void product_end(Product *product);
 
 // The matrix of b that a row meets.

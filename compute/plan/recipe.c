@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "compute/graph/graph.h"
 
 const FamilyInfo FAMILIES[FAMILY_COUNT] = {
     [FAMILY_FP32] = {" fp32 x ", DTYPE_FP32, DTYPE_FP32},
@@ -79,10 +80,10 @@ static int code_bits(const Tensor *tensor) {
 
 // A float result must not show a sum that wrapped in int64. But only an integer sum can take in an
 // integer c before the scales.
-static bool outgrows_int64(const Step *step, const Tensor *a, size_t depth) {
-    const Tensor *b = step->operand.tensor, *c = step->addend.tensor;
-    bool may_join = c ? !dtype_is_float(c->dtype) : *step->addend.variable != 0;
-    return dtype_is_float(step->lane) &&
+static bool outgrows_int64(const Node *node, Tensor *const *operands, size_t depth) {
+    const Tensor *a = operands[0], *b = operands[1], *c = operands[2];
+    bool may_join = c && !dtype_is_float(c->dtype);
+    return dtype_is_float(node->lane) &&
            !(may_join && (a->quantisation.scale || b->quantisation.scale)) &&
            ldexp((double)depth, code_bits(a) + code_bits(b)) > 0x1p63;
 }
@@ -93,27 +94,29 @@ static bool may_be_bf16(const ValueType *type, Precision precision) {
                                                                       dtype_is_float(type->dtype)));
 }
 
-Recipe recipe_choose(const Step *step, const Tensor *a_tensor, Precision precision, bool has_bf16) {
-    const Tensor *tensor = step->operand.tensor;
-    MatmulSizes sizes = matmul_sizes(&a_tensor->shape, &tensor->shape, step);
+Recipe recipe_choose(const Node *node, Tensor *const *operands, Precision precision,
+                     bool has_bf16) {
+    const Tensor *tensor = operands[1];
+    MatmulSizes sizes = matmul_sizes(&operands[0]->shape, &tensor->shape, &node->matmul);
     Recipe recipe = {.weights = {.tensor = tensor,
-                                 .transposed = step->trans_b || tensor->shape.rank == 1,
+                                 .transposed = node->matmul.trans_b || tensor->shape.rank == 1,
                                  .matrices = 1,
                                  .columns = sizes.columns,
-                                 .depth = sizes.depth}};
+                                 .depth = sizes.b_depth}};
     WeightsSpec *weights = &recipe.weights;
     for (int axis = 0; axis < tensor->shape.rank - 2; axis++)
         weights->matrices *= tensor->shape.dims[axis];
-    Factor a = describe(a_tensor, !step->trans_a), b = describe(tensor, weights->transposed);
+    Factor a = describe(operands[0], !node->matmul.trans_a),
+           b = describe(tensor, weights->transposed);
 
     bool whole = type_has_integer_codes(&a.type) && type_has_integer_codes(&b.type) &&
                  !a.scale_varies && !b.scale_varies;
-    if (whole && !outgrows_int64(step, a_tensor, sizes.depth)) {
+    if (whole && !outgrows_int64(node, operands, weights->depth)) {
         weights->format = FORMAT_INT64;
         bool bytes = type_has_byte_codes(&a.type) && is_uniform(&a) && is_uniform(&b) &&
                      choose_codes(&b, weights);
         recipe.family = bytes ? FAMILY_INT8 : FAMILY_INT64;
-    } else if (whole || step->lane == DTYPE_FP64) {
+    } else if (whole || node->lane == DTYPE_FP64) {
         recipe.family = FAMILY_FP64;
         weights->format = FORMAT_FP64;
     } else if (has_bf16 && may_be_bf16(&a.type, precision) && may_be_bf16(&b.type, precision)) {

@@ -1,7 +1,11 @@
 // Decides how a product is computed, from its operands alone and never from its batch.
 #pragma once
 
-#include "compute/steps/program.h"
+#include "compute/graph/op.h"
+#include "compute/plan/precision.h"
+#include "compute/tensor/value_type.h"
+
+typedef struct Node Node;
 
 // How products are summed.
 typedef enum {
@@ -51,8 +55,8 @@ typedef struct {
     bool quantises_rows; // a becomes int8 on the fly, with a scale for each row
 } Recipe;
 
-// `has_bf16` tells whether the back end has kernels of the bf16 family.
-Recipe recipe_choose(const Step *step, const Tensor *a, Precision precision, bool has_bf16);
+// `operands` are a, b and c. `has_bf16` tells whether the back end has kernels of the bf16 family.
+Recipe recipe_choose(const Node *node, Tensor *const *operands, Precision precision, bool has_bf16);
 
 // Whether products of these recipes can be one product with more rows.
 bool recipes_stack(const Recipe *a, const Recipe *b);

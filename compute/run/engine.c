@@ -1,12 +1,13 @@
 // Hands each job to the back end of its device.
 #include "compute/run/engine.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "compute/base/budget.h"
+#include "compute/base/memory.h"
 #include "compute/run/backend.h"
-
-const char *const DEVICE_NAMES[DEVICE_COUNT] = {"auto", "cpu", "cuda"};
+#include "compute/run/measure.h"
+#include "compute/run/operands.h"
 
 struct Engine {
     Backend *backends[DEVICE_COUNT];
@@ -15,7 +16,7 @@ struct Engine {
     Error gpu_absence; // why there is no cuda back end
 };
 
-static bool check_device(const Engine *engine, Device device, Error *error) {
+bool engine_check_device(const Engine *engine, Device device, Error *error) {
     return device == DEVICE_AUTO || engine->backends[device] ||
            fail(error, ERROR_DEVICE_UNAVAILABLE, "device",
                 "there is no %s device here (%s); ask for \"cpu\", or leave the device out",
@@ -33,8 +34,9 @@ Engine *engine_create(const EngineOptions *options, Error *error) {
         error_set(&engine->gpu_absence, ERROR_DEVICE_UNAVAILABLE, NULL, "--device is cpu");
     else
         engine->backends[DEVICE_CUDA] = cuda_backend_create(&engine->gpu_absence);
-    engine->backends[DEVICE_CPU] = cpu_backend_create(options, &engine->info, error);
-    if (!engine->backends[DEVICE_CPU] || !check_device(engine, options->device, error)) {
+    engine->backends[DEVICE_CPU] =
+        cpu_backend_create(options, !engine->backends[DEVICE_CUDA], &engine->info, error);
+    if (!engine->backends[DEVICE_CPU] || !engine_check_device(engine, options->device, error)) {
         engine_destroy(engine);
         return NULL;
     }
@@ -61,65 +63,125 @@ GpuState engine_gpu_state(const Engine *engine) {
     return gpu ? gpu->state(gpu) : (GpuState){0};
 }
 
-// From the program alone, so that a request's bits never depend on the load.
-static Device choose_device(const Engine *engine, const Program *program) {
+void engine_start_threads(Engine *engine) {
+    engine->backends[DEVICE_CPU]->start_threads(engine->backends[DEVICE_CPU]);
+}
+
+// The first stage that the device cannot run, or NULL.
+static const Stage *find_unsupported(const Backend *backend, const Plan *plan) {
+    for (size_t i = 0; backend->supports && i < plan->stage_count; i++)
+        if (!backend->supports(&plan->stages[i]))
+            return &plan->stages[i];
+    return NULL;
+}
+
+// From the job alone, so that a request's bits never depend on the load.
+static bool choose_device(const Engine *engine, Job *job, Error *error) {
     const Backend *gpu = engine->backends[DEVICE_CUDA];
-    if (engine->default_device != DEVICE_AUTO)
-        return engine->default_device;
-    return gpu && gpu->is_faster(program, engine->info.threads) ? DEVICE_CUDA : DEVICE_CPU;
+    Device wanted = job->device == DEVICE_AUTO ? engine->default_device : job->device;
+    if (wanted == DEVICE_AUTO)
+        wanted = gpu && gpu->is_faster(job, engine->info.threads) ? DEVICE_CUDA : DEVICE_CPU;
+    const Stage *unsupported = find_unsupported(engine->backends[wanted], job->plan);
+    if (unsupported && job->device != DEVICE_AUTO) {
+        const Node *node = stage_head(unsupported);
+        return fail(error, ERROR_DEVICE_UNAVAILABLE, "device",
+                    "%s cannot run the %s of %s; ask for \"cpu\", or leave the device out",
+                    DEVICE_NAMES[wanted], node_name(node),
+                    node->origin->label ? node->origin->label : "this job");
+    }
+    job->device = unsupported ? DEVICE_CPU : wanted;
+    return true;
 }
 
 bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *error) {
-    if (!check_device(engine, job->device, error) ||
-        !program_check(&job->program, max_result, error))
+    if (job->only_packs)
+        job_assume_inputs(job);
+    if (!engine_check_device(engine, job->device, error) ||
+        !(job->only_packs || job_bind_inputs(job, error)) || !job_measure(job, max_result, error) ||
+        !choose_device(engine, job, error))
         return false;
-    if (job->device == DEVICE_AUTO)
-        job->device = choose_device(engine, &job->program);
     // A GPU keeps the intermediates in its own memory.
-    const Program *program = &job->program;
-    return budget_check_possible(job->device == DEVICE_CPU ? program->peak_bytes
-                                                           : program->final_bytes) ||
+    bool has_own_memory = engine->backends[job->device]->memory;
+    job_lay_out(job, has_own_memory);
+    return budget_check_possible(has_own_memory ? job->cost.final_bytes : job->cost.peak_bytes) ||
            fail_out_of_memory(error);
 }
 
 Batch *batch_create(Engine *engine, Job *const *jobs, size_t count) {
-    Backend *backend = engine->backends[count ? jobs[0]->device : DEVICE_CPU];
-    return backend->create_batch(backend, jobs, count);
+    return batch_create_on(engine->backends[count ? jobs[0]->device : DEVICE_CPU], jobs, count);
 }
 
-// When a batch is interrupted.
-static const atomic_bool ALWAYS = true, NEVER = false;
-
-bool batch_run_slice(Batch *batch) {
-    return batch_run_until(batch, &ALWAYS);
-}
-
-bool batch_run_until(Batch *batch, const atomic_bool *interrupted) {
-    return batch->backend->run_until(batch, interrupted);
-}
-
-void batch_drop(Batch *batch, Job *job) {
-    batch->backend->drop(batch, job);
-}
-
-void batch_destroy(Batch *batch) {
-    if (batch)
-        batch->backend->destroy_batch(batch);
-}
-
-bool engine_run(Engine *engine, Job *job) {
-    Batch *batch = batch_create(engine, &job, 1);
+static bool run_to_end(Backend *backend, Job *job) {
+    static const atomic_bool UNINTERRUPTED = false;
+    Batch *batch = batch_create_on(backend, &job, 1);
     if (!batch)
         return fail_out_of_memory(&job->error);
-    while (!batch_run_until(batch, &NEVER))
+    while (!batch_run_until(batch, &UNINTERRUPTED))
         continue;
     batch_destroy(batch);
     return job->error.code == ERROR_NONE;
 }
 
-void job_clear(Job *job) {
-    program_clear(&job->program);
-    tensor_release(job->result);
-    tensor_release(job->indices);
-    *job = (Job){0};
+bool engine_run(Engine *engine, Job *job) {
+    return run_to_end(engine->backends[job->device], job);
+}
+
+// A model's constants must not depend on the CPU that loaded it. These give the same bits on all.
+static bool is_exact_anyway(const Node *node) {
+    return node->primitive == PRIMITIVE_CAST || node->primitive == PRIMITIVE_FIT_SCALES ||
+           node->primitive == PRIMITIVE_GATHER || node->primitive == PRIMITIVE_ASSEMBLE;
+}
+
+static bool fold_job(Job *job, Tensor **outputs, Error *error) {
+    const Graph *graph = job->plan->graph;
+    Backend *backend = cpu_backend_for_folding(is_exact_anyway(graph->nodes), error);
+    if (!backend)
+        return false;
+    job_lay_out(job, false);
+    bool done = run_to_end(backend, job);
+    backend->destroy(backend);
+    for (size_t i = 0; done && i < graph->output_count; i++)
+        outputs[i] = tensor_retain(job->outputs[i]);
+    if (!done)
+        *error = job->error;
+    return done;
+}
+
+bool engine_fold(Graph *graph, Tensor **outputs, Error *error) {
+    Job job = {0};
+    Plan *plan = plan_create(graph, error);
+    bool done = plan && job_start(&job, plan, error) && job_measure(&job, SIZE_MAX, error) &&
+                fold_job(&job, outputs, error);
+    job_clear(&job);
+    plan_release(plan);
+    return done;
+}
+
+static bool name_product(const Backend *cpu, Job *job, const Stage *stage, char *name,
+                         Error *error) {
+    void *memory = memory_alloc(operands_bytes(job->plan));
+    if (!memory)
+        return fail_out_of_memory(error);
+    Operands operands;
+    Call call = {.job = job};
+    operands_init(&operands, job, memory);
+    job_assume_inputs(job);
+    bool bound = operands_bind(&operands, stage, &call.bound, error);
+    if (bound)
+        cpu->name_product(cpu, &call, name);
+    memory_free(memory);
+    return bound;
+}
+
+bool engine_name_kernel(const Engine *engine, Plan *plan, size_t stage, Precision precision,
+                        char name[KERNEL_NAME_SIZE], Error *error) {
+    const Backend *cpu = engine->backends[DEVICE_CPU];
+    const Node *head = stage_head(&plan->stages[stage]);
+    snprintf(name, KERNEL_NAME_SIZE, "%s %s", cpu->name, node_name(head));
+    Job job = {.precision = precision, .only_packs = true};
+    bool done = head->primitive != PRIMITIVE_PRODUCT ||
+                (job_start(&job, plan, error) &&
+                 name_product(cpu, &job, &plan->stages[stage], name, error));
+    job_clear(&job);
+    return done;
 }

@@ -1,19 +1,15 @@
-// The engine runs checked programs in batches, a slice at a time.
+// The engine runs admitted jobs in batches, a slice at a time.
 //
 // All calls that take a Batch come from one thread, the compute thread. Any number of batches may
 // be under way, and their slices may be interleaved in any order.
 #pragma once
 
-#include "compute/steps/program.h"
+#include "compute/run/job.h"
 
 typedef struct Engine Engine;
 typedef struct Batch Batch;
 
-typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA, DEVICE_COUNT } Device;
-
-extern const char *const DEVICE_NAMES[DEVICE_COUNT];
-
-enum { MAX_THREADS = 1024, MAX_ISAS = 12, KERNEL_NAME_SIZE = 48, CPU_NAME_SIZE = 96 };
+enum { MAX_THREADS = 1024, MAX_ISAS = 12, CPU_NAME_SIZE = 96 };
 
 typedef struct {
     int threads;     // at least 1
@@ -39,20 +35,6 @@ typedef struct {
     const char *failure; // static; set once an error has made the GPU unusable
 } GpuState;
 
-// Start from a zeroed Job.
-typedef struct {
-    Program program;
-    Device device; // as asked for; engine_admit makes it the one that runs
-
-    // Set by the engine. Once `finished`, the job has a result or an error and has left its batch.
-    bool finished;
-    Error error;
-    Tensor *result;
-    Tensor *indices; // after top_k
-    char kernel[KERNEL_NAME_SIZE];
-    size_t batch_requests, batch_rows; // what shared its first product
-} Job;
-
 // NULL on failure, as when this CPU cannot run the ISA.
 Engine *engine_create(const EngineOptions *options, Error *error);
 void engine_destroy(Engine *engine);
@@ -61,8 +43,13 @@ void engine_destroy(Engine *engine);
 const EngineInfo *engine_info(const Engine *engine);
 GpuState engine_gpu_state(const Engine *engine);
 
-// Checks the job's program, picks its device and refuses it if it can never fit in memory. Any
-// thread.
+bool engine_check_device(const Engine *engine, Device device, Error *error);
+
+// On the compute thread, before any job, so that no job can find the system out of threads.
+void engine_start_threads(Engine *engine);
+
+// Checks the job's inputs, measures it, picks its device and refuses it if it can never fit in
+// memory. Any thread.
 bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *error);
 
 // Takes any admitted jobs of one device. Those that share stored weights are stacked into one
@@ -85,5 +72,9 @@ void batch_destroy(Batch *batch);
 // Runs one admitted job to its end, on the compute thread. False if job->error is set.
 bool engine_run(Engine *engine, Job *job);
 
-// Releases the program and the results. Any thread.
-void job_clear(Job *job);
+// For GraphOptions. It takes over the graph, and computes on the calling thread.
+bool engine_fold(Graph *graph, Tensor **outputs, Error *error);
+
+// What runs a stage of the plan on the CPU, such as "avx2 fp32 x int8". Any thread.
+bool engine_name_kernel(const Engine *engine, Plan *plan, size_t stage, Precision precision,
+                        char name[KERNEL_NAME_SIZE], Error *error);

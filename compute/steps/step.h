@@ -1,7 +1,7 @@
-// One step of a program, and what can be told from it alone.
+// One step of a list, and what can be told from it alone.
 #pragma once
 
-#include "compute/graph/op.h"
+#include "compute/graph/graph.h"
 #include "compute/tensor/quantisation.h"
 #include "compute/tensor/value_type.h"
 
@@ -11,7 +11,7 @@ enum { VARIABLE_SIZE = 64 };
 typedef struct {
     Tensor *tensor;
     char variable[VARIABLE_SIZE];
-    int value; // set by program_check for a variable: see Step.source
+    int value; // set by steps_check for a variable: see Step.source
 } Operand;
 
 typedef struct {
@@ -38,44 +38,24 @@ typedef struct {
         Tensor *mask, *allow, *deny;
     } top_k;
 
-    // Set by program_check.
+    // Set by steps_check.
     int source; // the value it starts from: 0 is the input, i + 1 the result of step i
     DType lane; // what it computes in: fp32, fp64 or int64
     ValueType result;
     Quantisation quantisation; // cast: `to`, resolved
-    int last_reader;           // the last step that reads its result; step_count for the answer
-    bool fuses; // only the next step reads it, value by value, so it need never exist whole
 } Step;
 
 void target_clear(Target *target);
-
-static inline bool step_works_on_rows(const Step *step) {
-    return OPS[step->op].form == FORM_ROW || OPS[step->op].form == FORM_LAYER_NORM;
-}
 
 static inline bool operand_is_given(const Operand *operand) {
     return operand->tensor || *operand->variable;
 }
 
-// Whether a matmul reads c.
-static inline bool matmul_adds(const Step *step) {
-    return operand_is_given(&step->addend) && step->beta != 0;
+static inline Matmul step_matmul(const Step *step) {
+    return (Matmul){step->alpha, step->beta, step->trans_a, step->trans_b, .depth_axes = 1};
 }
-
-// Of one matrix product. A 1-D operand has one row or one column.
-typedef struct {
-    size_t rows, columns;
-    size_t depth, b_depth; // equal once the step is checked
-} MatmulSizes;
-MatmulSizes matmul_sizes(const Shape *a, const Shape *b, const Step *step);
-
-// The deepest product of bytes that always fits int32: 255 * 255 * 33025 < 2^31.
-enum { MAX_INT32_DEPTH = 33025 };
 
 // The names under which the client wrote a step and its operands.
 const char *step_label(const Step *step);
 const char *operand_key(const Step *step);
 const char *addend_key(const Step *step);
-
-// Fills in the error for an automatic scale that met a value that is not finite. Always false.
-bool step_refuse_non_finite(const Step *step, Error *error);

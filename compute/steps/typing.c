@@ -9,15 +9,15 @@
 
 // A step being checked, and the types it reads. An absent operand has DTYPE_NONE.
 typedef struct {
-    const Program *program;
+    const StepList *list;
     Step *step;
     ValueType source, operand, addend;
     Error *error;
 } Check;
 
-static ValueType operand_type(const Program *program, const Operand *operand) {
+static ValueType operand_type(const StepList *list, const Operand *operand) {
     if (*operand->variable)
-        return program_value_type(program, operand->value);
+        return steps_value_type(list, operand->value);
     if (!operand->tensor)
         return (ValueType){0};
     ValueType type = tensor_type(operand->tensor);
@@ -37,18 +37,18 @@ static bool is_fp64(const Tensor *tensor) {
     return tensor && tensor->dtype == DTYPE_FP64;
 }
 
-void widen_bare_input(Program *program) {
-    for (size_t i = 0; i < program->step_count; i++) {
-        const Step *step = &program->steps[i];
+void widen_bare_input(StepList *list) {
+    for (size_t i = 0; i < list->step_count; i++) {
+        const Step *step = &list->steps[i];
         if (step->source == 0 &&
             (is_fp64(step->operand.tensor) || (step->beta != 0 && is_fp64(step->addend.tensor))))
-            widen_bare(&program->input);
+            widen_bare(&list->input);
     }
 }
 
 static FieldPath source_name(const Check *check) {
     int source = check->step->source;
-    const char *input = check->program->input_field;
+    const char *input = check->list->input_field;
     if (source == 0)
         return field_path(input ? input : "the input", "");
     return field_path("the value that reaches this step", "");
@@ -105,7 +105,7 @@ static bool require_an_axis(const Check *check, const Shape *shape, FieldPath na
 static bool require_source_axis(const Check *check) {
     return check->source.shape.rank > 0 ||
            require_an_axis(check, &check->source.shape, source_name(check),
-                           check->step->source ? check->step->field : check->program->input_field);
+                           check->step->source ? check->step->field : check->list->input_field);
 }
 
 static bool require_broadcast_to(const Check *check, const Shape *given, const char *key,
@@ -156,7 +156,8 @@ static bool type_matmul(Check *check) {
     if (!require(check, step->operand.tensor, "b") || !require_source_axis(check) ||
         !require_an_axis(check, &b->shape, b_path, b_path.text))
         return false;
-    MatmulSizes sizes = matmul_sizes(&a->shape, &b->shape, step);
+    Matmul matmul = step_matmul(step);
+    MatmulSizes sizes = matmul_sizes(&a->shape, &b->shape, &matmul);
     if (sizes.depth != sizes.b_depth)
         return fail_depths(check, &sizes);
     Shape shape = batch_shape(a->shape), b_batch = batch_shape(b->shape);
@@ -285,7 +286,7 @@ static bool check_indices(const Check *check, const Tensor *indices, const char 
 static bool type_top_k(Check *check) {
     Step *step = check->step;
     Shape shape = check->source.shape;
-    if (step != &check->program->steps[check->program->step_count - 1])
+    if (step != &check->list->steps[check->list->step_count - 1])
         return fail(check->error, ERROR_INVALID_VALUE, step->field,
                     "%s is a top_k, which must be the last step", step_label(step));
     if (!require_source_axis(check) || !check_indices(check, step->top_k.allow, "allow") ||
@@ -306,21 +307,21 @@ static bool (*const RULES[FORM_COUNT])(Check *) = {
     [FORM_CAST] = type_cast,         [FORM_TOP_K] = type_top_k,
 };
 
-static Check gather_types(const Program *program, Step *step, Error *error) {
-    return (Check){program,
+static Check gather_types(const StepList *list, Step *step, Error *error) {
+    return (Check){list,
                    step,
-                   program_value_type(program, step->source),
-                   operand_type(program, &step->operand),
-                   operand_type(program, &step->addend),
+                   steps_value_type(list, step->source),
+                   operand_type(list, &step->operand),
+                   operand_type(list, &step->addend),
                    error};
 }
 
-bool type_step(const Program *program, Step *step, Error *error) {
-    Check check = gather_types(program, step, error);
+bool type_step(const StepList *list, Step *step, Error *error) {
+    Check check = gather_types(list, step, error);
     if (float_lane(&check) == DTYPE_FP64) {
         widen_bare(&step->operand.tensor);
         widen_bare(&step->addend.tensor);
-        check = gather_types(program, step, error);
+        check = gather_types(list, step, error);
     }
     return RULES[OPS[step->op].form](&check);
 }

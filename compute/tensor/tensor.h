@@ -42,12 +42,19 @@ struct Tensor {
     void *data; // aligned for the dtype; sub-byte values are packed with no row padding
     Quantisation quantisation;
 
+    // Only the operands of a running node have these. Without strides, `first` is 0.
+    const size_t *strides; // between entries, which may wrap around to step back; or NULL
+    size_t first;          // the entry of the first value
+    bool on_device;        // `data` is the GPU's
+
     // Set for bare numbers only: the same numbers read as fp64, used beside an fp64 operand. Owned.
     Tensor *as_fp64;
 
     // Set by the store: the tensor will be used again, so packing it once pays.
     bool stored;
-    Derived *derived; // compute thread only
+    bool expendable;     // only products read it, all alike, so its packed form can replace `data`
+    atomic_bool is_shed; // which has happened
+    Derived *derived;    // compute thread only
 
     // For range.h.
     struct {

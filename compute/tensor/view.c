@@ -18,11 +18,14 @@ void view_init(View *view, const Tensor *tensor, const size_t *block, bool trans
     view->axis_count = 0;
     if (!tensor)
         return;
+    view->first = tensor->first;
     ViewAxis own[MAX_RANK]; // innermost first
     int rank = tensor->shape.rank;
     size_t stride = 1;
     for (int i = 0; i < rank; i++) {
         size_t entries = tensor->shape.dims[rank - 1 - i];
+        if (tensor->strides)
+            stride = tensor->strides[rank - 1 - i];
         own[transposed && rank > 1 && i < 2 ? 1 - i : i] =
             entries == 1 ? (ViewAxis){.block = 1}
                          : (ViewAxis){.stride = stride, .block = block ? block[rank - 1 - i] : 1};
@@ -38,11 +41,13 @@ void view_init(View *view, const Tensor *tensor, const size_t *block, bool trans
 }
 
 bool view_is_flat(const View *view) {
-    return view->axis_count == 1 && view->axes[0].stride == 1 && view->axes[0].block == 1;
+    return view->axis_count == 1 && view->first == 0 && view->axes[0].stride == 1 &&
+           view->axes[0].block == 1;
 }
 
 ViewLine view_line(const View *view, size_t position) {
-    ViewLine line = {.stride = view->axes[0].stride, .block = view->axes[0].block};
+    ViewLine line = {
+        .entry = view->first, .stride = view->axes[0].stride, .block = view->axes[0].block};
     for (int i = 0; i < view->axis_count; i++) {
         const ViewAxis *axis = &view->axes[i];
         size_t index = position;

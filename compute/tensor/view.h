@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct {
     const Tensor *tensor;    // NULL for an absent view
+    size_t first;            // the entry at position 0
     int axis_count;          // neighbours that run on in memory are merged
     ViewAxis axes[MAX_RANK]; // innermost first
 } View;

@@ -2,7 +2,7 @@
 // Those that return NULL or false leave the reason in shim_error().
 #include <string.h>
 
-#include "compute/run/engine.h"
+#include "compute/steps/lower.h"
 
 static Error error;
 static Tensor *result; // of the last job
@@ -48,31 +48,33 @@ const void *shim_result(void) {
 }
 
 // Checks, runs and clears the job, as the service does for each request.
-static void run(Engine *engine, Job *job, Tensor *input, bool is_built) {
+static void run(Engine *engine, StepList *list, Tensor *input, bool is_built) {
+    Job job = {0};
     tensor_release(result);
-    job->program.input = tensor_retain(input);
-    if (is_built && engine_admit(engine, job, SIZE_MAX, &error) && !engine_run(engine, job))
-        error = job->error;
-    result = tensor_retain(job->result);
-    job_clear(job);
+    list->input = tensor_retain(input);
+    if (is_built && steps_admit(engine, list, &job, SIZE_MAX, &error) && !engine_run(engine, &job))
+        error = job.error;
+    result = tensor_retain(job_output(&job, STEPS_RESULT));
+    job_clear(&job);
+    steps_clear(list);
 }
 
 // A bias brings a GELU with it. Quantised weights are N x K.
 void shim_matmul(Engine *engine, Tensor *a, Tensor *b, Tensor *bias, bool permits_int8) {
-    Job job = {.program = {.input_field = "a",
-                           .precision = permits_int8 ? PRECISION_INT8 : PRECISION_FULL}};
-    Step *step = program_add_step(&job.program, OP_MATMUL, "", &error);
+    StepList list = {.input_field = "a",
+                     .precision = permits_int8 ? PRECISION_INT8 : PRECISION_FULL};
+    Step *step = steps_add(&list, OP_MATMUL, "", &error);
     if (step) {
         step->operand.tensor = tensor_retain(b);
         step->addend.tensor = tensor_retain(bias);
         step->trans_b = tensor_is_quantised(b);
     }
     if (step && bias)
-        step = program_add_step(&job.program, OP_GELU, "steps[0]", &error);
-    run(engine, &job, a, step);
+        step = steps_add(&list, OP_GELU, "steps[0]", &error);
+    run(engine, &list, a, step);
 }
 
 void shim_cast(Engine *engine, Tensor *x, DType dtype) {
-    Job job = {.program = {.input_field = "x", .to.dtype = dtype}};
-    run(engine, &job, x, true);
+    StepList list = {.input_field = "x", .to.dtype = dtype};
+    run(engine, &list, x, true);
 }

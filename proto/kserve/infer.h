@@ -30,12 +30,12 @@ bool infer_read(Body body, const Signature *signature, JobRequest *request, Infe
 bool infer_read_raw(Body body, const Signature *signature, JobRequest *request, Infer *infer,
                     Error *error);
 
-// Call it once the program has its model's steps. It may add a top_k.
+// Call it once the list has its model's steps. It may add a top_k.
 bool infer_choose_outputs(Infer *infer, JobRequest *request, Error *error);
 
 // These refuse what KServe has no datatype for: a model's `part`, or an admitted job's result.
 bool infer_check_dtype(const char *part, DType dtype, bool quantised, Error *error);
-bool infer_check_result(const Program *program, Error *error);
+bool infer_check_result(const StepList *list, Error *error);
 
 // Fails if memory is short or the answer would pass `max_bytes`.
 bool infer_write(Buffer *out, const char *model_name, const Infer *infer, const Job *job,

@@ -123,7 +123,7 @@ static bool read_data(const Element *input, const Array *array, Tensor **tensor)
            (*tensor = numbers_read_tensor(&data, array->dtype, &array->shape));
 }
 
-static bool read_input(const Field *root, const Signature *signature, Program *program) {
+static bool read_input(const Field *root, const Signature *signature, StepList *steps) {
     const char *name = signature->input_name;
     Field list;
     size_t count;
@@ -134,10 +134,10 @@ static bool read_input(const Field *root, const Signature *signature, Program *p
                           "has %zu tensors, but the model takes just one, \"%s\"", count, name);
     Element input;
     Array array = {0};
-    program->input_field = "inputs[0]";
+    steps->input_field = "inputs[0]";
     return open_element(&list, 0, &input) && check_input_name(&input.field, name) &&
            read_type(&input.field, &array) && check_width(&input.field, signature, &array.shape) &&
-           read_data(&input, &array, &program->input);
+           read_data(&input, &array, &steps->input);
 }
 
 static bool read_output(const Element *element, Infer *infer) {
@@ -213,7 +213,7 @@ static bool read_request(const JsonReader *reader, const Signature *signature, J
     Field binary = field_member(&parameters, "binary_data_output");
     return read_id(&root, infer) && field_read_bool(&binary, &infer->binary) &&
            read_schedule(&parameters, request) && read_outputs(&root, infer) &&
-           read_input(&root, signature, &request->job.program);
+           read_input(&root, signature, &request->steps);
 }
 
 bool infer_read(Body body, const Signature *signature, JobRequest *request, Infer *infer,
@@ -245,15 +245,15 @@ bool infer_read_raw(Body body, const Signature *signature, JobRequest *request, 
                     body.size);
     infer->binary = true;
     set_schedule(request, 0, 0);
-    Program *program = &request->job.program;
-    program->input_field = "the body";
-    program->input = array_load(&array, &(Source){.bytes = body.bytes, .size = body.size}, error);
-    return program->input;
+    StepList *list = &request->steps;
+    list->input_field = "the body";
+    list->input = array_load(&array, &(Source){.bytes = body.bytes, .size = body.size}, error);
+    return list->input;
 }
 
 bool infer_choose_outputs(Infer *infer, JobRequest *request, Error *error) {
-    Program *program = &request->job.program;
-    bool ranks = program_top_k(program);
+    StepList *list = &request->steps;
+    bool ranks = steps_top_k(list);
     if (infer->output_count == 0) {
         infer->outputs[infer->output_count++] = (Output){OUTPUT_VALUES, infer->binary, 0};
         if (ranks)
@@ -272,7 +272,7 @@ bool infer_choose_outputs(Infer *infer, JobRequest *request, Error *error) {
     }
     if (classes == 0 || ranks)
         return true;
-    Step *step = program_add_step(program, OP_TOP_K, "classification", error);
+    Step *step = steps_add(list, OP_TOP_K, "classification", error);
     if (step)
         step->top_k.k = classes;
     return step;

@@ -25,8 +25,8 @@ bool infer_check_dtype(const char *part, DType dtype, bool quantised, Error *err
                 part, quantised ? "quantised " : "", dtype_name(dtype));
 }
 
-bool infer_check_result(const Program *program, Error *error) {
-    const ValueType *type = &program->steps[program->step_count - 1].result;
+bool infer_check_result(const StepList *list, Error *error) {
+    const ValueType *type = &list->steps[list->step_count - 1].result;
     return infer_check_dtype("result", type->dtype, type_is_quantised(type), error);
 }
 
@@ -55,21 +55,22 @@ static bool write_values(const Writer *writer, const Tensor *tensor) {
 
 // Clients read the score as a number, so it sheds JSON's quotes, and a bool is 0 or 1.
 static char *write_class(char *text, const Job *job, size_t index) {
-    char *end = write_value(text, job->result, index);
+    char *end = write_value(text, job_output(job, STEPS_RESULT), index);
     if (*text == '"') {
         end -= 2;
         memmove(text, text + 1, end - text);
-    } else if (job->result->dtype == DTYPE_BOOL) {
+    } else if (job_output(job, STEPS_RESULT)->dtype == DTYPE_BOOL) {
         end = decimal_write_unsigned(text, *text == 't');
     }
     *end = ':';
-    return write_value(end + 1, job->indices, index);
+    return write_value(end + 1, job_output(job, STEPS_INDICES), index);
 }
 
 // The first `shape` columns of each ranked row.
 static bool write_classes(Writer *writer, const Shape *shape, bool binary) {
     Buffer *out = binary ? &writer->classes : writer->out;
-    size_t columns = shape_columns(shape), ranked = shape_columns(&writer->job->result->shape);
+    size_t columns = shape_columns(shape),
+           ranked = shape_columns(&job_output(writer->job, STEPS_RESULT)->shape);
     for (size_t i = 0, count = shape_count(shape); i < count; i++) {
         char *room = next_room(writer, out, i);
         if (!room)
@@ -86,7 +87,8 @@ static bool write_classes(Writer *writer, const Shape *shape, bool binary) {
 }
 
 static const Tensor *tensor_of(const Job *job, const Output *output) {
-    return output->kind == OUTPUT_INDICES ? job->indices : job->result;
+    return output->kind == OUTPUT_INDICES ? job_output(job, STEPS_INDICES)
+                                          : job_output(job, STEPS_RESULT);
 }
 
 static Source binary_data(const Writer *writer, const Output *output) {

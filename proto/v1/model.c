@@ -37,8 +37,8 @@ static bool read_fields(const JsonReader *reader, Model *model) {
     return check_format(&root) && members_read(&root, keys, &members) &&
            members_require(&members, KEY(STEPS)) &&
            read_input(member(&members, KEY_INPUT), &model->signature) &&
-           read_steps(member(&members, KEY_STEPS), &model->program) &&
-           read_program_options(&members, &model->program);
+           read_steps(member(&members, KEY_STEPS), &model->list) &&
+           read_list_options(&members, &model->list);
 }
 
 static bool bind(Model *model, const Bindings *earlier, const Catalog *catalog, Error *error) {
@@ -51,7 +51,7 @@ static bool bind(Model *model, const Bindings *earlier, const Catalog *catalog, 
                          .bindings = model->bindings,
                          .error = error};
     return read_fields(&reader, model) && bindings_close(model->bindings, error) &&
-           signature_infer(&model->signature, &model->program, error);
+           signature_infer(&model->signature, &model->list, error);
 }
 
 static Model *create(const char *name, Definition *definition, const Bindings *earlier,
@@ -89,8 +89,8 @@ static const Tensor *first_version(const Tensor *tensor) {
 }
 
 bool model_has_new_weights(const Model *model, const Model *old) {
-    for (size_t i = 0; i < model->program.step_count; i++) {
-        const Step *step = &model->program.steps[i], *before = &old->program.steps[i];
+    for (size_t i = 0; i < model->list.step_count; i++) {
+        const Step *step = &model->list.steps[i], *before = &old->list.steps[i];
         if (step->op == OP_MATMUL &&
             first_version(step->operand.tensor) != first_version(before->operand.tensor))
             return true;
@@ -107,14 +107,14 @@ Model *model_retain(Model *model) {
 void model_release(Model *model) {
     if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) != 1)
         return;
-    program_clear(&model->program);
+    steps_clear(&model->list);
     bindings_destroy(model->bindings);
     definition_release(model->definition);
     free(model);
 }
 
-bool model_apply(const Model *model, Program *program, Error *error) {
-    return program_append(program, &model->program, "model", error);
+bool model_apply(const Model *model, StepList *list, Error *error) {
+    return steps_append(list, &model->list, "model", error);
 }
 
 static void write_port(Buffer *out, const char *name, DType dtype, const Shape *shape) {

@@ -18,7 +18,7 @@ struct Model {
     Body text; // strict JSON with a format version; model_read takes it back
 
     // Private.
-    Program program; // unchecked, and without an input
+    StepList list; // unchecked, and without an input
     Definition *definition;
     Bindings *bindings;
     atomic_size_t references;
@@ -38,9 +38,9 @@ bool model_has_new_weights(const Model *model, const Model *old);
 Model *model_retain(Model *model);
 void model_release(Model *model);
 
-// Appends the model's steps to a job's program, and sets its target and precision. The program
+// Appends the model's steps to a job's list, and sets its target and precision. The list
 // holds the tensors, so the model may go. Errors will name fields as "model.steps[0].b".
-bool model_apply(const Model *model, Program *program, Error *error);
+bool model_apply(const Model *model, StepList *list, Error *error);
 
 // {"name", "input": {"name", "dtype", "shape"}, "outputs": [the like]}.
 void model_write_summary(Buffer *out, const Model *model);

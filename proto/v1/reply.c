@@ -139,13 +139,13 @@ bool reply_write_tensor(Buffer *out, const Tensor *tensor, Encoding encoding, si
     return (done && has_room(&writer, 0)) || refuse(&writer, max_bytes, error);
 }
 
-// What a .npy file could not hold of the program's answer, or NULL.
-static const char *lost_in_npy(const Program *program) {
-    for (size_t i = 0; i < program->step_count; i++)
-        if (program->steps[i].op == OP_TOP_K)
+// What a .npy file could not hold of the list's answer, or NULL.
+static const char *lost_in_npy(const StepList *list) {
+    for (size_t i = 0; i < list->step_count; i++)
+        if (list->steps[i].op == OP_TOP_K)
             return "the indices of top_k";
-    ValueType type = program->step_count ? program->steps[program->step_count - 1].result
-                                         : tensor_type(program->input);
+    ValueType type =
+        list->step_count ? list->steps[list->step_count - 1].result : tensor_type(list->input);
     if (type_is_quantised(&type))
         return "a scale or zero point";
     return npy_kind(type.dtype) ? NULL : dtype_name(type.dtype);
@@ -155,7 +155,7 @@ bool reply_negotiate(JobRequest *request, const char *accept, Error *error) {
     Acceptance acceptance = accept_weigh(accept, NPY_MEDIA_TYPE);
     if (!acceptance.prefers_other)
         return true;
-    const char *lost = lost_in_npy(&request->job.program);
+    const char *lost = lost_in_npy(&request->steps);
     if (!lost)
         request->encoding = ENCODING_NPY;
     return !lost || acceptance.takes_json ||
@@ -169,11 +169,11 @@ static bool write_job(const Writer *writer, const JobRequest *request) {
     const Job *job = &request->job;
     Buffer *out = writer->out;
     // Growing once is cheaper than starting small.
-    size_t payload = base64_length(tensor_bytes(job->result));
+    size_t payload = base64_length(tensor_bytes(job_output(job, STEPS_RESULT)));
     if (writer->encoding == ENCODING_BASE64 && has_room(writer, payload))
         buffer_reserve(out, payload + 2 * (size_t)TRAILER_SIZE);
-    if (!write_tensor(writer, "{\"result\":", job->result) ||
-        !write_tensor(writer, ",\"indices\":", job->indices))
+    if (!write_tensor(writer, "{\"result\":", job_output(job, STEPS_RESULT)) ||
+        !write_tensor(writer, ",\"indices\":", job_output(job, STEPS_INDICES)))
         return false;
     if (request->revision) {
         buffer_append_text(out, ",\"revision\":");
@@ -209,7 +209,7 @@ bool reply_write_result(Buffer *out, const JobRequest *request, size_t max_bytes
     bool done;
     if (request->encoding == ENCODING_NPY) {
         framing->content_type = NPY_MEDIA_TYPE;
-        npy_write(out, request->job.result);
+        npy_write(out, job_output(&request->job, STEPS_RESULT));
         done = has_room(&writer, 0);
     } else {
         framing->content_type = request->binary ? "application/octet-stream" : NULL;

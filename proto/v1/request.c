@@ -1,4 +1,4 @@
-// Reads jobs. Their three kinds are three ways to write a program, and differ by a row of a table.
+// Reads jobs. Their three kinds are three ways to write a list, and differ by a row of a table.
 #include "proto/v1/request.h"
 
 #include <string.h>
@@ -28,7 +28,7 @@ static const struct {
     [JOB_RUN] = {KEY_X, "x", KEY(X), KEY(MODEL) | KEY(TOP_K) | KEY(STEPS)},
 };
 
-static bool read_model(const Members *members, Program *program) {
+static bool read_model(const Members *members, StepList *list) {
     const JsonReader *reader = members->object->reader;
     const char *name = NULL;
     if (!field_read_string(member(members, KEY_MODEL), &name))
@@ -38,23 +38,22 @@ static bool read_model(const Members *members, Program *program) {
                fail(reader->error, ERROR_MISSING_FIELD, "steps",
                     "steps is required, unless \"model\" names a stored model");
     Model *model = reader->catalog->find_model(reader->catalog->models, name, reader->error);
-    bool done = model && model_apply(model, program, reader->error);
+    bool done = model && model_apply(model, list, reader->error);
     model_release(model);
     return done;
 }
 
-static bool read_program(JobKind kind, const Members *members, Program *program) {
-    program->input_field = KINDS[kind].input_field;
-    return read_tensor(member(members, KINDS[kind].input), DTYPE_NONE, &program->input) &&
-           (kind != JOB_MATMUL || read_step(members, OP_MATMUL, program)) &&
-           (kind != JOB_RUN || read_model(members, program)) &&
-           read_top_k_override(member(members, KEY_TOP_K), program) &&
-           read_steps(member(members, KEY_STEPS), program) &&
-           read_program_options(members, program);
+static bool read_list(JobKind kind, const Members *members, StepList *list) {
+    list->input_field = KINDS[kind].input_field;
+    return read_tensor(member(members, KINDS[kind].input), DTYPE_NONE, &list->input) &&
+           (kind != JOB_MATMUL || read_step(members, OP_MATMUL, list)) &&
+           (kind != JOB_RUN || read_model(members, list)) &&
+           read_top_k_override(member(members, KEY_TOP_K), list) &&
+           read_steps(member(members, KEY_STEPS), list) && read_list_options(members, list);
 }
 
 static bool read_options(JobKind kind, const Members *members, JobRequest *request) {
-    bool numbers = came_as_numbers(member(members, KINDS[kind].input), request->job.program.input);
+    bool numbers = came_as_numbers(member(members, KINDS[kind].input), request->steps.input);
     request->binary = members->object->reader->tail.bytes;
     int encoding = request->binary ? ENCODING_BINARY : numbers ? ENCODING_JSON : ENCODING_BASE64;
     int device = DEVICE_AUTO;
@@ -85,8 +84,7 @@ static bool read_job(const JsonReader *reader, JobKind kind, JobRequest *request
     Members members;
     return members_read(&root, KINDS[kind].required | KINDS[kind].optional | JOB_KEYS, &members) &&
            members_require(&members, KINDS[kind].required) && read_schedule(&members, request) &&
-           read_program(kind, &members, &request->job.program) &&
-           read_options(kind, &members, request);
+           read_list(kind, &members, &request->steps) && read_options(kind, &members, request);
 }
 
 bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobRequest *request,
@@ -97,6 +95,17 @@ bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobReques
                 read_job(&reader, kind, request);
     document_clear(&reader.document);
     return done;
+}
+
+bool request_admit(const Engine *engine, JobRequest *request, size_t max_result, Error *error) {
+    return request->job.plan
+               ? engine_admit(engine, &request->job, max_result, error)
+               : steps_admit(engine, &request->steps, &request->job, max_result, error);
+}
+
+void request_clear(JobRequest *request) {
+    steps_clear(&request->steps);
+    job_clear(&request->job);
 }
 
 // Replaces a tensor that others may hold by one with bytes of its own.

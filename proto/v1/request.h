@@ -1,7 +1,7 @@
 // Reads the bodies of /v1 requests into jobs and tensors. Any thread; no shared state.
 #pragma once
 
-#include "compute/run/engine.h"
+#include "compute/steps/lower.h"
 #include "proto/binary.h"
 
 typedef enum { ENCODING_BASE64, ENCODING_JSON, ENCODING_BINARY, ENCODING_NPY } Encoding;
@@ -22,8 +22,9 @@ typedef struct {
 
 enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };
 
-// Start from a zeroed one, and end with job_clear(&request->job), whether or not reading succeeded.
+// Start from a zeroed one, and end with request_clear, whether or not reading succeeded.
 typedef struct {
+    StepList steps; // what the client wrote, unless the job comes with its plan
     Job job;
     Encoding encoding;
     bool binary;          // the body was, so the answer is framed alike, whatever its encoding
@@ -32,7 +33,13 @@ typedef struct {
     const char *revision; // of the stored model or tensors, for the answer; may be NULL
 } JobRequest;
 
-// The job still has to pass engine_admit. Nothing in it points into the body, unless the body
+// Lowers the steps unless the job has a plan, and admits the job.
+bool request_admit(const Engine *engine, JobRequest *request, size_t max_result, Error *error);
+
+// Releases the steps and the job. Any thread.
+void request_clear(JobRequest *request);
+
+// The request still has to pass request_admit. Nothing in it points into the body, unless the body
 // lends its tail.
 bool request_read_job(JobKind kind, Body body, const Catalog *catalog, JobRequest *request,
                       Error *error);

@@ -1,4 +1,4 @@
-// Checks a program twice, with different sizes on the open axes. What differs in the two results
+// Checks a list twice, with different sizes on the open axes. What differs in the two results
 // is open too.
 #include "proto/v1/signature.h"
 
@@ -11,8 +11,9 @@ static const size_t WIDE = (size_t)1 << 32;
 
 // The width that a step demands of its source, or ANY_SIZE.
 static size_t demanded_width(const Step *step) {
+    Matmul matmul = step_matmul(step);
     if (step->op == OP_MATMUL)
-        return matmul_sizes(&(Shape){0}, &step->operand.tensor->shape, step).b_depth;
+        return matmul_sizes(&(Shape){0}, &step->operand.tensor->shape, &matmul).b_depth;
     const Tensor *operands[] = {step->operand.tensor, step->addend.tensor, step->top_k.mask};
     for (size_t i = 0; i < sizeof operands / sizeof(void *); i++)
         if (operands[i] && shape_columns(&operands[i]->shape) != 1)
@@ -21,10 +22,10 @@ static size_t demanded_width(const Step *step) {
 }
 
 // Until the first step that demands a width, every value is as wide as the input.
-static size_t input_width(const Program *program) {
+static size_t input_width(const StepList *list) {
     size_t width = ANY_SIZE;
-    for (size_t i = 0; i < program->step_count && width == ANY_SIZE; i++)
-        width = demanded_width(&program->steps[i]);
+    for (size_t i = 0; i < list->step_count && width == ANY_SIZE; i++)
+        width = demanded_width(&list->steps[i]);
     return width;
 }
 
@@ -39,7 +40,7 @@ Shape signature_fill_shape(Shape shape, size_t size) {
     return shape;
 }
 
-static bool try_size(const Signature *signature, const Program *program, size_t size,
+static bool try_size(const Signature *signature, const StepList *list, size_t size,
                      ValueType *result, Error *error) {
     Shape shape = signature_fill_shape(signature->input_shape, size);
     if (is_open_at_end(&signature->input_shape))
@@ -47,13 +48,12 @@ static bool try_size(const Signature *signature, const Program *program, size_t 
     if (!shape_is_addressable(&shape))
         return fail(error, ERROR_INVALID_VALUE, "input.shape",
                     "input.shape is more than any memory can hold");
-    Program trial = {.input = tensor_wrap(signature->input_dtype, &shape, NULL, NULL, NULL, error),
-                     .input_field = "input"};
-    bool done = trial.input && program_append(&trial, program, "", error) &&
-                program_check(&trial, SIZE_MAX, error);
+    StepList trial = {.input = tensor_wrap(signature->input_dtype, &shape, NULL, NULL, NULL, error),
+                      .input_field = "input"};
+    bool done = trial.input && steps_append(&trial, list, "", error) && steps_check(&trial, error);
     if (done)
-        *result = program_value_type(&trial, (int)trial.step_count);
-    program_clear(&trial);
+        *result = steps_value_type(&trial, (int)trial.step_count);
+    steps_clear(&trial);
     return done;
 }
 
@@ -64,17 +64,17 @@ static bool refuse_second_size(Error *error) {
                 cause.message);
 }
 
-bool signature_infer(Signature *signature, const Program *program, Error *error) {
+bool signature_infer(Signature *signature, const StepList *list, Error *error) {
     Shape *input = &signature->input_shape, *output = &signature->output_shape;
     signature->declares_width = input->rank > 0 && !is_open_at_end(input);
     if (is_open_at_end(input))
-        input->dims[input->rank - 1] = input_width(program);
+        input->dims[input->rank - 1] = input_width(list);
     ValueType first, second;
-    if (!try_size(signature, program, 1, &first, error))
+    if (!try_size(signature, list, 1, &first, error))
         return false;
-    if (!try_size(signature, program, 2, &second, error))
+    if (!try_size(signature, list, 2, &second, error))
         return refuse_second_size(error);
-    signature->has_indices = program_top_k(program);
+    signature->has_indices = steps_top_k(list);
     signature->output_dtype = first.dtype;
     *output = first.shape;
     for (int axis = 0; axis < output->rank; axis++)

@@ -1,7 +1,7 @@
 // What a model takes and gives.
 #pragma once
 
-#include "compute/steps/program.h"
+#include "compute/steps/list.h"
 #include "proto/buffer.h"
 
 // A dimension that may have any size. Clients know it as -1.
@@ -19,9 +19,9 @@ typedef struct {
     bool has_indices;                // it ends in top_k: int64, of the output's shape
 } Signature;
 
-// Checks an unchecked program against the signature's input, which takes no memory, and fills in
+// Checks an unchecked list against the signature's input, which takes no memory, and fills in
 // the output. The input's last axis, if open, gets the size that the steps demand of it.
-bool signature_infer(Signature *signature, const Program *program, Error *error);
+bool signature_infer(Signature *signature, const StepList *list, Error *error);
 
 // The shape with `size` for each ANY_SIZE.
 Shape signature_fill_shape(Shape shape, size_t size);

@@ -1,4 +1,4 @@
-// Reads steps into a program, with one row and one reader for each form.
+// Reads steps into a list, with one row and one reader for each form.
 #include "proto/v1/steps.h"
 
 #include <stdio.h>
@@ -89,18 +89,18 @@ static const struct {
     [FORM_TOP_K] = {KEY(K) | KEY(LARGEST) | KEY(MASK) | KEY(ALLOW) | KEY(DENY), KEY(K), read_top_k},
 };
 
-bool read_step(const Members *members, Op op, Program *program) {
+bool read_step(const Members *members, Op op, StepList *list) {
     OpForm form = OPS[op].form;
     if (!members_require(members, FORMS[form].required))
         return false;
     const Field *object = members->object;
-    Step *step = program_add_step(program, op, object->name, object->reader->error);
+    Step *step = steps_add(list, op, object->name, object->reader->error);
     return step && read_variable(member(members, KEY_AS), step->as) &&
            read_variable(member(members, KEY_FROM), step->from) &&
            (!FORMS[form].read || FORMS[form].read(members, step));
 }
 
-static bool read_listed_step(const Field *field, Program *program) {
+static bool read_listed_step(const Field *field, StepList *list) {
     if (!json_is_object(field->value))
         return field_fail_type(field, "an object such as {\"op\": \"relu\"}");
     Field op_field;
@@ -114,10 +114,10 @@ static bool read_listed_step(const Field *field, Program *program) {
     return field_read_choice(&op_field, names, OP_COUNT, &op) &&
            members_read(field, KEY(OP) | KEY(AS) | KEY(FROM) | FORMS[OPS[op].form].allowed,
                         &members) &&
-           read_step(&members, op, program);
+           read_step(&members, op, list);
 }
 
-bool read_steps(const Field *field, Program *program) {
+bool read_steps(const Field *field, StepList *list) {
     if (!field->value)
         return true;
     if (!field_is_list_of_objects(field))
@@ -126,16 +126,16 @@ bool read_steps(const Field *field, Program *program) {
         char name[2 * DECIMAL_SIZE] = "steps[";
         *decimal_write_unsigned(name + strlen(name), i) = ']';
         Field step = {field->reader, field->parent, name, json_array_get(field->value, i)};
-        if (!read_listed_step(&step, program))
+        if (!read_listed_step(&step, list))
             return false;
     }
     return true;
 }
 
-bool read_top_k_override(const Field *field, Program *program) {
+bool read_top_k_override(const Field *field, StepList *list) {
     if (!field->value)
         return true;
-    Step *step = program_top_k(program);
+    Step *step = steps_top_k(list);
     if (!step)
         return field_fail(field, ERROR_INVALID_VALUE,
                           "needs a model that ends in a top_k; for any other job, end \"steps\" "
@@ -149,15 +149,15 @@ bool read_top_k_override(const Field *field, Program *program) {
     return read_top_k(&members, step);
 }
 
-bool read_program_options(const Members *members, Program *program) {
+bool read_list_options(const Members *members, StepList *list) {
     if (members->present & KEY(TO)) {
-        target_clear(&program->to);
-        program->to_owner = NULL;
+        target_clear(&list->to);
+        list->to_owner = NULL;
     }
-    int precision = program->precision;
-    bool done = read_target(member(members, KEY_TO), &program->to) &&
+    int precision = list->precision;
+    bool done = read_target(member(members, KEY_TO), &list->to) &&
                 field_read_choice(member(members, KEY_PRECISION), PRECISION_NAMES, PRECISION_COUNT,
                                   &precision);
-    program->precision = precision;
+    list->precision = precision;
     return done;
 }

@@ -1,4 +1,4 @@
-// A warm-up is an ordinary job of the lowest priority, whose result is thrown away.
+// A warm-up is a job of the lowest priority that only packs weights, each of them once.
 #include "server/models/warmer.h"
 
 #include <string.h>
@@ -7,19 +7,22 @@
 
 enum { MAX_INPUT_VALUES = 1 << 20 };
 
+// The steps are typed for an input, which says what form of the weights they will want.
 static bool admit(const Warmer *warmer, Job *job, const Model *model, const Shape *shape) {
     Error ignored;
-    Program *program = &job->program;
+    StepList list = {0};
     if (shape_count(shape) <= MAX_INPUT_VALUES)
-        program->input = tensor_create(model->signature.input_dtype, shape, &ignored);
-    if (program->input) {
-        memset(program->input->data, 0, tensor_bytes(program->input));
-        if (model_apply(model, program, &ignored) &&
-            engine_admit(warmer->engine, job, warmer->max_result, &ignored) && program->weights)
-            return true;
-    }
-    job_clear(job);
-    return false;
+        list.input = tensor_create(model->signature.input_dtype, shape, &ignored);
+    if (list.input)
+        memset(list.input->data, 0, tensor_bytes(list.input));
+    job->only_packs = true;
+    bool admitted = list.input && model_apply(model, &list, &ignored) &&
+                    steps_admit(warmer->engine, &list, job, warmer->max_result, &ignored) &&
+                    job->cost.weights;
+    steps_clear(&list);
+    if (!admitted)
+        job_clear(job);
+    return admitted;
 }
 
 static void on_computed(Ticket *ticket) {

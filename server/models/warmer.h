@@ -1,5 +1,5 @@
-// Gets a model's weights packed before a client has to wait for that, by running one row of zeros
-// through it. Loop only, unless said otherwise.
+// Gets a model's weights packed before a client has to wait for that. Loop only, unless said
+// otherwise.
 #pragma once
 
 #include "server/models/models.h"

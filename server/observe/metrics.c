@@ -55,9 +55,9 @@ void metrics_count_request(Metrics *metrics, const char *route, unsigned status,
     metrics->refusals[refusal]++;
 }
 
-void metrics_count_job(Metrics *metrics, const Program *program, double queue_seconds,
+void metrics_count_job(Metrics *metrics, const Cost *cost, double queue_seconds,
                        double compute_seconds) {
-    metrics->operations[program->weights_dtype] += program->operations;
+    metrics->operations[cost->weights_dtype] += cost->operations;
     observe(&metrics->queue_duration, SECONDS, queue_seconds);
     observe(&metrics->compute_duration, SECONDS, compute_seconds);
 }

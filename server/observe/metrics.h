@@ -46,7 +46,7 @@ void metrics_count_request(Metrics *metrics, const char *route, unsigned status,
                            double seconds);
 
 // A job that was computed to its end.
-void metrics_count_job(Metrics *metrics, const Program *program, double queue_seconds,
+void metrics_count_job(Metrics *metrics, const Cost *cost, double queue_seconds,
                        double compute_seconds);
 
 void metrics_count_batch(Metrics *metrics, size_t rows);

@@ -40,7 +40,7 @@ static Effort effort_of(const JobCall *call, double cost) {
 // Admission looks at every index of a filter, and a short body can name a long stored one.
 static double cost_to_admit(JobCall *call) {
     static const double INDICES_PER_US = 200;
-    const Step *step = program_top_k(&call->request.job.program);
+    const Step *step = steps_top_k(&call->request.steps);
     const Tensor *allow = step ? step->top_k.allow : NULL, *deny = step ? step->top_k.deny : NULL;
     return (double)((allow ? shape_count(&allow->shape) : 0) +
                     (deny ? shape_count(&deny->shape) : 0)) /
@@ -52,7 +52,7 @@ static void admit(Exchange *exchange) {
     JobCall *call = exchange->state;
     uint64_t start = clock_now();
     Error *error = &exchange->error;
-    if (engine_admit(service->engine, &call->request.job, service->config->max_result, error) &&
+    if (request_admit(service->engine, &call->request, service->config->max_result, error) &&
         call->codec->negotiate)
         call->codec->negotiate(&call->request, call->headers.accept, error);
     call->admitted = true;
@@ -129,7 +129,8 @@ static void submit(Exchange *exchange) {
 }
 
 static double cost_to_encode(const JobCall *call) {
-    return payload_cost_to_write(call->request.job.result, call->request.encoding);
+    return payload_cost_to_write(job_output(&call->request.job, STEPS_RESULT),
+                                 call->request.encoding);
 }
 
 static void on_computed(Ticket *ticket) {
@@ -142,7 +143,7 @@ static void on_computed(Ticket *ticket) {
     if (job->error.code)
         exchange->error = job->error;
     else
-        metrics_count_job(&service->metrics, &job->program,
+        metrics_count_job(&service->metrics, &job->cost,
                           as_seconds(clock_now() - ticket->arrival - ticket->compute_ns),
                           as_seconds(ticket->compute_ns));
     if (job->error.code || call->client_left)
@@ -155,17 +156,18 @@ static void encode(Exchange *exchange) {
     JobCall *call = exchange->state;
     uint64_t start = clock_now(), compute_ns = call->ticket.compute_ns;
     const Job *job = &call->request.job;
-    budget_begin_request(job->program.final_bytes);
+    budget_begin_request(job->cost.final_bytes);
     bool written =
         call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error);
     budget_end_request();
     if (!written) {
         if (call->request.encoding == ENCODING_JSON)
-            payload_explain_shortage(exchange, job->result, job->program.final_bytes);
+            payload_explain_shortage(exchange, job_output(job, STEPS_RESULT),
+                                     job->cost.final_bytes);
         return;
     }
-    call->rows = call->request.job.program.rows;
-    job_clear(&call->request.job); // here, as freeing large tensors takes time too
+    call->rows = call->request.job.cost.rows;
+    request_clear(&call->request); // here, as freeing large tensors takes time too
     uint64_t end = clock_now();
     call->encode_ns = end - start;
     Timing timing = {
@@ -210,7 +212,7 @@ static void finish(Exchange *exchange) {
     if (!exchange->error.code && *call->server_timing)
         describe_answer(exchange);
     else
-        job_clear(&call->request.job);
+        request_clear(&call->request);
     if (call->codec->conclude)
         conclude(call);
     exchange_answer(exchange);

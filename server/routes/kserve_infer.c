@@ -33,7 +33,7 @@ static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobReque
     Inference *inference = jobs_state(exchange);
     Model *model = kserve_find_model(exchange, error);
     bool done = model && read_body(exchange, *headers, &model->signature, request, error) &&
-                model_apply(model, &request->job.program, error) &&
+                model_apply(model, &request->steps, error) &&
                 infer_choose_outputs(&inference->infer, request, error);
     model_release(model);
     inference->infer.revision = exchange->revision;
@@ -47,7 +47,7 @@ static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobReque
 
 static bool check_result(JobRequest *request, const char *accept, Error *error) {
     (void)accept;
-    return infer_check_result(&request->job.program, error);
+    return infer_check_result(&request->steps, error);
 }
 
 static bool write_result(Exchange *exchange, const JobRequest *request, Framing *framing,

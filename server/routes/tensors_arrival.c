@@ -139,7 +139,7 @@ static bool prepare_job(Arrival *arrival, Error *error) {
 }
 
 static bool convert(Arrival *arrival, Error *error) {
-    if ((!arrival->job.program.input || collect(arrival, error)) && prepare_job(arrival, error))
+    if ((!arrival->job.plan || collect(arrival, error)) && prepare_job(arrival, error))
         return true;
     error_blame_storage(error);
     const Conversion *conversion = &arrival->conversions[arrival->next];
@@ -155,7 +155,7 @@ static void advance(Exchange *exchange) {
     Arrival *arrival = exchange->state;
     Error *error = &exchange->error;
     if ((arrival->bundle || read_and_plan(arrival, error)) && convert(arrival, error)) {
-        if (arrival->job.program.input)
+        if (arrival->job.plan)
             return;
         arrival->kind->store(arrival, error);
     }
@@ -175,7 +175,7 @@ static void on_converted(Ticket *ticket) {
 
 static void submit_or_answer(Exchange *exchange) {
     Arrival *arrival = exchange->state;
-    if (!arrival->job.program.input) {
+    if (!arrival->job.plan) {
         exchange_answer(exchange);
         return;
     }

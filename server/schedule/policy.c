@@ -57,11 +57,12 @@ double policy_share(int priority) {
 // Stored weights are packed by the compute thread alone, and their jobs gain from stacking.
 bool policy_is_trivial(const Ticket *ticket) {
     const Job *job = ticket->job;
-    return job->program.cost <= TRIVIAL_COST && !job->program.weights && job->device == DEVICE_CPU;
+    return job->cost.microseconds <= TRIVIAL_COST && !job->cost.weights &&
+           job->device == DEVICE_CPU;
 }
 
 void policy_add(Policy *policy, Ticket *ticket) {
-    size_t size_class = policy_size_class(ticket->job->program.cost);
+    size_t size_class = policy_size_class(ticket->job->cost.microseconds);
     ticket->track = &policy->tracks[size_class * PRIORITY_COUNT + (size_t)ticket->priority - 1];
     TAILQ_INSERT_TAIL(&ticket->track->waiting, ticket, link);
 }
@@ -89,22 +90,22 @@ void policy_expire(Policy *policy, uint64_t now, TicketList *out) {
 }
 
 static size_t rows_of(const Ticket *ticket) {
-    return size_max(ticket->job->program.rows, 1);
+    return size_max(ticket->job->cost.rows, 1);
 }
 
 // The next ticket of the list that can be stacked with this one.
 static Ticket *next_peer(const Ticket *ticket) {
     const Job *job = ticket->job;
-    Ticket *peer = job->program.weights ? TAILQ_NEXT(ticket, link) : NULL;
+    Ticket *peer = job->cost.weights ? TAILQ_NEXT(ticket, link) : NULL;
     while (peer &&
-           (peer->job->program.weights != job->program.weights || peer->job->device != job->device))
+           (peer->job->cost.weights != job->cost.weights || peer->job->device != job->device))
         peer = TAILQ_NEXT(peer, link);
     return peer;
 }
 
 // A ticket with stored weights is held back for the batch delay, or until its stack is full.
 static bool is_ready(const PolicyOptions *options, const Ticket *ticket, uint64_t now) {
-    if (!ticket->job->program.weights || ticket->goes_alone ||
+    if (!ticket->job->cost.weights || ticket->goes_alone ||
         now >= ticket->arrival + options->batch_delay_ns)
         return true;
     size_t rows = 0;
@@ -138,7 +139,7 @@ static bool start_stack(Ticket *first, size_t max_rows, Room *room) {
         ticket->started = true;
         first->stacked_rows = rows;
         room->tickets--;
-        room->cost -= ticket->job->program.cost;
+        room->cost -= ticket->job->cost.microseconds;
     }
     return true;
 }
@@ -149,7 +150,7 @@ static void form_batch(const PolicyOptions *options, Track *track, uint64_t now)
     Device device = ticket->job->device;
     while (start_stack(ticket, options->max_batch_rows, &room) && room.tickets > 0) {
         ticket = first_ready(options, track, now);
-        if (!ticket || ticket->job->device != device || ticket->job->program.cost > room.cost)
+        if (!ticket || ticket->job->device != device || ticket->job->cost.microseconds > room.cost)
             break;
     }
 }

@@ -118,6 +118,7 @@ static void run_slice(Scheduler *scheduler, Track *track) {
 static void *compute(void *argument) {
     Scheduler *scheduler = argument;
     uint64_t wake_time = NEVER;
+    engine_start_threads(scheduler->engine);
     while (receive(scheduler, wake_time)) {
         uint64_t now = clock_now();
         drop_expired(scheduler, now);
@@ -160,7 +161,7 @@ static void on_returned(uv_async_t *handle) {
 
 static void run_on_loop(Scheduler *scheduler, Ticket *ticket) {
     engine_run(scheduler->loop_engine, ticket->job);
-    ticket->stacked_rows = size_max(ticket->job->program.rows, 1);
+    ticket->stacked_rows = size_max(ticket->job->cost.rows, 1);
     ticket->compute_ns = clock_now() - ticket->arrival;
     atomic_fetch_add_explicit(&scheduler->busy_ns, ticket->compute_ns, memory_order_relaxed);
     ticket->on_done(ticket);

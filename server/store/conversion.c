@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "compute/base/checked.h"
+#include "compute/steps/lower.h"
 
 enum { CHUNK_VALUES = 4 << 20 };
 
@@ -143,16 +144,18 @@ static Tensor *next_chunk(const Converter *converter, Error *error) {
 
 bool converter_prepare(const Converter *converter, Job *job, Error *error) {
     const Conversion *conversion = &converter->conversion;
-    Program *program = &job->program;
     job->device = DEVICE_CPU; // so that stored bits do not depend on the machine
-    program->input_field = "x";
-    program->to = (Target){.dtype = conversion->dtype,
-                           .quantisation = {.automatic = conversion->quantize,
-                                            .has_block = conversion->block.rank > 0,
-                                            .block = full_block(converter)}};
-    program->input = next_chunk(converter, error);
-    return program->input && (!conversion->normalize ||
-                              program_add_step(program, OP_L2_NORMALIZE, "normalize", error));
+    StepList list = {.input = next_chunk(converter, error),
+                     .input_field = "x",
+                     .to = {.dtype = conversion->dtype,
+                            .quantisation = {.automatic = conversion->quantize,
+                                             .has_block = conversion->block.rank > 0,
+                                             .block = full_block(converter)}}};
+    bool done = list.input &&
+                (!conversion->normalize || steps_add(&list, OP_L2_NORMALIZE, "normalize", error)) &&
+                steps_lower(&list, job, error);
+    steps_clear(&list);
+    return done;
 }
 
 // Copies a chunk of the data, the scales or the zero points into the whole, made on first use.
@@ -169,20 +172,20 @@ static bool place(Tensor **whole, const Tensor *chunk, size_t first, size_t rows
 
 bool converter_collect(Converter *converter, const Job *job, Error *error) {
     if (!is_cut(converter)) {
-        converter->result = tensor_retain(job->result);
+        converter->result = tensor_retain(job_output(job, STEPS_RESULT));
         converter->done = true;
         return true;
     }
-    const Quantisation *parts = &job->result->quantisation;
+    const Quantisation *parts = &job_output(job, STEPS_RESULT)->quantisation;
     size_t first = converter->rows, rows = converter->source->shape.dims[0];
-    if (!place(&converter->result, job->result, first, rows, error))
+    if (!place(&converter->result, job_output(job, STEPS_RESULT), first, rows, error))
         return false;
     Quantisation *whole = &converter->result->quantisation;
     if (first == 0) {
         *whole = *parts;
         whole->scale = whole->zero_point = NULL;
     }
-    converter->rows += job->result->shape.dims[0];
+    converter->rows += job_output(job, STEPS_RESULT)->shape.dims[0];
     converter->done = converter->rows == rows;
     size_t first_block = first / parts->block[0], blocks = ceil_div(rows, parts->block[0]);
     return place(&whole->scale, parts->scale, first_block, blocks, error) &&

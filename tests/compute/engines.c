@@ -78,36 +78,49 @@ bool same_as_alone(const Tensor *result, const Tensor *alone) {
     return error <= largest * fmax(0x1p-16, ldexp(1, -(int)DTYPES[alone->dtype].fraction_bits));
 }
 
-Job job_from(Tensor *input, const char *input_field) {
-    return (Job){.program = {.input = tensor_retain(input), .input_field = input_field}};
+void step_job_clear(StepJob *job) {
+    steps_clear(&job->list);
+    job_clear(&job->job);
 }
 
-Job cast_job(Tensor *input, DType to) {
-    Job job = job_from(input, "x");
-    job.program.to.dtype = to;
+Tensor *job_result(const StepJob *job) {
+    return job_output(&job->job, STEPS_RESULT);
+}
+
+Tensor *job_indices(const StepJob *job) {
+    return job_output(&job->job, STEPS_INDICES);
+}
+
+StepJob job_from(Tensor *input, const char *input_field) {
+    return (StepJob){.list = {.input = tensor_retain(input), .input_field = input_field}};
+}
+
+StepJob cast_job(Tensor *input, DType to) {
+    StepJob job = job_from(input, "x");
+    job.list.to.dtype = to;
     return job;
 }
 
-Step *job_add_step(Job *job, Op op, const char *field) {
+Step *job_add_step(StepJob *job, Op op, const char *field) {
     Error error = {0};
-    Step *step = program_add_step(&job->program, op, field, &error);
+    Step *step = steps_add(&job->list, op, field, &error);
     if (!step)
         ck_abort_msg("%s", error.message);
     return step;
 }
 
-void job_admit(const Engine *engine, Job *job) {
+void job_admit(const Engine *engine, StepJob *job) {
     Error error = {0};
-    if (!engine_admit(engine, job, (size_t)1 << 30, &error))
+    if (!steps_admit(engine, &job->list, &job->job, (size_t)1 << 30, &error))
         ck_abort_msg("refused at \"%s\": %s", error.field, error.message);
 }
 
-Tensor *job_run(Engine *engine, Job job) {
+Tensor *job_run(Engine *engine, StepJob job) {
     job_admit(engine, &job);
-    if (!engine_run(engine, &job))
-        ck_abort_msg("failed on %s: %s", engine_name(engine), job.error.message);
-    Tensor *result = tensor_retain(job.result);
-    job_clear(&job);
+    if (!engine_run(engine, &job.job))
+        ck_abort_msg("failed on %s: %s", engine_name(engine), job.job.error.message);
+    Tensor *result = tensor_retain(job_result(&job));
+    step_job_clear(&job);
     return result;
 }
 
@@ -116,14 +129,14 @@ static void retain_target(const Target *target) {
     tensor_retain(target->quantisation.zero_point);
 }
 
-Job job_copy(const Job *job) {
-    const Program *program = &job->program;
-    Job copy = job_from(program->input, program->input_field);
-    copy.program.precision = program->precision;
-    copy.program.to = program->to;
-    retain_target(&program->to);
-    for (size_t i = 0; i < program->step_count; i++) {
-        const Step *step = &program->steps[i];
+StepJob job_copy(const StepJob *job) {
+    const StepList *list = &job->list;
+    StepJob copy = job_from(list->input, list->input_field);
+    copy.list.precision = list->precision;
+    copy.list.to = list->to;
+    retain_target(&list->to);
+    for (size_t i = 0; i < list->step_count; i++) {
+        const Step *step = &list->steps[i];
         *job_add_step(&copy, step->op, "") = *step;
         tensor_retain(step->operand.tensor);
         tensor_retain(step->addend.tensor);
@@ -135,20 +148,20 @@ Job job_copy(const Job *job) {
     return copy;
 }
 
-Step *job_then(Job *job, Op op, Tensor *operand) {
+Step *job_then(StepJob *job, Op op, Tensor *operand) {
     Step *step = job_add_step(job, op, "");
     step->operand.tensor = operand;
     return step;
 }
 
-Job step_job(Tensor *input, Op op, Tensor *operand) {
-    Job job = job_from(input, "x");
+StepJob step_job(Tensor *input, Op op, Tensor *operand) {
+    StepJob job = job_from(input, "x");
     tensor_release(input);
     job_then(&job, op, operand);
     return job;
 }
 
-void job_expect(Job job, Tensor *expected) {
+void job_expect(StepJob job, Tensor *expected) {
     for (size_t e = 0; e < engine_count; e++) {
         Tensor *result = job_run(engines[e], job_copy(&job));
         TensorText type = tensor_text(result), expected_type = tensor_text(expected);
@@ -161,28 +174,29 @@ void job_expect(Job job, Tensor *expected) {
         tensor_release(result);
     }
     tensor_release(expected);
-    job_clear(&job);
+    step_job_clear(&job);
 }
 
-void job_expect_error(Job job, ErrorCode code, const char *field) {
+void job_expect_error(StepJob job, ErrorCode code, const char *field) {
     for (size_t e = 0; e < engine_count; e++) {
-        Job copy = job_copy(&job);
-        ck_assert(!engine_admit(engines[e], &copy, (size_t)1 << 30, &copy.error) ||
-                  !engine_run(engines[e], &copy));
-        ck_assert_str_eq(error_code_name(copy.error.code), error_code_name(code));
-        ck_assert_str_eq(copy.error.field, field);
-        ck_assert_ptr_null(copy.result);
-        job_clear(&copy);
+        StepJob copy = job_copy(&job);
+        ck_assert(
+            !steps_admit(engines[e], &copy.list, &copy.job, (size_t)1 << 30, &copy.job.error) ||
+            !engine_run(engines[e], &copy.job));
+        ck_assert_str_eq(error_code_name(copy.job.error.code), error_code_name(code));
+        ck_assert_str_eq(copy.job.error.field, field);
+        ck_assert_ptr_null(job_result(&copy));
+        step_job_clear(&copy);
     }
-    job_clear(&job);
+    step_job_clear(&job);
 }
 
-Batch *batch_start(Engine *engine, Job *jobs, size_t count) {
+Batch *batch_start(Engine *engine, StepJob *jobs, size_t count) {
     Job **members = calloc(count, sizeof *members);
     ck_assert_ptr_nonnull(members);
     for (size_t i = 0; i < count; i++) {
         job_admit(engine, &jobs[i]);
-        members[i] = &jobs[i];
+        members[i] = &jobs[i].job;
     }
     Batch *batch = batch_create(engine, members, count);
     free(members);

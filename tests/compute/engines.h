@@ -3,7 +3,19 @@
 
 #include "tests/compute/tensors.h"
 
-#include "compute/run/engine.h"
+#include "compute/steps/lower.h"
+
+// A list of steps, and the job that it becomes.
+typedef struct {
+    StepList list;
+    Job job;
+} StepJob;
+
+void step_job_clear(StepJob *job);
+
+// NULL until the job has them.
+Tensor *job_result(const StepJob *job);
+Tensor *job_indices(const StepJob *job);
 
 // One engine of two threads for every ISA that this CPU can run, best last; or for $TEST_ISA alone.
 // TEST_ISA=cuda gives one that runs every job on the GPU.
@@ -25,31 +37,31 @@ Engine *engine_with_threads(const Engine *engine, int threads);
 const char *engine_name(const Engine *engine);
 
 // A job without steps. It takes a reference of its own to the input.
-Job job_from(Tensor *input, const char *input_field);
-Job cast_job(Tensor *input, DType to);
-Step *job_add_step(Job *job, Op op, const char *field);
+StepJob job_from(Tensor *input, const char *input_field);
+StepJob cast_job(Tensor *input, DType to);
+Step *job_add_step(StepJob *job, Op op, const char *field);
 
 // These fail the test if the job is refused or fails.
-void job_admit(const Engine *engine, Job *job);
-Batch *batch_start(Engine *engine, Job *jobs, size_t count);
+void job_admit(const Engine *engine, StepJob *job);
+Batch *batch_start(Engine *engine, StepJob *jobs, size_t count);
 
 // Admits, runs and clears the job. The caller releases the result.
-Tensor *job_run(Engine *engine, Job job);
+Tensor *job_run(Engine *engine, StepJob job);
 
 // Makes a job with references of its own.
-Job job_copy(const Job *job);
+StepJob job_copy(const StepJob *job);
 
 // A job of one step. It takes the tensors; `operand` may be NULL.
-Job step_job(Tensor *input, Op op, Tensor *operand);
+StepJob step_job(Tensor *input, Op op, Tensor *operand);
 
 // Appends a step that takes `operand`, which may be NULL.
-Step *job_then(Job *job, Op op, Tensor *operand);
+Step *job_then(StepJob *job, Op op, Tensor *operand);
 
 // Every engine must give the values of `expected`. Takes both.
-void job_expect(Job job, Tensor *expected);
+void job_expect(StepJob job, Tensor *expected);
 
 // Admitting or running the job must fail in this way. Clears it.
-void job_expect_error(Job job, ErrorCode code, const char *field);
+void job_expect_error(StepJob job, ErrorCode code, const char *field);
 
 // Runs the batch to its end and destroys it.
 void batch_finish(Batch *batch);

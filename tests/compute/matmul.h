@@ -1,4 +1,4 @@
-// Matmul requests as test cases.
+// MatmulCase requests as test cases.
 #pragma once
 
 #include "tests/compute/engines.h"
@@ -11,7 +11,7 @@ typedef struct {
     DType to;
     Precision precision; // with int8, the reference quantises the rows of a
     const char *kernel;  // a part of the name of what must run, or NULL
-} Matmul;
+} MatmulCase;
 
 typedef struct {
     DType a, b;
@@ -26,21 +26,21 @@ extern const Pairing PAIRINGS[PAIRING_COUNT];
 enum { TRANS_A = 1, TRANS_B = 2, LAYOUT_COUNT = 4 };
 
 // Takes the tensors.
-Matmul matmul_of(Tensor *a, Tensor *b);
+MatmulCase matmul_of(Tensor *a, Tensor *b);
 
 // The shapes are those of the operands after the layout's transposes.
-Matmul matmul_shaped(Random *random, Pairing pairing, Shape a, Shape b, unsigned layout);
-Matmul matmul_random(Random *random, Pairing pairing, size_t m, size_t n, size_t k,
-                     unsigned layout);
+MatmulCase matmul_shaped(Random *random, Pairing pairing, Shape a, Shape b, unsigned layout);
+MatmulCase matmul_random(Random *random, Pairing pairing, size_t m, size_t n, size_t k,
+                         unsigned layout);
 
-void matmul_clear(Matmul *matmul);
+void matmul_clear(MatmulCase *matmul);
 
 // The job has references of its own.
-Job matmul_job(const Matmul *matmul);
+StepJob matmul_job(const MatmulCase *matmul);
 
 // Runs on copies that touch guard pages. The caller releases the result.
-Tensor *matmul_run(Engine *engine, const Matmul *matmul, bool stored, GuardSide side);
+Tensor *matmul_run(Engine *engine, const MatmulCase *matmul, bool stored, GuardSide side);
 
 // Compares every engine with the reference, with `b` both stored and inline, which must give the
 // same bits. Then clears the product.
-void matmul_check(Matmul matmul);
+void matmul_check(MatmulCase matmul);

@@ -94,7 +94,7 @@ static bool is_whole(const Tensor *tensor) {
 }
 
 // The dtype of the result when the request names none.
-static DType natural_dtype(const Matmul *matmul, size_t k) {
+static DType natural_dtype(const MatmulCase *matmul, size_t k) {
     DType a = matmul->a->dtype, b = matmul->b->dtype;
     if (is_whole(matmul->a) && is_whole(matmul->b) && is_whole(matmul->c) && matmul->alpha == 1 &&
         matmul->beta == 1) {
@@ -116,7 +116,7 @@ static double broadcast_value(const Tensor *tensor, const Shape *shape, size_t i
 }
 
 // An integer c joins an integer sum, and so shares its scales. Those must not be transposed.
-static double addend_at(const Matmul *matmul, const Shape *shape, size_t index) {
+static double addend_at(const MatmulCase *matmul, const Shape *shape, size_t index) {
     if (!matmul->c || matmul->beta == 0)
         return 0;
     double addend = broadcast_value(matmul->c, shape, index);
@@ -127,7 +127,7 @@ static double addend_at(const Matmul *matmul, const Shape *shape, size_t index) 
 }
 
 // Turns the sums in `low` and their magnitudes in `high` into bounds.
-static void finish(const Matmul *matmul, DType natural, Expected *expected) {
+static void finish(const MatmulCase *matmul, DType natural, Expected *expected) {
     double tolerance = natural == DTYPE_FP64 ? FP64_TOLERANCE : FP32_TOLERANCE;
     for (size_t i = 0, count = shape_count(&expected->shape); i < count; i++) {
         double addend = addend_at(matmul, &expected->shape, i);
@@ -139,7 +139,7 @@ static void finish(const Matmul *matmul, DType natural, Expected *expected) {
     }
 }
 
-Expected reference_matmul(const Matmul *matmul) {
+Expected reference_matmul(const MatmulCase *matmul) {
     Shape left = matmul->a->shape, right = matmul->b->shape;
     Matrices a =
         matrices_of(matmul->a, left.rank == 1 ? SHAPE(1, left.dims[0]) : left, matmul->trans_a);

@@ -15,7 +15,7 @@ typedef struct {
 } Mismatch;
 
 // Integer results have no tolerance: float64 holds any sum of 8-bit products exactly.
-Expected reference_matmul(const Matmul *matmul);
+Expected reference_matmul(const MatmulCase *matmul);
 
 bool expected_matches(const Expected *expected, const Tensor *result, Mismatch *mismatch);
 void expected_clear(Expected *expected);

@@ -9,22 +9,22 @@
 enum { MAX_RESULT = 1 << 20 };
 
 // `field` may be NULL where no single field is at fault. Clears the job.
-static Error check_refused(Job job, ErrorCode code, const char *field) {
+static Error check_refused(StepJob job, ErrorCode code, const char *field) {
     Error error = {0};
-    ck_assert(!engine_admit(engines[0], &job, MAX_RESULT, &error));
+    ck_assert(!steps_admit(engines[0], &job.list, &job.job, MAX_RESULT, &error));
     ck_assert_msg(error.code == code, "%s: %s", error_code_name(error.code), error.message);
     if (field)
         ck_assert_str_eq(error.field, field);
     ck_assert_str_ne(error.message, "");
-    job_clear(&job);
+    step_job_clear(&job);
     return error;
 }
 
 // `c` may be NULL.
-static Job job_shaped(Shape a, Shape b, const Shape *c) {
-    Matmul matmul = matmul_of(tensor_filled(DTYPE_FP32, a, 0), tensor_filled(DTYPE_FP32, b, 0));
+static StepJob job_shaped(Shape a, Shape b, const Shape *c) {
+    MatmulCase matmul = matmul_of(tensor_filled(DTYPE_FP32, a, 0), tensor_filled(DTYPE_FP32, b, 0));
     matmul.c = c ? tensor_filled(DTYPE_FP32, *c, 0) : NULL;
-    Job job = matmul_job(&matmul);
+    StepJob job = matmul_job(&matmul);
     matmul_clear(&matmul);
     return job;
 }
@@ -45,8 +45,8 @@ START_TEST(refuses_operands_that_do_not_fit_together) {
 END_TEST
 
 START_TEST(refuses_a_transpose_that_breaks_the_fit) {
-    Job job = job_shaped(SHAPE(2, 3), SHAPE(3, 5), NULL);
-    job.program.steps[0].trans_b = true;
+    StepJob job = job_shaped(SHAPE(2, 3), SHAPE(3, 5), NULL);
+    job.list.steps[0].trans_b = true;
     check_refused(job, ERROR_SHAPE_MISMATCH, "b");
 }
 END_TEST
@@ -68,19 +68,19 @@ START_TEST(knows_the_range_of_a_tensor_after_one_look) {
 END_TEST
 
 // Clears the job.
-static double cost_of(Job job) {
-    ck_assert(engine_admit(engines[0], &job, MAX_RESULT, &(Error){0}));
-    double cost = job.program.cost;
-    job_clear(&job);
+static double cost_of(StepJob job) {
+    ck_assert(steps_admit(engines[0], &job.list, &job.job, MAX_RESULT, &(Error){0}));
+    double cost = job.job.cost.microseconds;
+    step_job_clear(&job);
     return cost;
 }
 
 START_TEST(counts_work_that_few_values_hide) {
     ck_assert_double_lt(cost_of(job_shaped(SHAPE(16, 16), SHAPE(16, 16), NULL)), 10);
     ck_assert_double_gt(cost_of(job_shaped(SHAPE(100, 1, 1, 1), SHAPE(1, 100, 1, 1), NULL)), 1000);
-    Job scales = {.program = {.input = tensor_filled(DTYPE_FP32, SHAPE(200000, 0), 0),
-                              .input_field = "x",
-                              .to = {DTYPE_INT8, {.automatic = true}}}};
+    StepJob scales = {.list = {.input = tensor_filled(DTYPE_FP32, SHAPE(200000, 0), 0),
+                               .input_field = "x",
+                               .to = {DTYPE_INT8, {.automatic = true}}}};
     ck_assert_double_gt(cost_of(scales), 100);
 }
 END_TEST
@@ -99,7 +99,7 @@ START_TEST(refuses_a_c_that_does_not_broadcast_to_the_result) {
 END_TEST
 
 START_TEST(names_the_step_at_fault) {
-    Job job = job_shaped(SHAPE(2, 3), SHAPE(3, 5), NULL);
+    StepJob job = job_shaped(SHAPE(2, 3), SHAPE(3, 5), NULL);
     job_add_step(&job, OP_MATMUL, "steps[0]")->operand.tensor =
         tensor_filled(DTYPE_FP32, SHAPE(4, 4), 0);
     check_refused(job, ERROR_SHAPE_MISMATCH, "steps[0].b");
@@ -108,10 +108,11 @@ END_TEST
 
 START_TEST(admits_a_result_up_to_the_limit) {
     size_t values = MAX_RESULT / sizeof(float);
-    Job job = job_shaped(SHAPE(1, 0), SHAPE(0, values), NULL);
+    StepJob job = job_shaped(SHAPE(1, 0), SHAPE(0, values), NULL);
     Error error = {0};
-    ck_assert_msg(engine_admit(engines[0], &job, MAX_RESULT, &error), "%s", error.message);
-    job_clear(&job);
+    ck_assert_msg(steps_admit(engines[0], &job.list, &job.job, MAX_RESULT, &error), "%s",
+                  error.message);
+    step_job_clear(&job);
     check_refused(job_shaped(SHAPE(1, 0), SHAPE(0, values + 1), NULL), ERROR_TOO_LARGE, NULL);
 
     Tensor *input = tensor_filled(DTYPE_INT8, SHAPE(values + 1), 0);
@@ -135,8 +136,8 @@ START_TEST(refuses_sizes_that_would_wrap) {
 END_TEST
 
 START_TEST(refuses_a_device_that_it_lacks) {
-    Job job = job_shaped(SHAPE(1, 1), SHAPE(1, 1), NULL);
-    job.device = DEVICE_CUDA;
+    StepJob job = job_shaped(SHAPE(1, 1), SHAPE(1, 1), NULL);
+    job.job.device = DEVICE_CUDA;
     check_refused(job, ERROR_DEVICE_UNAVAILABLE, "device");
 }
 END_TEST

@@ -49,8 +49,8 @@ static void assert_holds(const Tensor *whole, size_t first_row, const Tensor *pa
     }
 }
 
-static Job search_job(Tensor *queries, Tensor *rows) {
-    Job job = job_from(queries, "a");
+static StepJob search_job(Tensor *queries, Tensor *rows) {
+    StepJob job = job_from(queries, "a");
     Step *step = job_add_step(&job, OP_MATMUL, "");
     step->operand.tensor = tensor_retain(rows);
     step->trans_b = true;
@@ -106,15 +106,15 @@ START_TEST(versions_share_their_packed_weights_even_when_a_job_leaves_midway) {
     Tensor *grown = append(old, more);
     size_t before = budget_used();
 
-    Job jobs[] = {search_job(queries, old), search_job(queries, grown)};
+    StepJob jobs[] = {search_job(queries, old), search_job(queries, grown)};
     Batch *first = batch_start(engine, &jobs[0], 1), *second = batch_start(engine, &jobs[1], 1);
     batch_run_slice(first);
     batch_run_slice(second);
     batch_destroy(second);
-    job_clear(&jobs[1]);
+    step_job_clear(&jobs[1]);
     batch_finish(first);
-    assert_scores(engine, queries, old, jobs[0].result);
-    job_clear(&jobs[0]);
+    assert_scores(engine, queries, old, job_result(&jobs[0]));
+    step_job_clear(&jobs[0]);
     check_search(engine, queries, grown);
     ck_assert_uint_lt(budget_used() - before, tensor_bytes(grown) * 3 / 2);
 

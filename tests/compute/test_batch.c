@@ -6,19 +6,19 @@
 #include "compute/base/memory.h"
 
 // Takes the expected result, and clears the job.
-static void check_finished(const Engine *engine, Job *job, Tensor *expected) {
-    ck_assert(job->finished);
-    ck_assert_msg(job->result, "%s", job->error.message);
-    ck_assert_msg(same_as_alone(job->result, expected), "%s: %s has other bits than alone",
+static void check_finished(const Engine *engine, StepJob *job, Tensor *expected) {
+    ck_assert(job->job.finished);
+    ck_assert_msg(job_result(job), "%s", job->job.error.message);
+    ck_assert_msg(same_as_alone(job_result(job), expected), "%s: %s has other bits than alone",
                   engine_name(engine), tensor_text(expected).text);
     tensor_release(expected);
-    job_clear(job);
+    step_job_clear(job);
 }
 
 // Makes the job, and the result that it has alone and with its weights inline. Clears the product.
-static Job job_and_result(Engine *engine, Matmul matmul, Tensor **alone) {
+static StepJob job_and_result(Engine *engine, MatmulCase matmul, Tensor **alone) {
     *alone = matmul_run(engine, &matmul, false, GUARD_END);
-    Job job = matmul_job(&matmul);
+    StepJob job = matmul_job(&matmul);
     matmul_clear(&matmul);
     return job;
 }
@@ -30,9 +30,9 @@ static Tensor *stored_weights(Random *random, DType dtype, size_t k, size_t n) {
 }
 
 // The result is fp32, because a narrower one would hide a change in the order of a sum.
-static Matmul rows_times(Random *random, DType dtype, size_t rows, Tensor *weights) {
-    Matmul matmul = matmul_of(tensor_random(random, dtype, SHAPE(rows, weights->shape.dims[0])),
-                              tensor_retain(weights));
+static MatmulCase rows_times(Random *random, DType dtype, size_t rows, Tensor *weights) {
+    MatmulCase matmul = matmul_of(tensor_random(random, dtype, SHAPE(rows, weights->shape.dims[0])),
+                                  tensor_retain(weights));
     matmul.to = DTYPE_FP32;
     return matmul;
 }
@@ -43,15 +43,15 @@ START_TEST(stacks_jobs_that_share_weights) {
     Random random = {_i};
     for (size_t e = 0; e < engine_count; e++) {
         Tensor *weights = stored_weights(&random, PAIRINGS[_i].b, 1100, 70), *alone[COUNT];
-        Job jobs[COUNT];
+        StepJob jobs[COUNT];
         for (size_t i = 0; i < COUNT; i++) {
-            Matmul matmul = rows_times(&random, PAIRINGS[_i].a, rows[i], weights);
+            MatmulCase matmul = rows_times(&random, PAIRINGS[_i].a, rows[i], weights);
             jobs[i] = job_and_result(engines[e], matmul, &alone[i]);
         }
         batch_finish(batch_start(engines[e], jobs, COUNT));
-        ck_assert_uint_ge(jobs[0].batch_requests, COUNT - 1); // the empty one need not count
-        ck_assert_uint_eq(jobs[0].batch_rows, ALL_ROWS);
-        ck_assert_str_ne(jobs[0].kernel, "");
+        ck_assert_uint_ge(jobs[0].job.batch_requests, COUNT - 1); // the empty one need not count
+        ck_assert_uint_eq(jobs[0].job.batch_rows, ALL_ROWS);
+        ck_assert_str_ne(jobs[0].job.kernel, "");
         for (size_t i = 0; i < COUNT; i++)
             check_finished(engines[e], &jobs[i], alone[i]);
         tensor_release(weights);
@@ -60,13 +60,13 @@ START_TEST(stacks_jobs_that_share_weights) {
 END_TEST
 
 // Jobs that have the weights in common and little else, among casts and products of their own.
-static Job random_job(Random *random, Engine *engine, Tensor *weights, Tensor **alone) {
+static StepJob random_job(Random *random, Engine *engine, Tensor *weights, Tensor **alone) {
     Pairing pairing = PAIRINGS[random_below(random, PAIRING_COUNT)];
     size_t m = 1 + random_below(random, 20), n = weights->shape.dims[0];
     switch (random_below(random, 5)) {
     case 0: {
         Tensor *input = tensor_random(random, pairing.a, SHAPE(m, n));
-        Job job = cast_job(input, pairing.b);
+        StepJob job = cast_job(input, pairing.b);
         *alone = job_run(engine, cast_job(input, pairing.b));
         tensor_release(input);
         return job;
@@ -74,7 +74,7 @@ static Job random_job(Random *random, Engine *engine, Tensor *weights, Tensor **
     case 1: return job_and_result(engine, matmul_random(random, pairing, m, n, 33, 0), alone);
     default: break;
     }
-    Matmul matmul = rows_times(random, pairing.a, m, weights);
+    MatmulCase matmul = rows_times(random, pairing.a, m, weights);
     matmul.trans_b = random_below(random, 2);
     matmul.to = random_below(random, 2) ? DTYPE_NONE : DTYPE_FP32;
     if (random_below(random, 2)) {
@@ -89,7 +89,7 @@ START_TEST(keeps_the_jobs_of_a_mixed_batch_apart) {
     Random random = {_i};
     for (size_t e = 0; e < engine_count; e++) {
         Tensor *weights = stored_weights(&random, PAIRINGS[_i].b, 75, 75), *alone[COUNT];
-        Job jobs[COUNT];
+        StepJob jobs[COUNT];
         for (size_t i = 0; i < COUNT; i++)
             jobs[i] = random_job(&random, engines[e], weights, &alone[i]);
         tensor_release(weights);
@@ -100,7 +100,7 @@ START_TEST(keeps_the_jobs_of_a_mixed_batch_apart) {
 }
 END_TEST
 
-static void check_thread_counts(Engine *engine, const Matmul *matmul) {
+static void check_thread_counts(Engine *engine, const MatmulCase *matmul) {
     const int counts[] = {1, 3, 7};
     Tensor *on_two = matmul_run(engine, matmul, false, GUARD_END);
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
@@ -118,7 +118,7 @@ START_TEST(gives_the_same_bits_on_any_number_of_threads) {
     Random random = {_i};
     const size_t sizes[][3] = {{1, 700, 1100}, {150, 130, 1100}, {900, 9, 700}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        Matmul matmul =
+        MatmulCase matmul =
             matmul_random(&random, PAIRINGS[_i], sizes[i][0], sizes[i][1], sizes[i][2], 0);
         matmul.to = dtype_is_float(matmul.a->dtype) ? DTYPE_FP32 : DTYPE_NONE;
         for (size_t e = 0; e < engine_count; e++)
@@ -132,7 +132,7 @@ END_TEST
 enum { LONG_COUNT = 3, LONG_ROWS = 500, LONG_SIZE = 1024 };
 
 typedef struct {
-    Job jobs[LONG_COUNT];
+    StepJob jobs[LONG_COUNT];
     Tensor *alone[LONG_COUNT];
     Batch *batch;
 } LongWork;
@@ -147,7 +147,7 @@ static void long_work_start(LongWork *work, Engine *engine, bool stored) {
     Tensor *weights = tensor_random(&random, DTYPE_FP32, SHAPE(LONG_SIZE, LONG_SIZE));
     weights->stored = stored;
     for (size_t i = 0; i < LONG_COUNT; i++) {
-        Matmul matmul = rows_times(&random, DTYPE_FP32, LONG_ROWS + i, weights);
+        MatmulCase matmul = rows_times(&random, DTYPE_FP32, LONG_ROWS + i, weights);
         work->jobs[i] = job_and_result(engine, matmul, &work->alone[i]);
     }
     tensor_release(weights);
@@ -156,7 +156,7 @@ static void long_work_start(LongWork *work, Engine *engine, bool stored) {
 }
 
 static void long_work_forget(LongWork *work, size_t index) {
-    job_clear(&work->jobs[index]);
+    step_job_clear(&work->jobs[index]);
     tensor_release(work->alone[index]);
 }
 
@@ -188,12 +188,12 @@ START_TEST(drops_a_job_and_finishes_the_others) {
     Engine *engine = fastest_on_one_thread();
     LongWork work;
     long_work_start(&work, engine, _i < LONG_COUNT);
-    if (!work.jobs[dropped].finished)
-        batch_drop(work.batch, &work.jobs[dropped]);
+    if (!work.jobs[dropped].job.finished)
+        batch_drop(work.batch, &work.jobs[dropped].job);
     long_work_forget(&work, dropped);
 
     // The job's memory is the caller's again.
-    Job untouched;
+    StepJob untouched;
     memset(&untouched, 0xA5, sizeof untouched);
     memcpy(&work.jobs[dropped], &untouched, sizeof untouched);
     batch_finish(work.batch);
@@ -222,7 +222,7 @@ END_TEST
 START_TEST(packs_stored_weights_once) {
     Random random = {_i};
     Tensor *weights = stored_weights(&random, PAIRINGS[_i].b, 200, 100);
-    Matmul matmul = rows_times(&random, PAIRINGS[_i].a, 4, weights);
+    MatmulCase matmul = rows_times(&random, PAIRINGS[_i].a, 4, weights);
     tensor_release(job_run(engines[0], matmul_job(&matmul)));
     const Derived *packed = weights->derived;
     size_t level = budget_used();

@@ -37,8 +37,8 @@ static void check_target(const Tensor *input, Target to, GuardSide side) {
 
     Tensor *guarded = tensor_guarded(input, side);
     for (size_t e = 0; e < engine_count; e++) {
-        Job job = job_from(guarded, "x");
-        job.program.to = to;
+        StepJob job = job_from(guarded, "x");
+        job.list.to = to;
         Tensor *result = job_run(engines[e], job);
         if (result->dtype != to.dtype || !shape_equal(&result->shape, &input->shape))
             ck_abort_msg("%s became %s", tensor_text(input).text, tensor_text(result).text);

@@ -47,7 +47,7 @@ START_TEST(activates_within_bounds) {
     for (size_t i = 0; i < COUNT - COUNT / 10; i++)
         tensor_set(input, i,
                    i < COUNT_OF(edges) ? edges[i] : random_unit(&random) * (i % 4 ? 6 : 100));
-    Job job = step_job(input, op, NULL);
+    StepJob job = step_job(input, op, NULL);
     for (size_t e = 0; e < engine_count; e++) {
         Tensor *result = job_run(engines[e], job_copy(&job));
         for (size_t i = 0; i < COUNT; i++) {
@@ -62,7 +62,7 @@ START_TEST(activates_within_bounds) {
         }
         tensor_release(result);
     }
-    job_clear(&job);
+    step_job_clear(&job);
 }
 END_TEST
 
@@ -95,14 +95,14 @@ static Norm measure_row(const Step *step, const Tensor *input, size_t first, siz
 // Takes the input.
 static void check_rows(Tensor *input, Op op, double epsilon) {
     size_t length = shape_columns(&input->shape);
-    Job job = step_job(tensor_guarded(input, GUARD_END), op, NULL);
-    job.program.steps->epsilon = epsilon;
+    StepJob job = step_job(tensor_guarded(input, GUARD_END), op, NULL);
+    job.list.steps->epsilon = epsilon;
     for (size_t e = 0; e < engine_count; e++) {
         Tensor *result = job_run(engines[e], job_copy(&job));
         Norm norm = {0};
         for (size_t i = 0, count = shape_count(&input->shape); i < count; i++) {
             if (i % length == 0)
-                norm = measure_row(job.program.steps, input, i, length);
+                norm = measure_row(job.list.steps, input, i, length);
             Exact expected = centered(op, input, i, norm.center) / norm.divisor;
             Exact size = op == OP_LAYER_NORM ? fabsl(expected) + 1 : fabsl(expected);
             if (!is_near(reference_value(result, i), expected,
@@ -113,7 +113,7 @@ static void check_rows(Tensor *input, Op op, double epsilon) {
         }
         tensor_release(result);
     }
-    job_clear(&job);
+    step_job_clear(&job);
     tensor_release(input);
 }
 
@@ -146,10 +146,10 @@ START_TEST(normalises_rows_of_any_magnitude) {
 END_TEST
 
 START_TEST(layer_norm_applies_weight_and_bias) {
-    Job job = step_job(TENSOR(DTYPE_FP16, SHAPE(2, 2), 1, 5, 9, 3), OP_LAYER_NORM,
-                       TENSOR(DTYPE_BF16, SHAPE(2), 2, 3));
-    job.program.steps->addend.tensor = TENSOR(DTYPE_INT8, SHAPE(2), 10, 20);
-    job.program.steps->epsilon = 0;
+    StepJob job = step_job(TENSOR(DTYPE_FP16, SHAPE(2, 2), 1, 5, 9, 3), OP_LAYER_NORM,
+                           TENSOR(DTYPE_BF16, SHAPE(2), 2, 3));
+    job.list.steps->addend.tensor = TENSOR(DTYPE_INT8, SHAPE(2), 10, 20);
+    job.list.steps->epsilon = 0;
     job_expect(job, TENSOR(DTYPE_FP16, SHAPE(2, 2), 8, 23, 12, 17));
 }
 END_TEST

@@ -6,8 +6,8 @@
 #include "tests/compute/reference.h"
 
 START_TEST(multiplies_a_known_pair) {
-    Matmul matmul = matmul_of(tensor_filled(PAIRINGS[_i].a, SHAPE(2, 2), 0),
-                              tensor_filled(PAIRINGS[_i].b, SHAPE(2, 2), 0));
+    MatmulCase matmul = matmul_of(tensor_filled(PAIRINGS[_i].a, SHAPE(2, 2), 0),
+                                  tensor_filled(PAIRINGS[_i].b, SHAPE(2, 2), 0));
     for (int i = 0; i < 4; i++) {
         tensor_set(matmul.a, i, 1 + i);
         tensor_set(matmul.b, i, 5 + i);
@@ -29,7 +29,8 @@ START_TEST(scales_and_adds_a_broadcast_c) {
     const double factors[][2] = {{1, 1}, {-0.5, 1}, {1, 3}, {0.1, -0.7}, {0, 2}};
     for (size_t shape = 0; shape < COUNT_OF(addends); shape++)
         for (size_t i = 0; i < COUNT_OF(factors); i++) {
-            Matmul matmul = matmul_shaped(&random, PAIRINGS[_i], SHAPE(2, 17, 9), SHAPE(9, 37), 0);
+            MatmulCase matmul =
+                matmul_shaped(&random, PAIRINGS[_i], SHAPE(2, 17, 9), SHAPE(9, 37), 0);
             matmul.c = tensor_random(&random, dtypes[i % COUNT_OF(dtypes)], addends[shape]);
             matmul.alpha = factors[i][0];
             matmul.beta = factors[i][1];
@@ -40,7 +41,7 @@ END_TEST
 
 START_TEST(ignores_c_when_beta_is_zero) {
     Random random = {_i};
-    Matmul matmul = matmul_random(&random, PAIRINGS[_i], 5, 19, 7, 0);
+    MatmulCase matmul = matmul_random(&random, PAIRINGS[_i], 5, 19, 7, 0);
     matmul.c = tensor_filled(DTYPE_FP32, SHAPE(5, 19), NAN);
     matmul.beta = 0;
     matmul_check(matmul);
@@ -52,7 +53,7 @@ START_TEST(rounds_once_to_the_target) {
     const DType targets[] = {DTYPE_FP32, DTYPE_FP16,  DTYPE_BF16,
                              DTYPE_INT8, DTYPE_UINT8, DTYPE_INT32};
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
-        Matmul matmul = matmul_random(&random, PAIRINGS[_i], 15, 35, 70, 0);
+        MatmulCase matmul = matmul_random(&random, PAIRINGS[_i], 15, 35, 70, 0);
         matmul.to = targets[i];
         matmul_check(matmul);
     }
@@ -91,7 +92,7 @@ START_TEST(takes_vectors_as_numpy_does) {
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         for (int with_c = 0; with_c < 2; with_c++) {
-            Matmul matmul = matmul_shaped(&random, PAIRINGS[_i], shapes[i][0], shapes[i][1], 0);
+            MatmulCase matmul = matmul_shaped(&random, PAIRINGS[_i], shapes[i][0], shapes[i][1], 0);
             matmul.c = with_c ? tensor_random(&random, DTYPE_FP32, shapes[i][2]) : NULL;
             matmul_check(matmul);
         }
@@ -106,7 +107,7 @@ START_TEST(takes_empty_operands) {
             size_t m = empty & 1 ? 0 : 15, n = empty & 2 ? 0 : 33, k = empty & 4 ? 0 : 6;
             matmul_check(matmul_random(&random, PAIRINGS[_i], m, n, k, layout));
 
-            Matmul matmul = matmul_random(&random, PAIRINGS[_i], m, n, k, layout);
+            MatmulCase matmul = matmul_random(&random, PAIRINGS[_i], m, n, k, layout);
             matmul.c = tensor_random(&random, DTYPE_FP32, SHAPE(n));
             matmul.beta = 2;
             matmul_check(matmul);
@@ -122,8 +123,8 @@ START_TEST(keeps_nan_and_infinity_in_their_row_and_column) {
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         for (size_t poison = 0; poison < COUNT_OF(poisons); poison++)
             for (unsigned layout = 0; layout < LAYOUT_COUNT; layout++) {
-                Matmul matmul = matmul_random(&random, PAIRINGS[_i], sizes[i][0], sizes[i][1],
-                                              sizes[i][2], layout);
+                MatmulCase matmul = matmul_random(&random, PAIRINGS[_i], sizes[i][0], sizes[i][1],
+                                                  sizes[i][2], layout);
                 // The start of the last row, which follows the end of another in memory.
                 Tensor *operands[] = {matmul.a, matmul.b};
                 for (size_t j = 0; j < COUNT_OF(operands); j++) {
@@ -139,8 +140,8 @@ START_TEST(keeps_fp16_subnormals_and_sums_beyond_fp16) {
     const double factors[][2] = {{0x1p-24, 1024}, {1024, 0x1p-24}, {65504, 65504}};
     for (size_t i = 0; i < COUNT_OF(factors); i++)
         for (int widened = 0; widened < 2; widened++) {
-            Matmul matmul = matmul_of(tensor_filled(DTYPE_FP16, SHAPE(3, 8), factors[i][0]),
-                                      tensor_filled(DTYPE_FP16, SHAPE(8, 17), factors[i][1]));
+            MatmulCase matmul = matmul_of(tensor_filled(DTYPE_FP16, SHAPE(3, 8), factors[i][0]),
+                                          tensor_filled(DTYPE_FP16, SHAPE(8, 17), factors[i][1]));
             matmul.to = widened ? DTYPE_FP32 : DTYPE_NONE;
             matmul_check(matmul);
         }
@@ -152,8 +153,8 @@ START_TEST(sums_extreme_integers_exactly) {
     const size_t depths[] = {2, 67, 33025, 33026, 70001};
     for (size_t i = 0; i < COUNT_OF(depths); i++) {
         size_t k = depths[i];
-        Matmul matmul = matmul_of(tensor_filled(PAIRINGS[_i].a, SHAPE(2, k), INFINITY),
-                                  tensor_filled(PAIRINGS[_i].b, SHAPE(k, 2), INFINITY));
+        MatmulCase matmul = matmul_of(tensor_filled(PAIRINGS[_i].a, SHAPE(2, k), INFINITY),
+                                      tensor_filled(PAIRINGS[_i].b, SHAPE(k, 2), INFINITY));
         // Infinities clamp, so the four results pair each operand's lowest and highest value.
         for (size_t depth = 0; depth < k; depth++) {
             tensor_set(matmul.a, depth, -INFINITY);
@@ -166,7 +167,7 @@ END_TEST
 
 START_TEST(adds_an_integer_c_exactly) {
     Random random = {_i};
-    Matmul matmul = matmul_random(&random, PAIRINGS[_i], 9, 35, 50, 0);
+    MatmulCase matmul = matmul_random(&random, PAIRINGS[_i], 9, 35, 50, 0);
     matmul.c = tensor_filled(DTYPE_INT32, SHAPE(35), 0);
     // Odd and above 2^24, so a trip through fp32 would show.
     for (int column = 0; column < 35; column++)

@@ -50,9 +50,9 @@ static Exact apply(Op op, DType input, DType other, Exact a, Exact b) {
     return reference_round(dtype, reference_round(lane, value));
 }
 
-static void check_result(const Engine *engine, const Job *job, const Tensor *result) {
-    const Step *step = job->program.steps;
-    const Tensor *x = job->program.input, *y = step->operand.tensor;
+static void check_result(const Engine *engine, const StepJob *job, const Tensor *result) {
+    const Step *step = job->list.steps;
+    const Tensor *x = job->list.input, *y = step->operand.tensor;
     if (result->dtype != result_dtype(step->op, x->dtype, y->dtype))
         ck_abort_msg("%s and %s give %s", tensor_text(x).text, tensor_text(y).text,
                      tensor_text(result).text);
@@ -72,8 +72,8 @@ static void check_result(const Engine *engine, const Job *job, const Tensor *res
 
 static void check_operator(const Tensor *input, Op op, const Tensor *other, bool swap,
                            Shape shape) {
-    Job job = step_job(tensor_guarded(input, GUARD_END), op, tensor_guarded(other, GUARD_END));
-    job.program.steps->swap = swap;
+    StepJob job = step_job(tensor_guarded(input, GUARD_END), op, tensor_guarded(other, GUARD_END));
+    job.list.steps->swap = swap;
     Tensor *first = job_run(engines[0], job_copy(&job));
     if (!shape_equal(&first->shape, &shape))
         ck_abort_msg("the result is %s", tensor_text(first).text);
@@ -85,7 +85,7 @@ static void check_operator(const Tensor *input, Op op, const Tensor *other, bool
         tensor_release(result);
     }
     tensor_release(first);
-    job_clear(&job);
+    step_job_clear(&job);
 }
 
 enum { EDGE_COUNT = 11 };

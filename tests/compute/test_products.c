@@ -25,10 +25,10 @@ static Tensor *in_blocks(Random *random, Tensor *tensor, Shape block, Zero zero)
 }
 
 // `block` is along K, then N.
-static Matmul blocked_matmul(Random *random, DType codes, size_t m, size_t n, size_t k, Shape block,
-                             Zero zero) {
-    Matmul matmul = matmul_random(random, (Pairing){DTYPE_FP32, codes}, m, n, k,
-                                  random_below(random, LAYOUT_COUNT));
+static MatmulCase blocked_matmul(Random *random, DType codes, size_t m, size_t n, size_t k,
+                                 Shape block, Zero zero) {
+    MatmulCase matmul = matmul_random(random, (Pairing){DTYPE_FP32, codes}, m, n, k,
+                                      random_below(random, LAYOUT_COUNT));
     in_blocks(random, matmul.b, matmul.trans_b ? shape_transposed(block) : block, zero);
     return matmul;
 }
@@ -37,8 +37,8 @@ START_TEST(multiplies_any_two_dtypes) {
     Random random = {_i};
     for (int b = FIRST_DTYPE; b < DTYPE_COUNT; b++) {
         for (unsigned layout = 0; layout <= TRANS_B; layout += TRANS_B) {
-            Matmul matmul = matmul_of(tensor_between(&random, _i, SHAPE(19, 19), -9, 9),
-                                      tensor_between(&random, b, SHAPE(19, 19), -9, 9));
+            MatmulCase matmul = matmul_of(tensor_between(&random, _i, SHAPE(19, 19), -9, 9),
+                                          tensor_between(&random, b, SHAPE(19, 19), -9, 9));
             matmul.trans_a = matmul.trans_b = layout;
             matmul_check(matmul);
         }
@@ -50,8 +50,8 @@ START_TEST(multiplies_fp64) {
     Random random = {0};
     const size_t sizes[][3] = {{1, 70, 300}, {13, 33, 129}, {70, 17, 1}, {2, 3, 33000}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        Matmul matmul = matmul_random(&random, (Pairing){DTYPE_FP64, DTYPE_FP64}, sizes[i][0],
-                                      sizes[i][1], sizes[i][2], _i);
+        MatmulCase matmul = matmul_random(&random, (Pairing){DTYPE_FP64, DTYPE_FP64}, sizes[i][0],
+                                          sizes[i][1], sizes[i][2], _i);
         matmul.c = tensor_random(&random, DTYPE_FP64, SHAPE(sizes[i][1]));
         matmul.alpha = 0.1;
         matmul.beta = 0.3;
@@ -63,7 +63,7 @@ END_TEST
 START_TEST(multiplies_int64_exactly_and_wraps) {
     enum { M = 5, N = 21, K = 150 };
     Random random = {_i};
-    Matmul matmul = matmul_random(&random, (Pairing){DTYPE_INT64, DTYPE_UINT64}, M, N, K, _i);
+    MatmulCase matmul = matmul_random(&random, (Pairing){DTYPE_INT64, DTYPE_UINT64}, M, N, K, _i);
     const uint64_t *a = matmul.a->data, *b = matmul.b->data;
     Tensor *sums = tensor_filled(DTYPE_INT64, SHAPE(M, N), 0);
     for (size_t m = 0; m < M; m++)
@@ -84,8 +84,9 @@ START_TEST(multiplies_by_weights_in_blocks) {
         size_t depth = blocks[i / ZERO_COUNT], k = depth + 1 + random_below(&random, 1100);
         Shape block = SHAPE(depth, random_below(&random, 3) ? 1 : 5);
         Zero zero = i % ZERO_COUNT;
-        Matmul matmul = blocked_matmul(&random, codes, rows[random_below(&random, COUNT_OF(rows))],
-                                       1 + random_below(&random, 70), k, block, zero);
+        MatmulCase matmul =
+            blocked_matmul(&random, codes, rows[random_below(&random, COUNT_OF(rows))],
+                           1 + random_below(&random, 70), k, block, zero);
         bool packed = depth % 16 == 0 && !(zero == ZERO_FLOAT && dtype_is_signed(codes));
         matmul.precision = _i % 2 && packed ? PRECISION_INT8 : PRECISION_FULL;
         matmul.kernel = matmul.precision ? " int8 x scaled " : " fp32 x ";
@@ -100,9 +101,10 @@ START_TEST(multiplies_half_rows_by_weights_in_blocks) {
     Random random = {_i};
     for (size_t i = 0; i < COUNT_OF(blocks) * ZERO_FLOAT; i++) {
         Pairing pairing = {i % 2 ? DTYPE_FP16 : DTYPE_BF16, CODES[_i]};
-        Matmul matmul = matmul_random(&random, pairing, rows[random_below(&random, COUNT_OF(rows))],
-                                      1 + random_below(&random, 70), 1 + random_below(&random, 600),
-                                      random_below(&random, LAYOUT_COUNT));
+        MatmulCase matmul =
+            matmul_random(&random, pairing, rows[random_below(&random, COUNT_OF(rows))],
+                          1 + random_below(&random, 70), 1 + random_below(&random, 600),
+                          random_below(&random, LAYOUT_COUNT));
         Shape block = SHAPE(blocks[i / ZERO_FLOAT], 1);
         in_blocks(&random, matmul.b, matmul.trans_b ? shape_transposed(block) : block,
                   i % ZERO_FLOAT);
@@ -121,8 +123,8 @@ START_TEST(multiplies_by_large_quantised_weights) {
                                {20, 70, 1301, 2000}};
     Random random = {_i};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        Matmul matmul = blocked_matmul(&random, CODES[_i / 2], sizes[i][0], sizes[i][1],
-                                       sizes[i][2], SHAPE(sizes[i][3], 1), ZERO_OWN);
+        MatmulCase matmul = blocked_matmul(&random, CODES[_i / 2], sizes[i][0], sizes[i][1],
+                                           sizes[i][2], SHAPE(sizes[i][3], 1), ZERO_OWN);
         matmul.precision = _i % 2 ? PRECISION_INT8 : PRECISION_FULL;
         matmul.kernel = _i % 2 ? " int8 x " : " fp32 x ";
         matmul_check(matmul);
@@ -133,20 +135,21 @@ END_TEST
 // Either way the result is exact: the operands are rounded to bf16, or they are left alone.
 START_TEST(bf16_precision_rounds_operands_only_where_the_kernel_says_so) {
     for (size_t i = 0; i < engine_count; i++) {
-        Matmul matmul = matmul_of(tensor_filled(DTYPE_FP32, SHAPE(19, 33), 1 + 0x1p-9),
-                                  tensor_filled(DTYPE_FP16, SHAPE(33, 35), 1 + 0x1p-7 - 0x1p-9));
+        MatmulCase matmul =
+            matmul_of(tensor_filled(DTYPE_FP32, SHAPE(19, 33), 1 + 0x1p-9),
+                      tensor_filled(DTYPE_FP16, SHAPE(33, 35), 1 + 0x1p-7 - 0x1p-9));
         matmul.precision = PRECISION_BF16;
         matmul.b->stored = _i;
-        Job job = matmul_job(&matmul);
+        StepJob job = matmul_job(&matmul);
         job_admit(engines[i], &job);
-        ck_assert(engine_run(engines[i], &job));
+        ck_assert(engine_run(engines[i], &job.job));
         const char *isa = engine_name(engines[i]);
         bool rounds = strstr(isa, "bf16") || strstr(isa, "amx") || testing_gpu();
-        ck_assert_ptr_nonnull(strstr(job.kernel, rounds ? " bf16 x " : " fp32 x "));
+        ck_assert_ptr_nonnull(strstr(job.job.kernel, rounds ? " bf16 x " : " fp32 x "));
         double term = rounds ? 1 + 0x1p-7 : (1 + 0x1p-9) * (1 + 0x1p-7 - 0x1p-9);
-        for (size_t at = 0; at < shape_count(&job.result->shape); at++)
-            ck_assert_double_eq(((float *)job.result->data)[at], 33 * term);
-        job_clear(&job);
+        for (size_t at = 0; at < shape_count(&job_result(&job)->shape); at++)
+            ck_assert_double_eq(((float *)job_result(&job)->data)[at], 33 * term);
+        step_job_clear(&job);
         matmul_clear(&matmul);
     }
 }
@@ -160,7 +163,7 @@ START_TEST(multiplies_quantised_batches_and_vectors) {
     Random random = {_i};
     for (size_t i = 0; i < 3 * COUNT_OF(shapes); i++) {
         Pairing pairing = {i % 3 == 2 ? DTYPE_UINT8 : DTYPE_FP16, CODES[_i]};
-        Matmul matmul = matmul_shaped(&random, pairing, shapes[i / 3][0], shapes[i / 3][1], 0);
+        MatmulCase matmul = matmul_shaped(&random, pairing, shapes[i / 3][0], shapes[i / 3][1], 0);
         in_blocks(&random, matmul.b, shapes[i / 3][2], ZERO_OWN);
         matmul.precision = i % 3 == 1 ? PRECISION_INT8 : PRECISION_FULL;
         matmul_check(matmul);
@@ -179,7 +182,8 @@ START_TEST(takes_parameters_per_row_and_column) {
     Random random = {_i};
     for (size_t i = 0; i < 2 * COUNT_OF(depths) * COUNT_OF(CODES); i++) {
         Pairing pairing = {CODES[_i], CODES[i / 2 / COUNT_OF(depths)]};
-        Matmul matmul = matmul_random(&random, pairing, M, N, depths[i / 2 % COUNT_OF(depths)], 0);
+        MatmulCase matmul =
+            matmul_random(&random, pairing, M, N, depths[i / 2 % COUNT_OF(depths)], 0);
         quantise_lines(&random, matmul.a, SHAPE(M, 1), i % 2);
         quantise_lines(&random, matmul.b, SHAPE(1, N), i % 2);
         matmul.c = tensor_between(&random, DTYPE_INT32, SHAPE(N), -99, 99);
@@ -194,7 +198,7 @@ END_TEST
 START_TEST(takes_zero_points_along_any_axis) {
     Random random = {_i};
     for (unsigned i = 0; i < 4 * LAYOUT_COUNT; i++) {
-        Matmul matmul =
+        MatmulCase matmul =
             matmul_random(&random, (Pairing){DTYPE_UINT8, CODES[_i]}, 21, 21, 21, i / 4);
         quantise_lines(&random, matmul.a, i & 1 ? SHAPE(21, 1) : SHAPE(1, 21), _i % 2);
         quantise_lines(&random, matmul.b, i & 2 ? SHAPE(21, 1) : SHAPE(1, 21), _i % 2);
@@ -206,15 +210,15 @@ END_TEST
 START_TEST(finishes_an_empty_sum) {
     Random random = {_i};
     for (int i = 2 * FIRST_DTYPE; i < 2 * DTYPE_COUNT; i++) {
-        Matmul matmul = matmul_random(&random, (Pairing){_i, i / 2}, 2, 3, 0, i % LAYOUT_COUNT);
+        MatmulCase matmul = matmul_random(&random, (Pairing){_i, i / 2}, 2, 3, 0, i % LAYOUT_COUNT);
         if (i % 3 == 0)
             in_blocks(&random, matmul.b, SHAPE(16, 16), ZERO_OWN);
         matmul.precision = i % 2 ? PRECISION_INT8 : PRECISION_FULL;
         matmul.c = TENSOR(DTYPE_FP32, SHAPE(3), -1, 4, 99);
         matmul.beta = 3;
-        Job job = matmul_job(&matmul);
+        StepJob job = matmul_job(&matmul);
         job_then(&job, OP_ADD, tensor_filled(DTYPE_INT8, SCALAR, 1));
-        job.program.to =
+        job.list.to =
             (Target){.dtype = DTYPE_UINT8,
                      .quantisation = spec_of(tensor_filled(DTYPE_FP32, SCALAR, 0.5),
                                              tensor_filled(DTYPE_UINT8, SCALAR, 10), SCALAR)};
@@ -226,16 +230,16 @@ END_TEST
 
 START_TEST(requantises_an_integer_c_with_or_without_a_sum) {
     size_t k = _i;
-    Matmul matmul = matmul_of(tensor_filled(DTYPE_UINT8, SHAPE(k), 133),
-                              tensor_filled(DTYPE_INT8, SHAPE(k, 3), 7));
+    MatmulCase matmul = matmul_of(tensor_filled(DTYPE_UINT8, SHAPE(k), 133),
+                                  tensor_filled(DTYPE_INT8, SHAPE(k, 3), 7));
     tensor_quantised(matmul.a, spec_of(TENSOR(DTYPE_FP32, SCALAR, 0.25),
                                        TENSOR(DTYPE_UINT8, SCALAR, 131), SCALAR));
     tensor_quantised(matmul.b, spec_of(TENSOR(DTYPE_FP32, SHAPE(1, 3), 1, 2, 4),
                                        TENSOR(DTYPE_INT8, SCALAR, 3), SCALAR));
     matmul.c = TENSOR(DTYPE_INT32, SHAPE(3), 40, -16, 1000);
     matmul.to = DTYPE_INT8;
-    Job job = matmul_job(&matmul);
-    job.program.to.quantisation =
+    StepJob job = matmul_job(&matmul);
+    job.list.to.quantisation =
         spec_of(TENSOR(DTYPE_FP32, SCALAR, 2), TENSOR(DTYPE_INT8, SCALAR, -9), SCALAR);
     job_expect(job, TENSOR(DTYPE_INT8, SHAPE(3), -4 + _i, -13 + 2 * _i, 127));
     matmul_clear(&matmul);
@@ -249,23 +253,24 @@ START_TEST(int8_precision_keeps_zero_and_nan_rows_apart) {
                      spec_of(tensor_filled(DTYPE_FP32, SHAPE(_i + 1, 1), 0.5), NULL, SHAPE(16, 1)));
     tensor_set(rows, 39, NAN);
     tensor_set(rows, 40, 127);
-    Job job = step_job(rows, OP_MATMUL, weights);
-    job.program.precision = PRECISION_INT8;
+    StepJob job = step_job(rows, OP_MATMUL, weights);
+    job.list.precision = PRECISION_INT8;
     job_expect(job, TENSOR(DTYPE_FP32, SHAPE(3, 1), 0, NAN, 127));
 }
 END_TEST
 
-static Job varied_job(Random *random, Tensor *weights) {
+static StepJob varied_job(Random *random, Tensor *weights) {
     const DType inputs[] = {DTYPE_FP32, DTYPE_FP16,  DTYPE_FP64,
                             DTYPE_INT8, DTYPE_UINT8, DTYPE_INT32};
     size_t m = 1 + random_below(random, 9), n = weights->shape.dims[1];
-    Matmul matmul = matmul_of(tensor_random(random, inputs[random_below(random, COUNT_OF(inputs))],
-                                            SHAPE(m, weights->shape.dims[0])),
-                              tensor_retain(weights));
+    MatmulCase matmul =
+        matmul_of(tensor_random(random, inputs[random_below(random, COUNT_OF(inputs))],
+                                SHAPE(m, weights->shape.dims[0])),
+                  tensor_retain(weights));
     matmul.precision = random_below(random, PRECISION_COUNT);
     matmul.alpha = random_below(random, 2) ? 1 : 0.3;
     matmul.c = random_below(random, 2) ? tensor_random(random, DTYPE_INT16, SHAPE(m, n)) : NULL;
-    Job job = matmul_job(&matmul);
+    StepJob job = matmul_job(&matmul);
     matmul_clear(&matmul);
     if (random_below(random, 2))
         job_then(&job, OP_RELU + random_below(random, OP_CAST - OP_RELU), NULL);
@@ -277,7 +282,7 @@ static Job varied_job(Random *random, Tensor *weights) {
 static void check_stacked(Engine *engine, Tensor *weights, int threads) {
     enum { COUNT = 24 };
     Random random = {threads};
-    Job jobs[COUNT];
+    StepJob jobs[COUNT];
     Tensor *alone[COUNT];
     for (size_t i = 0; i < COUNT; i++) {
         jobs[i] = varied_job(&random, weights);
@@ -287,10 +292,11 @@ static void check_stacked(Engine *engine, Tensor *weights, int threads) {
     batch_finish(batch_start(other, jobs, COUNT));
     size_t most = 0;
     for (size_t i = 0; i < COUNT; i++) {
-        ck_assert_msg(same_as_alone(jobs[i].result, alone[i]), "job %zu, %s", i, jobs[i].kernel);
-        most = size_max(most, jobs[i].batch_requests);
+        ck_assert_msg(same_as_alone(job_result(&jobs[i]), alone[i]), "job %zu, %s", i,
+                      jobs[i].job.kernel);
+        most = size_max(most, jobs[i].job.batch_requests);
         tensor_release(alone[i]);
-        job_clear(&jobs[i]);
+        step_job_clear(&jobs[i]);
     }
     ck_assert_uint_gt(most, 1);
     engine_destroy(other);

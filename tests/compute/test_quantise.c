@@ -32,9 +32,9 @@ static const Layout LAYOUTS[] = {
     {{2, {0, 40}}, {2, {0, 2}}, {2, {1, 32}}, NO_AXIS},
 };
 
-static Job quantising_job(Tensor *input, DType to, QuantisationSpec spec) {
-    Job job = cast_job(input, to);
-    job.program.to.quantisation = spec;
+static StepJob quantising_job(Tensor *input, DType to, QuantisationSpec spec) {
+    StepJob job = cast_job(input, to);
+    job.list.to.quantisation = spec;
     tensor_release(input);
     return job;
 }
@@ -93,7 +93,7 @@ START_TEST(quantises_and_dequantises_by_given_scales) {
                 tensor_set(zero, at, rint(2 * reference_value(zero, at)) / 2);
         Tensor *input = tensor_between(&random, i % 2 ? DTYPE_FP16 : DTYPE_FP32, layout->data,
                                        -2 * reach, 2 * reach);
-        Job job = quantising_job(input, to, layout_spec(layout, scale, zero));
+        StepJob job = quantising_job(input, to, layout_spec(layout, scale, zero));
         for (size_t e = 0; e < engine_count; e++) {
             Tensor *result = job_run(engines[e], job_copy(&job));
             ck_assert(shape_equal(&result->quantisation.scale->shape, &layout->entries));
@@ -103,7 +103,7 @@ START_TEST(quantises_and_dequantises_by_given_scales) {
                 check_dequantised(tensor_retain(result));
             tensor_release(result);
         }
-        job_clear(&job);
+        step_job_clear(&job);
     }
 }
 END_TEST
@@ -136,7 +136,7 @@ START_TEST(chooses_scales) {
         // Leaves some rows and blocks with nothing to measure.
         for (size_t at = 0; at < shape_count(&input->shape) / 3; at++)
             tensor_set(input, at, at < 40 ? 0 : FLT_TRUE_MIN);
-        Job job = quantising_job(input, TARGETS[_i], layout_spec(&LAYOUTS[i], NULL, NULL));
+        StepJob job = quantising_job(input, TARGETS[_i], layout_spec(&LAYOUTS[i], NULL, NULL));
         for (size_t e = 0; e < engine_count; e++) {
             Tensor *result = job_run(engines[e], job_copy(&job));
             ck_assert(shape_equal(&result->quantisation.scale->shape, &LAYOUTS[i].entries));
@@ -144,7 +144,7 @@ START_TEST(chooses_scales) {
             check_codes(engines[e], input, result);
             tensor_release(result);
         }
-        job_clear(&job);
+        step_job_clear(&job);
     }
 }
 END_TEST

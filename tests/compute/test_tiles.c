@@ -43,7 +43,7 @@ START_TEST(crosses_depth_passes) {
     Random random = {_i};
     const size_t depths[] = {32767, 32768, 32769, 65538};
     for (size_t i = 0; i < COUNT_OF(depths); i++) {
-        Matmul matmul = matmul_random(&random, PAIRINGS[_i], 3, 2, depths[i], i % LAYOUT_COUNT);
+        MatmulCase matmul = matmul_random(&random, PAIRINGS[_i], 3, 2, depths[i], i % LAYOUT_COUNT);
         // It must be added once, not in every pass.
         matmul.c = tensor_filled(DTYPE_INT8, SHAPE(2), 100);
         matmul_check(matmul);
@@ -56,7 +56,7 @@ START_TEST(crosses_row_and_column_blocks) {
     const size_t sizes[][3] = {{1201, 19, 20}, {3, 2100, 20}, {301, 530, 6}, {130, 140, 530}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         size_t m = sizes[i][0], n = sizes[i][1], k = sizes[i][2];
-        Matmul matmul = matmul_random(&random, PAIRINGS[_i], m, n, k, (_i + i) % LAYOUT_COUNT);
+        MatmulCase matmul = matmul_random(&random, PAIRINGS[_i], m, n, k, (_i + i) % LAYOUT_COUNT);
         matmul.c = tensor_random(&random, DTYPE_INT8, i % 2 ? SHAPE(n) : SHAPE(m, 1));
         matmul_check(matmul);
     }
@@ -74,7 +74,7 @@ START_TEST(multiplies_random_shapes) {
         size_t m = random_size(&random, 7), n = random_size(&random, 8);
         size_t k = random_size(&random, 9);
         unsigned layout = random_below(&random, LAYOUT_COUNT);
-        Matmul matmul = matmul_random(&random, PAIRINGS[_i], m, n, k, layout);
+        MatmulCase matmul = matmul_random(&random, PAIRINGS[_i], m, n, k, layout);
         if (round % 3 == 0) {
             matmul.c = tensor_random(&random, DTYPE_FP32, SHAPE(m, n));
             matmul.alpha = random_unit(&random);

@@ -41,45 +41,46 @@ static size_t rank_row(const Step *step, const Tensor *input, size_t row, Candid
     return count;
 }
 
-static void check_row(const Job *done, size_t row, const Candidate *ranked, size_t count) {
-    const Tensor *input = done->program.input;
-    size_t columns = shape_columns(&input->shape), k = shape_columns(&done->result->shape);
+static void check_row(const StepJob *done, size_t row, const Candidate *ranked, size_t count) {
+    const Tensor *input = done->list.input;
+    size_t columns = shape_columns(&input->shape), k = shape_columns(&job_result(done)->shape);
     for (size_t place = 0; place < k; place++) {
         Exact index = place < count ? (Exact)ranked[place].column : -1;
         Exact value =
             place < count ? reference_exact(input, row * columns + ranked[place].column) : 0;
-        if (reference_exact(done->indices, row * k + place) != index ||
-            !same_value(reference_exact(done->result, row * k + place), value))
-            ck_abort_msg("%s: place %zu of row %zu of %s is not %Lg at %Lg", done->kernel, place,
-                         row, tensor_text(input).text, value, index);
+        if (reference_exact(job_indices(done), row * k + place) != index ||
+            !same_value(reference_exact(job_result(done), row * k + place), value))
+            ck_abort_msg("%s: place %zu of row %zu of %s is not %Lg at %Lg", done->job.kernel,
+                         place, row, tensor_text(input).text, value, index);
     }
 }
 
 // Clears the job.
-static void check_top_k(Job job) {
-    const Tensor *input = job.program.input;
-    const Step *step = job.program.steps;
+static void check_top_k(StepJob job) {
+    const Tensor *input = job.list.input;
+    const Step *step = job.list.steps;
     Shape shape = input->shape;
     Candidate *ranked = calloc(shape_columns(&shape) + 1, sizeof *ranked);
     shape.dims[shape.rank - 1] = size_min(step->top_k.k, shape_columns(&shape));
     for (size_t e = 0; e < engine_count; e++) {
-        Job done = job_copy(&job);
+        StepJob done = job_copy(&job);
         job_admit(engines[e], &done);
-        ck_assert(engine_run(engines[e], &done) && shape_equal(&done.result->shape, &shape) &&
-                  shape_equal(&done.indices->shape, &shape) &&
-                  (dtype_is_float(input->dtype) || done.result->dtype == input->dtype));
+        ck_assert(engine_run(engines[e], &done.job) &&
+                  shape_equal(&job_result(&done)->shape, &shape) &&
+                  shape_equal(&job_indices(&done)->shape, &shape) &&
+                  (dtype_is_float(input->dtype) || job_result(&done)->dtype == input->dtype));
         for (size_t row = 0; row < shape_rows(&shape); row++)
             check_row(&done, row, ranked, rank_row(step, input, row, ranked));
-        job_clear(&done);
+        step_job_clear(&done);
     }
     free(ranked);
-    job_clear(&job);
+    step_job_clear(&job);
 }
 
-static Job top_k_job(Tensor *input, size_t k, bool smallest) {
-    Job job = step_job(input, OP_TOP_K, NULL);
-    job.program.steps->top_k.k = k;
-    job.program.steps->top_k.smallest = smallest;
+static StepJob top_k_job(Tensor *input, size_t k, bool smallest) {
+    StepJob job = step_job(input, OP_TOP_K, NULL);
+    job.list.steps->top_k.k = k;
+    job.list.steps->top_k.smallest = smallest;
     return job;
 }
 
@@ -87,8 +88,8 @@ START_TEST(ranks_any_dtype_behind_any_filter) {
     const size_t ks[] = {0, 1, 7, 1000};
     Random random = {_i};
     for (size_t i = 0; i < 8 * COUNT_OF(ks); i++) {
-        Job job = top_k_job(tensor_any_bits(&random, _i, SHAPE(3, 203)), ks[i / 8], i % 2);
-        Step *step = job.program.steps;
+        StepJob job = top_k_job(tensor_any_bits(&random, _i, SHAPE(3, 203)), ks[i / 8], i % 2);
+        Step *step = job.list.steps;
         if (i % 8 / 2 == 1)
             step->top_k.mask =
                 tensor_random(&random, DTYPE_BOOL, i % 2 ? SHAPE(203) : SHAPE(3, 203));

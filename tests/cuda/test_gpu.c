@@ -20,16 +20,16 @@ START_TEST(multiplies_in_the_narrowest_arithmetic_that_is_permitted) {
         {{DTYPE_FP64, DTYPE_FP32}, PRECISION_FULL, "cuda fp64 x fp32"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        Job job = step_job(tensor_filled(cases[i].pairing.a, SHAPE(3, 64), 2), OP_MATMUL,
-                           tensor_filled(cases[i].pairing.b, SHAPE(64, 5), 1));
-        job.program.precision = cases[i].precision;
+        StepJob job = step_job(tensor_filled(cases[i].pairing.a, SHAPE(3, 64), 2), OP_MATMUL,
+                               tensor_filled(cases[i].pairing.b, SHAPE(64, 5), 1));
+        job.list.precision = cases[i].precision;
         job_admit(engines[0], &job);
-        ck_assert(engine_run(engines[0], &job));
-        ck_assert_msg(strstr(job.kernel, cases[i].kernel), "%s ran", job.kernel);
-        Tensor *expected = tensor_filled(job.result->dtype, SHAPE(3, 5), 128);
-        ck_assert(tensor_identical(job.result, expected));
+        ck_assert(engine_run(engines[0], &job.job));
+        ck_assert_msg(strstr(job.job.kernel, cases[i].kernel), "%s ran", job.job.kernel);
+        Tensor *expected = tensor_filled(job_result(&job)->dtype, SHAPE(3, 5), 128);
+        ck_assert(tensor_identical(job_result(&job), expected));
         tensor_release(expected);
-        job_clear(&job);
+        step_job_clear(&job);
     }
 }
 END_TEST
@@ -45,17 +45,17 @@ START_TEST(searches_more_scores_than_one_piece_holds) {
         tensor_set(queries, i * DEPTH + i, 1);
         tensor_set(rows, (1000 * i + 7) * DEPTH + i, 1);
     }
-    Job job = step_job(queries, OP_MATMUL, rows);
-    job.program.steps[0].trans_b = true;
+    StepJob job = step_job(queries, OP_MATMUL, rows);
+    job.list.steps[0].trans_b = true;
     job_then(&job, OP_TOP_K, NULL)->top_k.k = 3;
     job_admit(engines[0], &job);
-    ck_assert(engine_run(engines[0], &job));
+    ck_assert(engine_run(engines[0], &job.job));
     for (int64_t i = 0; i < QUERIES; i++) {
         const int64_t expected[] = {1000 * i + 7, 0, 1};
-        ck_assert_mem_eq((int64_t *)job.indices->data + 3 * i, expected, sizeof expected);
-        ck_assert_uint_eq(((uint16_t *)job.result->data)[3 * i], FP16_ONE);
+        ck_assert_mem_eq((int64_t *)job_indices(&job)->data + 3 * i, expected, sizeof expected);
+        ck_assert_uint_eq(((uint16_t *)job_result(&job)->data)[3 * i], FP16_ONE);
     }
-    job_clear(&job);
+    step_job_clear(&job);
 }
 END_TEST
 
@@ -64,15 +64,15 @@ START_TEST(lets_a_job_leave_in_any_phase) {
     Tensor *input = tensor_filled(DTYPE_UINT8, SHAPE(8 << 20), 3);
     size_t level = gpu_memory_used(), slices = 0;
     for (bool finished = false; !finished; slices = 2 * slices + 1) {
-        Job job = cast_job(input, DTYPE_INT64);
+        StepJob job = cast_job(input, DTYPE_INT64);
         Batch *batch = batch_start(engines[0], &job, 1);
         for (size_t i = 0; i < slices && !finished; i++)
             finished = batch_run_slice(batch);
         if (finished)
-            ck_assert_int_eq(((int64_t *)job.result->data)[(8 << 20) - 1], 3);
+            ck_assert_int_eq(((int64_t *)job_result(&job)->data)[(8 << 20) - 1], 3);
         else
-            batch_drop(batch, &job);
-        job_clear(&job);
+            batch_drop(batch, &job.job);
+        step_job_clear(&job);
         batch_destroy(batch);
     }
     tensor_release(input);
@@ -86,14 +86,14 @@ END_TEST
 START_TEST(refuses_what_does_not_fit_and_loses_nothing) {
     Tensor *weights = tensor_filled(DTYPE_FP64, SHAPE(1, 1 << 19), 2);
     weights->stored = true;
-    Job job = step_job(tensor_filled(DTYPE_FP64, SHAPE(1 << 19, 1), 1), OP_MATMUL,
-                       tensor_retain(weights));
-    ck_assert(engine_admit(engines[0], &job, SIZE_MAX, &job.error));
-    ck_assert(!engine_run(engines[0], &job));
-    ck_assert_int_eq(job.error.code, ERROR_OUT_OF_MEMORY);
-    ck_assert_ptr_nonnull(strstr(job.error.message, "GPU"));
+    StepJob job = step_job(tensor_filled(DTYPE_FP64, SHAPE(1 << 19, 1), 1), OP_MATMUL,
+                           tensor_retain(weights));
+    ck_assert(steps_admit(engines[0], &job.list, &job.job, SIZE_MAX, &job.job.error));
+    ck_assert(!engine_run(engines[0], &job.job));
+    ck_assert_int_eq(job.job.error.code, ERROR_OUT_OF_MEMORY);
+    ck_assert_ptr_nonnull(strstr(job.job.error.message, "GPU"));
     ck_assert_ptr_null(engine_gpu_state(engines[0]).failure);
-    job_clear(&job);
+    step_job_clear(&job);
     job_expect(step_job(tensor_filled(DTYPE_FP64, SHAPE(1, 1), 3), OP_MATMUL, weights),
                tensor_filled(DTYPE_FP64, SHAPE(1, 1 << 19), 6));
 }

@@ -23,22 +23,22 @@ static bool split(const Source *whole, const char *json_length, Body *body) {
 static void check_infer(Body body, bool raw) {
     Error error = {0};
     JobRequest request = {0};
-    Program *program = &request.job.program;
+    StepList *list = &request.steps;
     Infer infer = {0};
     if (accepted((raw ? infer_read_raw : infer_read)(body, &SIGNATURE, &request, &infer, &error),
                  &error)) {
         Source sent = raw ? (Source){.bytes = body.bytes, .size = body.size} : body.tail;
         require(DTYPES[program->input->dtype].kserve);
-        require(sent.size == 0 || (sent.size == tensor_bytes(program->input) &&
-                                   memcmp(sent.bytes, program->input->data, sent.size) == 0));
+        require(sent.size == 0 || (sent.size == tensor_bytes(list->input) &&
+                                   memcmp(sent.bytes, list->input->data, sent.size) == 0));
         require(request.priority >= 1 && request.priority <= LOWEST_PRIORITY);
         if (accepted(infer_choose_outputs(&infer, &request, &error), &error)) {
             require(infer.output_count == 1 && infer.outputs[0].kind == OUTPUT_VALUES);
-            check_admission(program);
+            check_admission(list);
         }
     }
     infer_clear(&infer);
-    program_clear(program);
+    steps_clear(list);
 }
 
 static void check_repository(Body body) {

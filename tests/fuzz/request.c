@@ -34,10 +34,10 @@ static void check_job(JobKind kind, Body body) {
     JobRequest request = {0};
     if (accepted(request_read_job(kind, body, &CATALOG, &request, &error), &error)) {
         require(request.priority >= 1 && request.priority <= LOWEST_PRIORITY);
-        require(request.job.program.input && request.job.program.step_count <= MAX_STEPS);
-        check_admission(&request.job.program);
+        require(request.steps.input && request.steps.step_count <= MAX_STEPS);
+        check_admission(&request.steps);
     }
-    program_clear(&request.job.program);
+    steps_clear(&request.steps);
 }
 
 static Source write_tensor(const Tensor *tensor, Encoding encoding) {

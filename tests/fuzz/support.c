@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "compute/base/memory.h"
+#include "compute/run/measure.h"
+#include "compute/steps/lower.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     size_t used = budget_used();
@@ -63,17 +65,24 @@ bool same_tensor(const Tensor *a, const Tensor *b) {
            memcmp(left->block, right->block, a->shape.rank * sizeof *left->block) == 0;
 }
 
-void check_admission(Program *program) {
-    Error error = {0};
-    if (!accepted(program_check(program, FUZZ_MAX_RESULT, &error), &error))
-        return;
-    require(program->step_count > 0 && !program->steps[program->step_count - 1].fuses);
-    for (int i = 0; i < (int)program->step_count; i++) {
-        const Step *step = &program->steps[i];
+static void check_steps(const StepList *list) {
+    require(list->step_count > 0);
+    for (int i = 0; i < (int)list->step_count; i++) {
+        const Step *step = &list->steps[i];
         const ValueType *result = &step->result;
         require(step->source <= i && step->operand.value <= i && step->addend.value <= i);
         require(result->dtype != DTYPE_NONE && shape_is_addressable(&result->shape));
-        require(step->fuses ||
-                dtype_bytes(result->dtype, shape_count(&result->shape)) <= FUZZ_MAX_RESULT);
     }
+}
+
+void check_admission(StepList *list) {
+    Error error = {0};
+    Job job = {0};
+    if (accepted(steps_lower(list, &job, &error) && job_measure(&job, FUZZ_MAX_RESULT, &error),
+                 &error)) {
+        check_steps(list);
+        for (size_t slot = 0; slot < job.plan->slot_count; slot++)
+            require(job.slot_offsets[slot] <= FUZZ_MAX_RESULT);
+    }
+    job_clear(&job);
 }

@@ -33,4 +33,4 @@ void free_source(Source source);
 bool same_tensor(const Tensor *a, const Tensor *b);
 
 // If the program is admitted, every step reads earlier values, and what is kept fits the limit.
-void check_admission(Program *program);
+void check_admission(StepList *list);

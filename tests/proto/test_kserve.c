@@ -25,11 +25,10 @@ static bool answer(Body body, size_t max_bytes, Buffer *out, Error *error) {
     bool done = infer_read(body, &SIGNATURE, &request, &infer, error) &&
                 infer_choose_outputs(&infer, &request, error) &&
                 (engine = engine_create(&(EngineOptions){.threads = 1}, error)) &&
-                engine_admit(engine, &request.job, 1 << 20, error) &&
-                infer_check_result(&request.job.program, error) &&
-                engine_run(engine, &request.job) &&
+                request_admit(engine, &request, 1 << 20, error) &&
+                infer_check_result(&request.steps, error) && engine_run(engine, &request.job) &&
                 infer_write(out, "m", &infer, &request.job, max_bytes, &(Framing){0}, error);
-    job_clear(&request.job);
+    request_clear(&request);
     infer_clear(&infer);
     engine_destroy(engine);
     return done;
@@ -54,7 +53,7 @@ START_TEST(reads_the_schedule_policy) {
         infer_read(json_body(SCHEDULES[_i].parameters), &SIGNATURE, &request, &infer, &error));
     ck_assert_int_eq(request.priority, SCHEDULES[_i].priority);
     ck_assert_uint_eq(request.timeout_us, SCHEDULES[_i].timeout_us);
-    job_clear(&request.job);
+    request_clear(&request);
 }
 END_TEST
 

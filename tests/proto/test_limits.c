@@ -9,6 +9,8 @@
 #include "proto/files/npy.h"
 #include "proto/json/document.h"
 
+#include "compute/run/measure.h"
+
 enum { MAX_RESULT = 1000 };
 
 static bool parse(Buffer *text, Error *error) {
@@ -21,8 +23,9 @@ static bool parse(Buffer *text, Error *error) {
 static bool admit_body(Body body, Error *error) {
     JobRequest request = {0};
     bool done = request_read_job(JOB_RUN, body, &TEST_CATALOG, &request, error) &&
-                program_check(&request.job.program, MAX_RESULT, error);
-    job_clear(&request.job);
+                steps_lower(&request.steps, &request.job, error) &&
+                job_measure(&request.job, MAX_RESULT, error);
+    request_clear(&request);
     return done;
 }
 

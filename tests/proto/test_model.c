@@ -120,7 +120,7 @@ START_TEST(following_reads_only_what_changed) {
     Model *first = good_model("{'steps':[{'op':'matmul','b':[[1,0],[0,1]]},"
                               "{'op':'matmul','b':{'ref':'index'},'trans_b':true}]}",
                               &catalog);
-    const Tensor *inline_weights = first->program.steps[0].operand.tensor;
+    const Tensor *inline_weights = first->list.steps[0].operand.tensor;
     ck_assert(inline_weights->stored);
     Error error = {0};
     ck_assert_ptr_eq(model_follow(first, &catalog, &error), first);
@@ -131,8 +131,8 @@ START_TEST(following_reads_only_what_changed) {
     ck_assert(model_has_new_weights(second, first));
     assert_shape(&first->signature.output_shape, "[-1,1]");
     model_release(first);
-    ck_assert_ptr_eq(second->program.steps[0].operand.tensor, inline_weights);
-    ck_assert_ptr_eq(second->program.steps[1].operand.tensor, stored);
+    ck_assert_ptr_eq(second->list.steps[0].operand.tensor, inline_weights);
+    ck_assert_ptr_eq(second->list.steps[1].operand.tensor, stored);
     assert_shape(&second->signature.output_shape, "[-1,3]");
 
     replace(&stored, "[[1,2,3]]");
@@ -155,7 +155,7 @@ START_TEST(a_reference_inside_an_inline_tensor_is_followed) {
     for (int round = 0; round < 2; round++) {
         replace(&scale, "3");
         Model *next = model_follow(model, &catalog, &(Error){0});
-        ck_assert_ptr_eq(next->program.steps[0].operand.tensor->quantisation.scale, scale);
+        ck_assert_ptr_eq(next->list.steps[0].operand.tensor->quantisation.scale, scale);
         model_release(model);
         model = next;
     }
@@ -180,7 +180,7 @@ static bool check_job(const char *text, JobRequest *request, Error *error) {
     char *bytes = strdup(json(text));
     bool done = request_read_job(JOB_RUN, (Body){.bytes = bytes, .size = strlen(bytes)}, &catalog,
                                  request, error) &&
-                program_check(&request->job.program, SIZE_MAX, error);
+                steps_check(&request->steps, error);
     free(bytes);
     return done;
 }
@@ -189,20 +189,20 @@ START_TEST(a_request_overrides_only_what_it_gives) {
     JobRequest plain = {0}, own = {0};
     Error error = {0};
     ck_assert(check_job("{'x':[1,2],'model':'ranker'}", &plain, &error));
-    ck_assert_int_eq(plain.job.program.precision, PRECISION_INT8);
-    ck_assert_int_eq(plain.job.program.steps[2].result.dtype, DTYPE_FP16);
+    ck_assert_int_eq(plain.steps.precision, PRECISION_INT8);
+    ck_assert_int_eq(plain.steps.steps[2].result.dtype, DTYPE_FP16);
 
     ck_assert(check_job("{'x':[1,2],'model':'ranker','to':'fp64','precision':'full',"
                         "'top_k':{'k':2,'allow':[1]}}",
                         &own, &error));
-    const Program *program = &own.job.program;
-    ck_assert_int_eq(program->precision, PRECISION_FULL);
-    ck_assert_int_eq(program->steps[2].result.dtype, DTYPE_FP64);
-    ck_assert_uint_eq(program->steps[1].top_k.k, 2);
-    ck_assert(program->steps[1].top_k.smallest);
-    ck_assert(program->steps[1].top_k.allow && program->steps[1].top_k.deny);
-    job_clear(&plain.job);
-    job_clear(&own.job);
+    const StepList *list = &own.steps;
+    ck_assert_int_eq(list->precision, PRECISION_FULL);
+    ck_assert_int_eq(list->steps[2].result.dtype, DTYPE_FP64);
+    ck_assert_uint_eq(list->steps[1].top_k.k, 2);
+    ck_assert(list->steps[1].top_k.smallest);
+    ck_assert(list->steps[1].top_k.allow && list->steps[1].top_k.deny);
+    request_clear(&plain);
+    request_clear(&own);
 }
 END_TEST
 
@@ -229,7 +229,7 @@ START_TEST(errors_tell_the_models_fields_from_the_requests) {
     Error error = {0};
     ck_assert(!check_job(BAD_JOBS[_i].body, &request, &error));
     assert_refusal(&error, &BAD_JOBS[_i]);
-    job_clear(&request.job);
+    request_clear(&request);
 }
 END_TEST
 

@@ -6,12 +6,13 @@
 
 START_TEST(writes_a_whole_answer) {
     Error error;
-    JobRequest request = {.job = {.result = parse_tensor("{'dtype':'fp16','data':[1,2]}", &error),
-                                  .indices = parse_tensor("{'dtype':'int64','data':[-1]}", &error),
-                                  .device = DEVICE_CPU,
-                                  .kernel = "plain",
-                                  .batch_requests = 3,
-                                  .batch_rows = 6}};
+    JobRequest request = {
+        .steps.input = parse_tensor("[1,2]", &error),
+        .job = {.device = DEVICE_CPU, .kernel = "plain", .batch_requests = 3, .batch_rows = 6}};
+    ck_assert(steps_add(&request.steps, OP_TOP_K, "", &error));
+    ck_assert(steps_lower(&request.steps, &request.job, &error));
+    request.job.outputs[STEPS_RESULT] = parse_tensor("{'dtype':'fp16','data':[1,2]}", &error);
+    request.job.outputs[STEPS_INDICES] = parse_tensor("{'dtype':'int64','data':[-1]}", &error);
     Buffer out = {0};
     ck_assert(reply_write_result(&out, &request, SIZE_MAX, &(Framing){0}, &error));
     reply_write_timing(&out, &(Framing){0}, &(Timing){4.14, 9, 0.06, 0, 12345.67});
@@ -20,7 +21,7 @@ START_TEST(writes_a_whole_answer) {
                          "'device':'cpu','kernel':'plain','batch':{'requests':3,'rows':6},"
                          "'timing':{'decode_us':4.1,'queue_us':9.0,'compute_us':0.1,"
                          "'encode_us':0.0,'total_us':12345.7}}\n");
-    job_clear(&request.job);
+    request_clear(&request);
 }
 END_TEST
 

@@ -31,51 +31,51 @@ static JobRequest accept_job(JobKind kind, const char *body) {
 
 START_TEST(reads_a_matmul) {
     JobRequest request = accept_job(JOB_MATMUL, MATMUL);
-    const Program *program = &request.job.program;
-    const Step *step = program->steps;
-    assert_tensor(program->input, "{'dtype':'fp16','shape':[2,1],'data':[[1],[2]]}");
+    const StepList *list = &request.steps;
+    const Step *step = list->steps;
+    assert_tensor(list->input, "{'dtype':'fp16','shape':[2,1],'data':[[1],[2]]}");
     assert_tensor(step->operand.tensor, "{'dtype':'fp16','shape':[2,2],'data':[[1,2],[3,4]]}");
     assert_tensor(step->addend.tensor, "{'dtype':'fp32','shape':[2],'data':[1,2]}");
-    ck_assert_str_eq(program->input_field, "a");
+    ck_assert_str_eq(list->input_field, "a");
     ck_assert_str_eq(step->field, "");
     ck_assert(step->alpha == 0.1 && step->beta == -2 && step->trans_a && step->trans_b);
-    ck_assert(program->step_count == 2 && step[0].op == OP_MATMUL && step[1].op == OP_RELU);
+    ck_assert(list->step_count == 2 && step[0].op == OP_MATMUL && step[1].op == OP_RELU);
     ck_assert_str_eq(step[1].field, "steps[0]");
-    ck_assert(program->to.dtype == DTYPE_BF16 && program->precision == PRECISION_TF32);
+    ck_assert(list->to.dtype == DTYPE_BF16 && list->precision == PRECISION_TF32);
     ck_assert(request.encoding == ENCODING_BASE64 && request.job.device == DEVICE_CPU);
     ck_assert(request.timeout_us == 0 && request.priority == 3);
-    job_clear(&request.job);
+    request_clear(&request);
 }
 END_TEST
 
 START_TEST(absent_and_null_fields_have_defaults) {
     JobRequest request = accept_job(JOB_MATMUL, "{'a':{'data':[1]},'b':[1],'c':null,'steps':[]}");
-    const Program *program = &request.job.program;
-    const Step *step = program->steps;
-    ck_assert(program->step_count == 1 && step->alpha == 1 && step->beta == 1);
-    ck_assert(!step->trans_a && !step->trans_b && !step->addend.tensor && !program->to.dtype);
+    const StepList *list = &request.steps;
+    const Step *step = list->steps;
+    ck_assert(list->step_count == 1 && step->alpha == 1 && step->beta == 1);
+    ck_assert(!step->trans_a && !step->trans_b && !step->addend.tensor && !list->to.dtype);
     ck_assert(request.encoding == ENCODING_JSON && request.job.device == DEVICE_AUTO);
     ck_assert(request.timeout_us == 60000000 && request.priority == 2);
-    job_clear(&request.job);
+    request_clear(&request);
 }
 END_TEST
 
 START_TEST(reads_a_cast) {
     JobRequest request = accept_job(JOB_CAST, CAST);
-    const Target *to = &request.job.program.to;
-    ck_assert(request.job.program.step_count == 0 && request.encoding == ENCODING_JSON);
+    const Target *to = &request.steps.to;
+    ck_assert(request.steps.step_count == 0 && request.encoding == ENCODING_JSON);
     ck_assert(to->dtype == DTYPE_UINT8 && to->overflows);
     ck_assert(to->quantisation.has_axis && to->quantisation.axis == 1);
     assert_tensor(to->quantisation.scale, "{'dtype':'fp32','shape':[3],'data':[1,2,3]}");
     assert_tensor(to->quantisation.zero_point, "{'dtype':'uint8','shape':[],'data':7}");
-    job_clear(&request.job);
+    request_clear(&request);
 }
 END_TEST
 
 START_TEST(reads_every_form_of_step) {
     JobRequest request = accept_job(JOB_RUN, RUN);
-    const Step *steps = request.job.program.steps;
-    ck_assert_uint_eq(request.job.program.step_count, 5);
+    const Step *steps = request.steps.steps;
+    ck_assert_uint_eq(request.steps.step_count, 5);
     ck_assert_str_eq(steps[0].as, "base");
     ck_assert_str_eq(steps[1].from, "input");
     ck_assert_str_eq(steps[1].operand.variable, "base");
@@ -87,7 +87,7 @@ START_TEST(reads_every_form_of_step) {
     assert_tensor(steps[4].top_k.mask, "{'dtype':'bool','shape':[2],'data':[true,false]}");
     assert_tensor(steps[4].top_k.allow, "{'dtype':'int64','shape':[1],'data':[1]}");
     assert_tensor(steps[4].top_k.deny, "{'dtype':'int64','shape':[0],'data':[]}");
-    job_clear(&request.job);
+    request_clear(&request);
 }
 END_TEST
 
@@ -126,7 +126,7 @@ START_TEST(refuses_with_field_and_cause) {
     Error error = {0};
     ck_assert(!parse_job(JOB_MATMUL, REFUSALS[_i].body, &request, &error));
     assert_refusal(&error, &REFUSALS[_i]);
-    job_clear(&request.job);
+    request_clear(&request);
 }
 END_TEST
 
@@ -138,8 +138,8 @@ START_TEST(damaged_bodies_are_read_or_refused_without_leaks) {
         JobRequest request = {0};
         Error error = {0};
         bool done = request_read_job(_i, body, &TEST_CATALOG, &request, &error) &&
-                    program_check(&request.job.program, 1 << 20, &error);
-        job_clear(&request.job);
+                    steps_check(&request.steps, &error);
+        request_clear(&request);
         assert_clean_outcome(body, done, &error);
         accepted += done;
     }

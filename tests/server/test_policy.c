@@ -21,7 +21,8 @@ static void set_up(size_t max_rows, uint64_t delay) {
 static Ticket *add(double cost, int priority, const Tensor *stored, size_t rows) {
     Job *job = &jobs[task_count];
     Ticket *ticket = &tickets[task_count++];
-    *job = (Job){.program = {.cost = cost, .weights = stored, .rows = rows}, .device = DEVICE_CPU};
+    *job = (Job){.cost = {.microseconds = cost, .weights = stored, .rows = rows},
+                 .device = DEVICE_CPU};
     *ticket = (Ticket){.job = job, .priority = priority, .deadline = NEVER};
     policy_add(&policy, ticket);
     return ticket;

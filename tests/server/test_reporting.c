@@ -39,7 +39,7 @@ static Buffer scrape(void) {
     metrics_count_request(&metrics, "/b", 200, ERROR_NONE, 1);
     metrics_count_request(&metrics, "/a", 503, ERROR_QUEUE_FULL, 100);
     metrics_count_request(&metrics, "/a", 200, ERROR_NONE, 0.002);
-    metrics_count_job(&metrics, &(Program){.operations = 4e15, .weights_dtype = DTYPE_INT8}, 1, 2);
+    metrics_count_job(&metrics, &(Cost){.operations = 4e15, .weights_dtype = DTYPE_INT8}, 1, 2);
     metrics_count_batch(&metrics, 3);
     Buffer text = {0};
     metrics_write(&metrics, &(Readings){.engine = &(EngineInfo){.isa = "plain"}}, &text);

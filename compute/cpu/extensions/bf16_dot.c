@@ -2,7 +2,7 @@
 #include "compute/cpu/kernels/target.h"
 
 typedef Words Sums;
-typedef uint32_t Value;
+typedef uint32_t Element;
 
 #define USES_SEGMENTS(format) false
 #define line_steps(format) 1U

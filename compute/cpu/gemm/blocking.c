@@ -101,8 +101,7 @@ static double block_us(const Blocking *blocking, const Problem *problem, size_t 
     double depth = (double)size_min(problem->weights.depth, PASS_DEPTH);
     double bytes = depth * FORMATS[problem->weights.format].bits / 8 * (problem->prepacked ? 1 : 2);
     double column_us = 2 * (double)rows * depth / blocking->kernel->operations_per_us +
-                       bytes / MEMORY_BYTES_PER_US / 2 +
-                       (double)rows / ELEMENTWISE_VALUES_PER_US / 4;
+                       bytes / MEMORY_BYTES_PER_US / 2 + (double)rows * problem->value_us;
     return column_us * (double)columns;
 }
 

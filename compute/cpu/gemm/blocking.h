@@ -15,6 +15,7 @@ typedef struct {
     size_t rows;
     size_t group_rows; // consecutive rows that meet the same matrix of b
     bool in_place;     // b is not packed at all
+    double value_us;   // what the epilogue takes for each sum
 } Problem;
 
 typedef struct {

@@ -1,10 +1,12 @@
 // A task packs some columns of one matrix for one pass of K.
 #include "compute/cpu/gemm/cache.h"
 
+#include <pthread.h>
+
 #include "compute/base/checked.h"
 #include "compute/base/memory.h"
 
-enum { TASK_VALUES = 256 << 10 };
+enum { PACKED_TASK_VALUES = 256 << 10 };
 
 // Panels may take this many times the tensor's own bytes, beyond a small allowance.
 enum { MAX_GROWTH = 4, GROWTH_ALLOWANCE = 256 << 10 };
@@ -51,8 +53,45 @@ static void pack_task(void *context, size_t task, Scratch *scratch) {
                                                  packed_weights_sums(packed, &block), true);
 }
 
+// The forms that no product is using, longest idle first. Any thread may take their memory.
+static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
+static TAILQ_HEAD(, PackedWeights) idle_forms = TAILQ_HEAD_INITIALIZER(idle_forms);
+
+// The caller holds the lock.
+static void unlist(PackedWeights *packed) {
+    if (!packed->is_idle)
+        return;
+    TAILQ_REMOVE(&idle_forms, packed, idle_link);
+    packed->is_idle = false;
+    budget_withdraw_cache(packed->capacity);
+}
+
+static void evict(size_t bytes) {
+    pthread_mutex_lock(&idle_lock);
+    for (PackedWeights *packed; bytes > 0 && (packed = TAILQ_FIRST(&idle_forms));) {
+        unlist(packed);
+        bytes -= size_min(bytes, packed->capacity);
+        memory_free(packed->store.bytes);
+        packed->store.bytes = NULL;
+        packed->capacity = packed->ready_columns = packed->source.spec.columns = 0;
+    }
+    pthread_mutex_unlock(&idle_lock);
+}
+
+static void set_idle(PackedWeights *packed, bool is_idle) {
+    pthread_mutex_lock(&idle_lock);
+    unlist(packed);
+    if (is_idle && packed->capacity > 0) {
+        TAILQ_INSERT_TAIL(&idle_forms, packed, idle_link);
+        packed->is_idle = true;
+        budget_offer_cache(packed->capacity, evict);
+    }
+    pthread_mutex_unlock(&idle_lock);
+}
+
 static void destroy(Derived *link) {
     PackedWeights *packed = (PackedWeights *)link;
+    set_idle(packed, false);
     memory_free(packed->store.bytes);
     memory_free(packed);
 }
@@ -113,7 +152,7 @@ static bool extend(PackedWeights *packed, const Kernels *kernels, const WeightsS
     tensor_retain((Tensor *)spec->tensor);
     size_t depth = size_min(spec->depth, PASS_DEPTH);
     packed->task_columns =
-        size_min(round_up(ceil_div(TASK_VALUES, depth), 4 * PANEL), MAX_BLOCK_COLUMNS);
+        size_min(round_up(ceil_div(PACKED_TASK_VALUES, depth), 4 * PANEL), MAX_BLOCK_COLUMNS);
     packed->packing = (Work){
         pack_task,
         packed,
@@ -132,10 +171,26 @@ PackedWeights *packed_weights_acquire(const Kernels *kernels, const WeightsSpec 
     bool rows_are_columns = spec->transposed && tensor->shape.rank == 2;
     PackedWeights *packed =
         find(rows_are_columns && tensor->origin ? tensor->origin : tensor, spec);
-    if (!packed || (spec->columns > packed->source.spec.columns && !extend(packed, kernels, spec)))
+    if (!packed)
         return NULL;
+    set_idle(packed, false);
+    if (spec->columns > packed->source.spec.columns && !extend(packed, kernels, spec)) {
+        set_idle(packed, packed->users == 0);
+        return NULL;
+    }
+    packed->holder = tensor;
     packed->users++;
     return packed;
+}
+
+// Whoever reads the tensor's data holds a reference, so it is unread if only its graph does.
+static void shed_data(Tensor *tensor) {
+    if (tensor->is_shed || atomic_load(&tensor->references) > 1)
+        return;
+    tensor->release_data(tensor->data_owner);
+    tensor->release_data = NULL;
+    tensor->data = NULL;
+    tensor->is_shed = true;
 }
 
 void packed_weights_release(PackedWeights *packed) {
@@ -145,6 +200,10 @@ void packed_weights_release(PackedWeights *packed) {
     // brings its own, and goes on from what is complete.
     tensor_release((Tensor *)packed->source.spec.tensor);
     packed->source.spec.tensor = NULL;
+    bool is_complete = work_is_done(&packed->packing);
     packed->source.spec.columns = packed_columns(packed);
     packed->packing = (Work){0};
+    if (packed->replaces_data && is_complete)
+        shed_data(packed->holder);
+    set_idle(packed, !packed->replaces_data || !packed->holder->is_shed);
 }

@@ -1,6 +1,8 @@
 // For each band of rows and each pass of K: pack the rows, then multiply them by all of b.
 #include "compute/cpu/gemm/state.h"
 
+#include <math.h>
+
 #include "compute/base/checked.h"
 #include "compute/base/memory.h"
 #include "compute/cpu/gemm/rows.h"
@@ -18,7 +20,7 @@ const Member *gemm_member_at(const Gemm *gemm, size_t row) {
 }
 
 static size_t packing_task_rows(const Gemm *gemm) {
-    enum { TASK_VALUES = 32 << 10, MAX_ROWS = 256 };
+    enum { MAX_ROWS = 256 };
     return size_clamp(TASK_VALUES / size_max(gemm->pass.depth, 1), 1, MAX_ROWS);
 }
 
@@ -88,19 +90,30 @@ static void begin_pass(Gemm *gemm, size_t row, size_t k) {
     gemm->work = packing_work(gemm);
 }
 
-Gemm *gemm_create(const Cpu *cpu, const GemmShare *shares, size_t count) {
+static void destroy(Gemm *gemm) {
+    packed_weights_release(gemm->packed);
+    tensor_release((Tensor *)gemm->problem.weights.tensor);
+    memory_free(gemm->rows);
+    memory_free(gemm->totals);
+    memory_free(gemm);
+}
+
+Gemm *gemm_create(const Cpu *cpu, GemmShare (*share_at)(const void *context, size_t index),
+                  const void *context, size_t count) {
     Gemm *gemm = memory_alloc_zeroed(sizeof *gemm + count * sizeof(Member));
     if (!gemm)
         return NULL;
     Problem *problem = &gemm->problem;
     for (size_t i = 0; i < count; i++) {
-        size_t end = problem->rows + shares[i].product->rows;
-        gemm->members[i] = (Member){shares[i].product, shares[i].epilogue, problem->rows, end};
+        GemmShare share = share_at(context, i);
+        size_t end = problem->rows + share.product->rows;
+        gemm->members[i] = (Member){share.product, share.epilogue, problem->rows, end};
+        problem->value_us = fmax(problem->value_us, epilogue_value_us(share.epilogue));
         problem->rows = end;
     }
-    gemm->member_count = count;
+    gemm->member_count = gemm->members_left = count;
     gemm->kernels = cpu->kernels;
-    const Product *lead = shares[0].product;
+    const Product *lead = gemm->members[0].product;
     problem->family = lead->recipe.family;
     problem->weights = lead->recipe.weights;
     problem->group_rows = problem->weights.matrices > 1 ? lead->matrix_rows : problem->rows;
@@ -111,21 +124,11 @@ Gemm *gemm_create(const Cpu *cpu, const GemmShare *shares, size_t count) {
     if (!gemm->packed)
         gemm->block_layout = panel_store_layout(&gemm->source, gemm->blocking.step_depth);
     if (!allocate_band(gemm)) {
-        gemm_destroy(gemm);
+        destroy(gemm);
         return NULL;
     }
     begin_pass(gemm, 0, 0);
     return gemm;
-}
-
-void gemm_destroy(Gemm *gemm) {
-    if (!gemm)
-        return;
-    packed_weights_release(gemm->packed);
-    tensor_release((Tensor *)gemm->problem.weights.tensor);
-    memory_free(gemm->rows);
-    memory_free(gemm->totals);
-    memory_free(gemm);
 }
 
 Work *gemm_next_work(Gemm *gemm) {
@@ -147,10 +150,10 @@ Work *gemm_next_work(Gemm *gemm) {
     return &gemm->work;
 }
 
-void gemm_drop(Gemm *gemm, const Product *product) {
-    for (size_t i = 0; i < gemm->member_count; i++)
-        if (gemm->members[i].product == product)
-            gemm->members[i].product = NULL;
+void gemm_leave(Gemm *gemm, size_t index) {
+    gemm->members[index].product = NULL;
+    if (--gemm->members_left == 0)
+        destroy(gemm);
 }
 
 size_t gemm_rows(const Gemm *gemm) {

@@ -13,14 +13,14 @@ typedef struct {
     const Epilogue *epilogue;
 } GemmShare;
 
-// The products' recipes must stack. NULL when memory is short.
-Gemm *gemm_create(const Cpu *cpu, const GemmShare *shares, size_t count);
-void gemm_destroy(Gemm *gemm);
+// For `count` products whose recipes stack. NULL when memory is short.
+Gemm *gemm_create(const Cpu *cpu, GemmShare (*share_at)(const void *context, size_t index),
+                  const void *context, size_t count);
 
 // What has to run next; NULL once every sum has gone to its epilogue.
 Work *gemm_next_work(Gemm *gemm);
 
-// Between rounds. The others keep their results.
-void gemm_drop(Gemm *gemm, const Product *product);
+// Between rounds, at any time. The others keep their results, and the last to leave frees the GEMM.
+void gemm_leave(Gemm *gemm, size_t index);
 
 size_t gemm_rows(const Gemm *gemm);

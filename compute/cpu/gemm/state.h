@@ -41,7 +41,7 @@ struct Gemm {
     uint8_t *totals;            // the band's sums between passes, if there are several
     size_t totals_stride;
 
-    size_t member_count;
+    size_t member_count, members_left;
     Member members[];
 };
 

@@ -4,7 +4,7 @@
 #include "compute/cpu/kernels/target.h"
 
 typedef Words Sums;
-typedef uint32_t Value;
+typedef uint32_t Element;
 
 // Without an exact four-way dot product, 8-bit codes go two at a time and a is held in 16 bits.
 #define ROW_VALUE_BYTES(format) ((format) == FORMAT_Q8 && !DOT_BYTES_EXACT ? 2U : 1U)

@@ -2,7 +2,7 @@
 #include "compute/cpu/kernels/target.h"
 
 typedef Longs Sums;
-typedef uint64_t Value;
+typedef uint64_t Element;
 
 #define USES_SEGMENTS(format) false
 #define line_steps(format) 1U

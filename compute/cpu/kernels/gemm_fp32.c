@@ -2,7 +2,7 @@
 #include "compute/cpu/kernels/target.h"
 
 typedef Floats Sums;
-typedef float Value;
+typedef float Element;
 
 #define USES_SEGMENTS(format) (FORMATS[format].coded)
 

@@ -84,19 +84,49 @@ INLINE float gelu_tanh_fp32(float x) {
     _Pragma("omp simd simdlen(4 * LANES)") for (size_t i = 0; i < count; i++) __VA_ARGS__
 
 #define ACTIVATION_CASE(NAME, name, formula)                                                       \
-    case OP_##NAME: EACH_INTERLEAVED(y[i] = name##_fp32(x[i])); break;
+    case OP_##NAME:                                                                                \
+        EACH_INTERLEAVED(y[i] = name##_fp32(x[i]));                                                \
+        break;
+#define FUNCTION_CASE(NAME, name)                                                                  \
+    case OP_##NAME: EACH(y[i] = name##f(x[i])); break;
 
 static void unary(int op, void *out, const void *values, size_t count) {
     const float *x = values;
     float *y = out;
     switch (op) {
         ACTIVATION_OPS(ACTIVATION_CASE)
+        FUNCTION_OPS(FUNCTION_CASE)
     case OP_EXP_NEGATIVE: EACH_INTERLEAVED(y[i] = exp_negative(x[i])); break;
     default: EACH(y[i] = isnan(x[i]) ? 0 : rintf(x[i])); break;
     }
 }
 
 const LaneKernels ISA_NAME(lanes_fp32) = {binary, unary, range, moments, affine};
+
+// Each of a panel's places has a maximum and a sum of its own, so their order never changes.
+#define EACH_IN_PANELS(...)                                                                        \
+    for (float *panel = scores; panel < scores + count; panel += PANEL)                            \
+    _Pragma("omp simd") for (size_t i = 0; i < PANEL; i++) __VA_ARGS__
+
+float ISA_NAME(weigh_scores)(float *scores, size_t count, RunningSoftmax *row) {
+    float highest[PANEL], sums[PANEL] = {0};
+    for (size_t i = 0; i < PANEL; i++)
+        highest[i] = row->highest;
+    EACH_IN_PANELS(highest[i] = panel[i] > highest[i] ? panel[i] : highest[i]);
+    UNROLLED
+    for (size_t half = PANEL / 2; half > 0; half /= 2)
+        for (size_t i = 0; i < half; i++)
+            highest[i] = highest[i + half] > highest[i] ? highest[i + half] : highest[i];
+    float center = highest[0] == -INFINITY ? 0 : highest[0];
+    EACH_IN_PANELS(sums[i] += panel[i] = exp_negative(panel[i] - center));
+    UNROLLED
+    for (size_t half = PANEL / 2; half > 0; half /= 2)
+        for (size_t i = 0; i < half; i++)
+            sums[i] += sums[i + half];
+    float shrink = row->sum == 0 ? 1 : exp_negative(row->highest - center);
+    *row = (RunningSoftmax){highest[0], row->sum * shrink + sums[0]};
+    return shrink;
+}
 
 size_t ISA_NAME(find_not_below)(const float *values, size_t count, float sign, float bar) {
     size_t i = 0;

@@ -4,16 +4,18 @@
 typedef double Real;
 #include "compute/cpu/kernels/lanes_real.h"
 
+#define FUNCTION_CASE(NAME, name)                                                                  \
+    case OP_##NAME: EACH(y[i] = name(x[i])); break;
+
 static void unary(int op, void *out, const void *values, size_t count) {
     const double *x = values;
     double *y = out;
-    if (op == OP_EXP_NEGATIVE) {
+    switch (op == OP_EXP_NEGATIVE ? OP_EXP : op) {
+        FUNCTION_OPS(FUNCTION_CASE)
+    default:
         for (size_t i = 0; i < count; i++)
-            y[i] = exp(x[i]);
-        return;
+            y[i] = activate(op, x[i]);
     }
-    for (size_t i = 0; i < count; i++)
-        y[i] = activate(op, x[i]);
 }
 
 const LaneKernels ISA_NAME(lanes_fp64) = {binary, unary, range, moments, affine};

@@ -1,6 +1,13 @@
 // Element-wise arithmetic on 64-bit integers. It wraps, and never traps.
 #include "compute/cpu/kernels/lanes.h"
 
+INLINE uint64_t power(uint64_t base, uint64_t exponent) {
+    uint64_t result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        result *= exponent & 1 ? base : 1;
+    return result;
+}
+
 static void binary_uint64(int op, void *out, const void *left, const void *right, size_t count) {
     typedef uint64_t Lane;
     if (op == OP_DIV) {
@@ -9,6 +16,8 @@ static void binary_uint64(int op, void *out, const void *left, const void *right
     }
     switch (op) {
         BINARY_CASES
+    case OP_POW: EACH_PAIR(Lane, power(a, b)); break;
+    case OP_FMOD: EACH_PAIR(Lane, b ? a % b : 0); break;
     default: break;
     }
 }
@@ -36,6 +45,9 @@ static void binary_int64(int op, void *out, const void *left, const void *right,
     }
     switch (op) {
         BINARY_CASES
+    // A negative power is a fraction, which rounds toward zero.
+    case OP_POW: EACH_PAIR(Lane, b >= 0 || a == 1 || a == -1 ? (Lane)power(a, b) : 0); break;
+    case OP_FMOD: EACH_PAIR(Lane, b && b != -1 ? a % b : 0); break;
     default: EACH_PAIR(Lane, order_mixed(a, b)); break;
     }
 }

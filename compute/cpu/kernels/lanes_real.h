@@ -9,6 +9,8 @@ static void binary(int op, void *out, const void *left, const void *right, size_
     typedef Real Lane;
     switch (op) {
         BINARY_CASES
+    case OP_POW: EACH_PAIR(Lane, _Generic(a, float : powf, default : pow)(a, b)); break;
+    case OP_FMOD: EACH_PAIR(Lane, _Generic(a, float : fmodf, default : fmod)(a, b)); break;
     default: break;
     }
 }

@@ -1,7 +1,7 @@
 // The one microkernel: a tile of sums held in registers while K goes by.
 //
 // A family defines these and then includes this file:
-//   Sums, Value     the vector of sums, and what one step reads from a row of a
+//   Sums, Element   the vector of sums, and what one step reads from a row of a
 //   line_steps      how many steps a line of weights takes
 //   load_weights    one step's weights for one vector of columns
 //   multiply_add    sums + weights * value
@@ -15,7 +15,7 @@ enum {
     TURN_STEPS = 4, // of the unrolled loop
     // Weights that need no widening do best in the tile with the fewest loads for its sums.
     PLAIN_ROWS = 2 * WIDE_TILE_ROWS >= TILE_ROWS ? WIDE_TILE_ROWS : TILE_ROWS,
-    VECTOR_COLUMNS = VECTOR_BYTES / sizeof(Value),
+    VECTOR_COLUMNS = VECTOR_BYTES / sizeof(Element),
     PANEL_VECTORS = PANEL / VECTOR_COLUMNS,
     EDGE_WIDTH = PANEL_VECTORS < 2 ? 1 : 2,
 };
@@ -61,18 +61,18 @@ INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Str
         }
         UNROLLED
         for (size_t row = 0; row < rows; row++) {
-            Sums value = BROADCAST(Sums, ((const Value *)(at->row + row * ROW_STRIDE))[step]);
+            Sums value = BROADCAST(Sums, ((const Element *)(at->row + row * ROW_STRIDE))[step]);
             UNROLLED
             for (size_t v = 0; v < width; v++)
                 sums[row][v] = multiply_add(format, sums[row][v], weights[v], value);
         }
     }
-    at->row += steps * sizeof(Value);
+    at->row += steps * sizeof(Element);
 }
 
 INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t count,
                            const Strip *strip, PanelFormat format, size_t rows, size_t width) {
-    const uint8_t *end = at->row + count * line_steps(format) * sizeof(Value);
+    const uint8_t *end = at->row + count * line_steps(format) * sizeof(Element);
     // Where many tiles share the prefetching, once a turn is enough. A core that shares its front
     // end with another thread has few instructions to spare.
     size_t turn_lines = TURN_STEPS / line_steps(format);

@@ -1,12 +1,26 @@
+// Finds the scales and zero points of "scale": "auto", in two works: measure, then derive.
+//
 // Threads raise each entry's reach atomically. A maximum is exact, so their order does not matter.
-#include "compute/cpu/auto_scale.h"
 
 #include <math.h>
 
 #include "compute/base/checked.h"
-#include "compute/base/memory.h"
 #include "compute/cpu/convert.h"
+#include "compute/cpu/map.h"
+#include "compute/cpu/primitives/head.h"
 #include "compute/tensor/number.h"
+
+typedef struct {
+    const Head *head;
+    Epilogue measurer;
+    Map map;
+    View entries;
+    // For each entry, how far its values reach below and above 0: the bits of two floats.
+    atomic_uint (*reach)[2];
+    atomic_bool saw_non_finite;
+    bool is_derived;
+} AutoScale;
+HEAD_HOLDS(AutoScale);
 
 // Floats from 0 up are ordered as their bits are, and NaN comes after them all.
 static void raise_reach(atomic_uint *reach, double value) {
@@ -39,24 +53,18 @@ static void measure(void *context, size_t position, size_t count, DType dtype, c
     }
 }
 
-bool auto_scale_measure(AutoScale *scaler, const Kernels *kernels, const Tensor *source,
-                        const Step *step, Tensor *target, Work *work, Error *error) {
-    Shape shape = quantisation_automatic_shape(&step->to.quantisation, &target->shape);
-    Quantisation *quantisation = &target->quantisation;
-    quantisation->shift = step->result.shift;
-    quantisation->scale = tensor_create(DTYPE_FP32, &shape, error);
-    if (quantisation->shift)
-        quantisation->zero_point = tensor_create(target->dtype, &shape, error);
-    scaler->reach = memory_alloc_zeroed(size_mul(shape_count(&shape), sizeof *scaler->reach));
-    if (!quantisation->scale || (quantisation->shift && !quantisation->zero_point) ||
-        !scaler->reach)
-        return fail_out_of_memory(error);
-    scaler->target = target;
-    scaler->measurer =
-        (Epilogue){.kernels = kernels, .chain.shape = target->shape, .sink = {measure, scaler}};
-    view_init(&scaler->entries, quantisation->scale, quantisation->block, false, &target->shape);
-    *work = map_begin(&scaler->map, source, step, &scaler->measurer);
-    return true;
+static Work begin_measuring(Head *head, AutoScale *scaler) {
+    const Tensor *source = head->inputs[0], *scales = head->outputs[0];
+    *scaler =
+        (AutoScale){.head = head,
+                    .measurer = {.kernels = head->kernels,
+                                 .chain.shape = source->shape,
+                                 .sink = {measure, scaler}},
+                    .reach = head_alloc(head, shape_count(&scales->shape), sizeof *scaler->reach)};
+    if (!scaler->reach)
+        return NO_WORK;
+    view_init(&scaler->entries, scales, head->node->cast.block, false, &source->shape);
+    return map_begin(&scaler->map, source, head->node->lane, &scaler->measurer);
 }
 
 static float scale_for(float below, float above, double largest, bool shifted) {
@@ -70,9 +78,8 @@ static float scale_for(float below, float above, double largest, bool shifted) {
 static void derive(void *context, size_t task, Scratch *scratch) {
     (void)scratch;
     AutoScale *scaler = context;
-    Tensor *scales = scaler->target->quantisation.scale;
-    Tensor *zeros = scaler->target->quantisation.zero_point;
-    DType dtype = scaler->target->dtype;
+    Tensor *scales = scaler->head->outputs[0], *zeros = scaler->head->outputs[1];
+    DType dtype = scaler->head->node->cast.codes;
     double largest = dtype_largest(dtype);
     size_t end = size_min(shape_count(&scales->shape), (task + 1) * RUN);
     for (size_t i = task * RUN; i < end; i++) {
@@ -86,12 +93,17 @@ static void derive(void *context, size_t task, Scratch *scratch) {
     }
 }
 
-Work auto_scale_derive(AutoScale *scaler) {
-    size_t entries = shape_count(&scaler->target->quantisation.scale->shape);
-    return (Work){derive, scaler, .count = ceil_div(entries, RUN), .task_us = 10};
-}
-
-void auto_scale_clear(AutoScale *scaler) {
-    memory_free(scaler->reach);
-    scaler->reach = NULL;
+Work fit_scales_work(Head *head) {
+    AutoScale *scaler = head->state;
+    Work work = head->turn == 0 ? begin_measuring(head, scaler) : NO_WORK;
+    if (work.count > 0 || head->error->code)
+        return work;
+    if (!scaler->is_derived) {
+        scaler->is_derived = true;
+        size_t entries = shape_count(&head->outputs[0]->shape);
+        return (Work){derive, scaler, .count = ceil_div(entries, RUN), .task_us = 10};
+    }
+    if (scaler->saw_non_finite)
+        fit_scales_refuse(head->node, head->error);
+    return NO_WORK;
 }

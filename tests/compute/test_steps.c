@@ -5,7 +5,7 @@
 
 #define SET_NAME(field, name) snprintf(field, sizeof(field), "%s", name)
 
-static void add_random_step(Random *random, Job *job, size_t columns) {
+static void add_random_step(Random *random, StepJob *job, size_t columns) {
     Op op = OP_ADD + random_below(random, OP_CAST);
     DType dtype = FIRST_DTYPE + random_below(random, DTYPE_COUNT - FIRST_DTYPE);
     Step *step = job_then(job, op, NULL);
@@ -16,19 +16,19 @@ static void add_random_step(Random *random, Job *job, size_t columns) {
 }
 
 // Each step is followed by one that nothing reads, so every value must exist whole.
-static Job unfused(const Job *job) {
-    Job copy = job_copy(job), result = job_from(job->program.input, "a");
-    result.program.to.dtype = job->program.to.dtype;
-    for (size_t i = 0; i < job->program.step_count; i++) {
+static StepJob unfused(const StepJob *job) {
+    StepJob copy = job_copy(job), result = job_from(job->list.input, "a");
+    result.list.to.dtype = job->list.to.dtype;
+    for (size_t i = 0; i < job->list.step_count; i++) {
         if (i > 0)
             SET_NAME(job_then(&result, OP_RELU, NULL)->from, "input");
         Step *step = job_then(&result, OP_RELU, NULL);
-        *step = copy.program.steps[i];
+        *step = copy.list.steps[i];
         SET_NAME(step->from, i > 0 ? "before" : "input");
         SET_NAME(step->as, "before");
     }
-    copy.program.step_count = 0;
-    job_clear(&copy);
+    copy.list.step_count = 0;
+    step_job_clear(&copy);
     return result;
 }
 
@@ -36,11 +36,11 @@ START_TEST(fusing_changes_no_value) {
     Random random = {_i};
     for (int round = 0; round < 30; round++) {
         size_t columns = 1 + random_below(&random, 90);
-        Matmul matmul =
+        MatmulCase matmul =
             matmul_random(&random, PAIRINGS[_i], 1 + random_below(&random, 15), columns, 9, 0);
         matmul.c = round % 2 ? tensor_random(&random, DTYPE_INT32, SHAPE(columns)) : NULL;
         matmul.to = round % 5 ? DTYPE_FP64 : DTYPE_INT4;
-        Job job = matmul_job(&matmul);
+        StepJob job = matmul_job(&matmul);
         for (size_t steps = random_below(&random, 5); steps > 0; steps--)
             add_random_step(&random, &job, columns);
         if (round % 3 == 0)
@@ -53,7 +53,7 @@ START_TEST(fusing_changes_no_value) {
             tensor_release(fused);
             tensor_release(whole);
         }
-        job_clear(&job);
+        step_job_clear(&job);
         matmul_clear(&matmul);
     }
 }
@@ -61,9 +61,9 @@ END_TEST
 
 START_TEST(adds_a_low_rank_update) {
     size_t rank = _i;
-    Job job = step_job(TENSOR(DTYPE_FP16, SHAPE(1, 2), 1, 2), OP_MATMUL,
-                       TENSOR(DTYPE_FP16, SHAPE(2, 2), 1, 2, 3, 4));
-    SET_NAME(job.program.steps->as, "base");
+    StepJob job = step_job(TENSOR(DTYPE_FP16, SHAPE(1, 2), 1, 2), OP_MATMUL,
+                           TENSOR(DTYPE_FP16, SHAPE(2, 2), 1, 2, 3, 4));
+    SET_NAME(job.list.steps->as, "base");
     SET_NAME(job_then(&job, OP_MATMUL, tensor_filled(DTYPE_FP16, SHAPE(2, rank), 1))->from,
              "input");
     Step *up = job_then(&job, OP_MATMUL, tensor_filled(DTYPE_FP16, SHAPE(rank, 2), 4));
@@ -74,16 +74,17 @@ START_TEST(adds_a_low_rank_update) {
 END_TEST
 
 START_TEST(reads_earlier_values) {
-    Job job = step_job(TENSOR(DTYPE_FP32, SHAPE(2), -3, 4), OP_RELU, NULL);
+    StepJob job = step_job(TENSOR(DTYPE_FP32, SHAPE(2), -3, 4), OP_RELU, NULL);
     SET_NAME(job_then(&job, OP_ADD, NULL)->operand.variable, "input");
-    SET_NAME(job.program.steps[1].as, "sum");
+    SET_NAME(job.list.steps[1].as, "sum");
     SET_NAME(job_then(&job, OP_MUL, NULL)->operand.variable, "sum");
     job_expect(job, TENSOR(DTYPE_FP32, SHAPE(2), 9, 64));
 }
 END_TEST
 
 START_TEST(rounds_at_a_cast_and_at_the_end_only) {
-    Job job = step_job(TENSOR(DTYPE_FP16, SHAPE(1), 2048), OP_ADD, TENSOR(DTYPE_FP32, SCALAR, 1));
+    StepJob job =
+        step_job(TENSOR(DTYPE_FP16, SHAPE(1), 2048), OP_ADD, TENSOR(DTYPE_FP32, SCALAR, 1));
     if (_i)
         job_then(&job, OP_CAST, NULL)->to.dtype = DTYPE_BF16;
     job_then(&job, OP_SUB, TENSOR(DTYPE_FP32, SCALAR, 2040));
@@ -116,14 +117,14 @@ END_TEST
 
 // With a float result there is no excuse for wrapping.
 START_TEST(scales_wide_integer_products_without_wrapping) {
-    Job job = step_job(tensor_filled(DTYPE_INT32, SHAPE(4), INT32_MIN), OP_MATMUL,
-                       tensor_filled(DTYPE_INT32, SHAPE(4), INT32_MIN));
-    job.program.steps->alpha = 0.5;
+    StepJob job = step_job(tensor_filled(DTYPE_INT32, SHAPE(4), INT32_MIN), OP_MATMUL,
+                           tensor_filled(DTYPE_INT32, SHAPE(4), INT32_MIN));
+    job.list.steps->alpha = 0.5;
     job_expect(job, TENSOR(DTYPE_FP32, SCALAR, 0x1p63));
 }
 END_TEST
 
-static Job on_matrix(Op op, Tensor *operand) {
+static StepJob on_matrix(Op op, Tensor *operand) {
     return step_job(tensor_filled(DTYPE_FP32, SHAPE(2, 3), 1), op, operand);
 }
 
@@ -137,8 +138,8 @@ START_TEST(refuses_faulty_steps) {
     job_expect_error(step_job(TENSOR(DTYPE_FP32, SCALAR, 1), OP_SOFTMAX, NULL),
                      ERROR_SHAPE_MISMATCH, "x");
 
-    Job job = on_matrix(OP_LAYER_NORM, NULL);
-    job.program.steps->epsilon = -1;
+    StepJob job = on_matrix(OP_LAYER_NORM, NULL);
+    job.list.steps->epsilon = -1;
     job_expect_error(job, ERROR_INVALID_VALUE, "epsilon");
 
     job = on_matrix(OP_TOP_K, NULL);
@@ -146,21 +147,21 @@ START_TEST(refuses_faulty_steps) {
     job_expect_error(job, ERROR_INVALID_VALUE, "");
 
     job = on_matrix(OP_TOP_K, NULL);
-    job.program.steps->top_k.deny = TENSOR(DTYPE_INT64, SHAPE(2), 0, 3);
+    job.list.steps->top_k.deny = TENSOR(DTYPE_INT64, SHAPE(2), 0, 3);
     job_expect_error(job, ERROR_INVALID_VALUE, "deny");
 
     job = on_matrix(OP_RELU, NULL);
-    SET_NAME(job.program.steps->as, "itself");
-    SET_NAME(job.program.steps->from, "itself");
+    SET_NAME(job.list.steps->as, "itself");
+    SET_NAME(job.list.steps->from, "itself");
     job_expect_error(job, ERROR_INVALID_VALUE, "from");
 
     job = on_matrix(OP_RELU, NULL);
-    SET_NAME(job.program.steps->as, "input");
+    SET_NAME(job.list.steps->as, "input");
     job_expect_error(job, ERROR_INVALID_VALUE, "as");
 }
 END_TEST
 
-SUITE(programs) {
+SUITE(steps) {
     use_engines(tests);
     tcase_add_loop_test(tests, fusing_changes_no_value, 0, PAIRING_COUNT);
     tcase_add_loop_test(tests, adds_a_low_rank_update, 0, 3);
