@@ -128,14 +128,26 @@ static bool is_of_type(const Setting *setting, const char *name) {
     return setting_equals(&type, name);
 }
 
+// A class that is named brings its defaults, which are those of a normaliser without the members.
+static bool amend_bert(const TokeniserConfig *config, json_t *normaliser) {
+    static const char *const NAMES[][2] = {{"do_lower_case", "lowercase"},
+                                           {"strip_accents", "strip_accents"},
+                                           {"tokenize_chinese_chars", "handle_chinese_chars"}};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        if (class_of(config))
+            json_object_del(normaliser, NAMES[i][1]);
+        if (!copy_flag(&config->settings, NAMES[i][0], normaliser, NAMES[i][1]))
+            return false;
+    }
+    return true;
+}
+
 static bool amend_steps(const TokeniserConfig *config, const Setting *root) {
     const Setting *settings = &config->settings;
     Setting normaliser = setting_member(root, "normalizer");
     Setting splitter = setting_member(root, "pre_tokenizer");
     if (is_of_type(&normaliser, "BertNormalizer") && is_wordpiece_class(config) &&
-        !(copy_flag(settings, "do_lower_case", normaliser.json, "lowercase") &&
-          copy_flag(settings, "strip_accents", normaliser.json, "strip_accents") &&
-          copy_flag(settings, "tokenize_chinese_chars", normaliser.json, "handle_chinese_chars")))
+        !amend_bert(config, normaliser.json))
         return false;
     return !is_of_type(&splitter, "ByteLevel") ||
            !setting_member(settings, "add_prefix_space").json ||
@@ -250,7 +262,7 @@ static bool frame_vocab(const TokeniserConfig *config, const Vocabulary *added, 
 }
 
 // Llama's class builds its own frames. Other classes have no use for these two flags, unless they
-// are a model's own code, so there the flags must agree with tokenizer.json.
+// are a model's own code, so there a token that tokenizer.json lacks is refused.
 static bool frame_by_flags(const TokeniserConfig *config, const Vocabulary *added,
                            Framing *framing) {
     static const char *const FLAGS[] = {[BOS] = "add_bos_token", [EOS] = "add_eos_token"};

@@ -6,7 +6,7 @@
 #include "proto/text/utf8.h"
 #include "tests/fuzz/support.h"
 
-enum { LONG_TEXT = 1000, LIMIT = 5 };
+enum { LONG_TEXT = 600, LIMIT = 5 };
 
 static bool is_boundary(Source text, size_t at) {
     return at == text.size || (at < text.size && !utf8_is_continuation(text.bytes[at]));

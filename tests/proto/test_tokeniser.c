@@ -14,6 +14,7 @@
 #define BPE_MODEL                                                                                  \
     "'model':{'vocab':{'a':0,'b':1,'ab':2,'\\u0120':3,'\\u0120ab':4,'aa':5},"                      \
     "'merges':['a b','\\u0120 ab','a a']}"
+#define WITH(member) "{" member "," BPE_MODEL "}"
 #define BYTE_LEVEL                                                                                 \
     "{'pre_tokenizer':{'type':'ByteLevel','add_prefix_space':false},'normalizer':{'type':'NFC'}"   \
     "," BPE_MODEL "}"
@@ -97,6 +98,10 @@ static const struct {
       "{'tokenizer_class':'LlamaTokenizer','add_eos_token':true,'eos_token':'</s>'}"},
      "a",
      "a </s>"},
+    {{WITH("'normalizer':{'type':'BertNormalizer','lowercase':false}"), NULL,
+      "{'tokenizer_class':'BertTokenizer'}"},
+     "AB",
+     "ab"},
     {{UNIGRAM}, "ab xyzb", "_ ab _ ? b"},
 };
 
@@ -133,7 +138,6 @@ START_TEST(facts_come_from_the_files) {
 }
 END_TEST
 
-#define WITH(member) "{" member "," BPE_MODEL "}"
 #define SPLIT(regex) WITH("'pre_tokenizer':{'type':'Split','pattern':{'Regex':'" regex "'}}")
 
 static const struct {
