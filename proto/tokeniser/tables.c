@@ -10,7 +10,7 @@
 #include "proto/tokeniser/tokeniser.h"
 
 static Scanner scanner_of(Source text) {
-    return (Scanner){.at = text.bytes, .end = text.bytes ? text.bytes + text.size : NULL};
+    return (Scanner){.at = text.bytes, .end = text.bytes + text.size};
 }
 
 static bool take(Scanner *scanner, char expected) {
