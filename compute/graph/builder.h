@@ -77,6 +77,9 @@ bool value_is_number(const Value *value, double *number);
 Node *graph_new_copy(Graph *graph, Value *value);
 bool node_is_copy(const Node *node);
 
+// The same values as a view of what their root is a copy of, where there is such a view.
+Value *value_before_copy(Graph *graph, Value *value);
+
 // Folding. Each returns NULL, or false, where the node has to run in each job.
 
 bool fold_constants(Graph *graph, Node *node);

@@ -52,16 +52,10 @@ static bool must_be_dense(const Node *node, size_t input) {
 
 // A copy that one reshape needed is often undone by the next.
 static void look_through_copies(Graph *graph) {
-    for (Node **link = &graph->nodes; *link; link = &(*link)->next) {
-        Node *node = *link;
-        for (size_t i = 0; i < node->input_count; i++) {
-            const Value *input = node->inputs[i];
-            if (!input || !node_is_copy(input->root->node) || must_be_dense(node, i))
-                continue;
-            Value *view = value_rebase(graph, input, input->root->node->inputs[0]);
-            node->inputs[i] = view ? view : node->inputs[i];
-        }
-    }
+    for (Node *node = graph->nodes; node; node = node->next)
+        for (size_t i = 0; i < node->input_count; i++)
+            if (node->inputs[i] && !must_be_dense(node, i))
+                node->inputs[i] = value_before_copy(graph, node->inputs[i]);
 }
 
 static void check_size(Graph *graph, const Value *value) {

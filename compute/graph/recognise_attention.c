@@ -101,6 +101,7 @@ static Value *before_nan_guard(Value *weights) {
 // Takes a factor off queries or keys, even from beneath a view.
 static Value *unscale(Graph *graph, Value *value, double *scale) {
     double factor;
+    value = value_before_copy(graph, value);
     Value *operand = scaled_operand(value->root->node, &factor);
     Value *view = operand && dims_equal(&operand->dims, &value->root->dims)
                       ? value_rebase(graph, value, operand)

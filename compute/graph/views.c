@@ -159,6 +159,12 @@ bool node_is_copy(const Node *node) {
            node->inputs[0]->dtype == node->outputs[0]->dtype;
 }
 
+Value *value_before_copy(Graph *graph, Value *value) {
+    const Node *node = value->root->node;
+    Value *view = node_is_copy(node) ? value_rebase(graph, value, node->inputs[0]) : NULL;
+    return view ? view : value;
+}
+
 Value *graph_plain(Graph *graph, Value *value) {
     return value->scaling ? graph_add(graph, graph_new_copy(graph, value)) : value;
 }
