@@ -3,6 +3,8 @@
 import http.client
 import io
 import json
+import os
+import signal
 import socket
 import ssl
 import subprocess
@@ -174,6 +176,37 @@ def test_it_stops_during_a_handshake_and_reads_one_windows_file(command, files):
         client = begin_handshake(server)
         await_metric(server, "gemmd_connections 2")
     client.close()
+
+
+def test_sighup_renews_the_certificate_and_the_keys_unless_they_are_wrong(binary, files, tmp_path):
+    pair, keys = tmp_path / "pair", tmp_path / "keys"
+    old, new, key = ((files / name).read_text() for name in ("cert", "expired", "key"))
+    pair.write_text(old + key)
+    keys.write_text("old")
+    flags = ["--tls-cert", pair, "--tls-key", pair, "--api-key-file", keys]
+
+    def shown():
+        return ssl.get_server_certificate((HOST, server.port), timeout=PATIENCE_SECONDS)
+
+    def get(path, word):
+        connection.request("GET", path, headers={"Authorization": f"Bearer {word}"})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+    command = [binary, "--listen", f"{HOST}:0", *flags]
+    with serving_tls(command, files) as server, connect(server) as connection:
+        assert (shown(), get("/v2", "old")[0]) == (old, 200)
+        pair.write_text(new + key)
+        keys.write_text("new")
+        os.kill(server.pid, signal.SIGHUP)
+        wait_until(lambda: shown() == new, "the new certificate")
+        assert (get("/v2", "old")[0], get("/v2", "new")[0]) == (401, 200)
+
+        pair.write_text(old + (files / "other").read_text())
+        keys.write_text("newer\nnot\x7fprintable")
+        os.kill(server.pid, signal.SIGHUP)
+        wait_until(lambda: "\ngemmd_damaged_names 1" in get("/metrics", "new")[1], "the failure")
+        assert (shown(), get("/v2", "newer")[0], get("/readyz", "")[0]) == (new, 401, 200)
 
 
 def test_an_expired_certificate_only_warns(command):
