@@ -108,12 +108,6 @@ void exchange_work(Exchange *exchange, Effort effort, void (*work)(Exchange *),
         errands_cancel(exchange->http->options.errands, &exchange->errand);
 }
 
-void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
-                  void (*then)(Exchange *)) {
-    enum { MIDDLING_COST = 100000 };
-    exchange_work(exchange, (Effort){.cost = heavy ? MIDDLING_COST : 0}, work, then);
-}
-
 void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
     size_t slot = 0;
     while (slot < MAX_EXTRA_HEADERS && exchange->headers[slot].name)

@@ -82,10 +82,6 @@ enum { LIGHT_COST = 100 };
 void exchange_work(Exchange *exchange, Effort effort, void (*work)(Exchange *),
                    void (*then)(Exchange *));
 
-// The same for work whose cost is not known.
-void exchange_run(Exchange *exchange, bool heavy, void (*work)(Exchange *),
-                  void (*then)(Exchange *));
-
 // Both strings must last until the exchange is released.
 void exchange_add_header(Exchange *exchange, const char *name, const char *value);
 

@@ -3,6 +3,7 @@
 
 #include "proto/kserve/metadata.h"
 #include "proto/kserve/repository.h"
+#include "server/routes/listing.h"
 #include "server/routes/models.h"
 #include "server/routes/payload.h"
 #include "server/routes/routes.h"
@@ -34,7 +35,10 @@ static void write_index(Exchange *exchange) {
 }
 
 void kserve_post_index(Exchange *exchange) {
-    exchange_run(exchange, payload_is_heavy_to_read(exchange), write_index, exchange_answer);
+    const Service *service = exchange->context;
+    double cost =
+        payload_cost_to_read(exchange) + LISTING_COST * (double)store_usage(service->store).names;
+    exchange_work(exchange, (Effort){.cost = cost}, write_index, exchange_answer);
 }
 
 static void write_state(Buffer *out, const char *name, bool loaded) {

@@ -48,10 +48,12 @@ static void on_warmed(void *exchange) {
 static void warm_upload(Exchange *exchange) {
     const Service *service = exchange->context;
     ModelUpload *upload = exchange->state;
-    if (!upload->model)
+    if (!upload->model || exchange->error.code) {
+        change_clear(&upload->change); // an abandoned errand may have staged it
         exchange_answer(exchange);
-    else if (!warmer_run(&service->warmer, &upload->warmup, upload->model, on_warmed, exchange))
+    } else if (!warmer_run(&service->warmer, &upload->warmup, upload->model, on_warmed, exchange)) {
         on_warmed(exchange);
+    }
 }
 
 void models_serve_put(Exchange *exchange, const ModelCodec *codec) {
@@ -61,7 +63,11 @@ void models_serve_put(Exchange *exchange, const ModelCodec *codec) {
     if ((upload || fail_out_of_memory(&exchange->error)) &&
         changes_begin(exchange, MODEL_NAMES, &upload->change, &exchange->error)) {
         upload->codec = codec;
-        chores_run(&service->chores, exchange, stage_upload, warm_upload);
+        Effort effort = {.cost = payload_cost_to_read(exchange)};
+        if (effort.cost > MOST_CHORE_COST)
+            exchange_work(exchange, effort, stage_upload, warm_upload);
+        else
+            chores_run(&service->chores, exchange, stage_upload, warm_upload);
     } else {
         exchange_answer(exchange);
     }
@@ -111,7 +117,8 @@ static void write_definition(Exchange *exchange) {
 // Inline weights can make a definition large.
 void get_model(Exchange *exchange) {
     if (exchange_check_query(exchange, NULL, &exchange->error))
-        exchange_run(exchange, true, write_definition, exchange_answer);
+        exchange_work(exchange, (Effort){.cost = MOST_CHORE_COST}, write_definition,
+                      exchange_answer);
     else
         exchange_answer(exchange);
 }

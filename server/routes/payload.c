@@ -58,9 +58,14 @@ void payload_close(Body *body) {
     *body = (Body){0};
 }
 
+double payload_cost_to_parse(size_t bytes) {
+    return LIGHT_COST * (double)bytes / LIGHT_BODY_BYTES;
+}
+
 double payload_cost_to_read(const Exchange *exchange) {
-    return LIGHT_COST * (double)exchange->body.size /
-           (exchange->coding ? LIGHT_COMPRESSED_BYTES : LIGHT_BODY_BYTES);
+    size_t size = exchange->body.size;
+    return exchange->coding ? LIGHT_COST * (double)size / LIGHT_COMPRESSED_BYTES
+                            : payload_cost_to_parse(size);
 }
 
 double payload_cost_to_write(const Tensor *tensor, Encoding encoding) {
@@ -71,10 +76,6 @@ double payload_cost_to_write(const Tensor *tensor, Encoding encoding) {
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         items = size_mul(items, size_max(tensor->shape.dims[axis], 1));
     return LIGHT_COST * (double)items / LIGHT_NUMBERS;
-}
-
-bool payload_is_heavy_to_read(const Exchange *exchange) {
-    return payload_cost_to_read(exchange) > LIGHT_COST;
 }
 
 // The length of numbers is known only by writing them, so this writes them to nowhere.

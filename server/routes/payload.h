@@ -20,11 +20,9 @@ bool payload_open(Exchange *exchange, const PayloadHeaders *headers, Body *body,
 void payload_close(Body *body);
 
 // For exchange_work: about how many microseconds the work takes.
+double payload_cost_to_parse(size_t bytes);
 double payload_cost_to_read(const Exchange *exchange);
 double payload_cost_to_write(const Tensor *tensor, Encoding encoding);
-
-// Whether that is more than LIGHT_COST.
-bool payload_is_heavy_to_read(const Exchange *exchange);
 
 // After the writing of `tensor` as numbers found no room, beside `held` bytes of the same request:
 // tells an answer that can never fit from one that came at a bad time.

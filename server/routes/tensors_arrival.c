@@ -154,7 +154,8 @@ static bool convert(Arrival *arrival, Error *error) {
 static void advance(Exchange *exchange) {
     Arrival *arrival = exchange->state;
     Error *error = &exchange->error;
-    if ((arrival->bundle || read_and_plan(arrival, error)) && convert(arrival, error)) {
+    if (!error->code && (arrival->bundle || read_and_plan(arrival, error)) &&
+        convert(arrival, error)) {
         if (arrival->job.plan)
             return;
         arrival->kind->store(arrival, error);
@@ -188,16 +189,37 @@ static void submit_or_answer(Exchange *exchange) {
     scheduler_submit(arrival->service->scheduler, &arrival->ticket);
 }
 
-// Ends a conversion, and so the upload. One that needs no more of the engine is still stored.
+// Ends a conversion, and so the upload. One that is read and needs no more of the engine is stored.
 static void on_client_left(Exchange *exchange) {
     Arrival *arrival = exchange->state;
     arrival->client_left = true;
     scheduler_cancel(arrival->service->scheduler, &arrival->ticket);
 }
 
+static void decode(Exchange *exchange) {
+    read_and_plan(exchange->state, &exchange->error);
+}
+
+static void go_on(Exchange *exchange) {
+    Arrival *arrival = exchange->state;
+    chores_run(&arrival->service->chores, exchange, advance, submit_or_answer);
+}
+
+// A .npy or .safetensors file is used as it lies. A .npz file takes about as long as JSON.
+static double cost_to_decode(const Arrival *arrival) {
+    const TensorUpload *upload = &arrival->upload;
+    if (upload->format == FILE_NPZ)
+        return payload_cost_to_parse(upload->draft.size + arrival->exchange->body.size);
+    return upload->format == FILE_JSON ? payload_cost_to_read(arrival->exchange) : 0;
+}
+
 void upload_tensors(Exchange *exchange) {
     Arrival *arrival = exchange->state;
     arrival->headers = payload_headers(exchange);
     exchange->on_client_left = on_client_left;
-    chores_run(&arrival->service->chores, exchange, advance, submit_or_answer);
+    Effort effort = {.cost = cost_to_decode(arrival)};
+    if (effort.cost > MOST_CHORE_COST)
+        exchange_work(exchange, effort, decode, go_on);
+    else
+        go_on(exchange);
 }

@@ -45,7 +45,8 @@ void chores_run(Chores *chores, Exchange *exchange, void (*work)(Exchange *),
                 void (*then)(Exchange *)) {
     Chore *chore = malloc(sizeof *chore);
     if (!chore) {
-        exchange_run(exchange, true, work, then); // out of turn, which beats failing
+        work(exchange); // on the loop, which beats leaving a change half made
+        then(exchange);
         return;
     }
     *chore = (Chore){.chores = chores, .exchange = exchange, .work = work, .then = then};

@@ -15,6 +15,11 @@ typedef struct {
 
 void chores_init(Chores *chores, uv_loop_t *loop);
 
-// As exchange_run for heavy work. Chores start in the order of these calls.
+// A body that costs more microseconds than this to decode is read by an errand first, so that a few
+// large ones cannot take every thread from small changes.
+enum { MOST_CHORE_COST = 3000 };
+
+// Runs `work` on a thread of the pool, whether or not its client stays, and then `then` on the
+// loop. Chores start in the order of these calls.
 void chores_run(Chores *chores, Exchange *exchange, void (*work)(Exchange *),
                 void (*then)(Exchange *));

@@ -182,6 +182,27 @@ START_TEST(a_timeout_ends_the_reading_of_a_long_body) {
 }
 END_TEST
 
+START_TEST(a_long_upload_is_dropped_when_its_client_leaves) {
+    server_start(NULL);
+    Buffer body = {0};
+    buffer_append_text(&body, _i ? "{'steps':[{'op':'add','other':[" : "[");
+    for (int i = 0; i < 5000000; i++)
+        buffer_append_text(&body, "0.1,");
+    buffer_append_text(&body, _i ? "1]}]}" : "1]");
+    buffer_append(&body, "", 1);
+    const char *path = _i ? "/v1/models/w" : "/v1/tensors/w";
+    int client = client_connect();
+    client_send(client, "PUT", path, "", body.bytes);
+    close(client);
+    await_metric(_i ? "gemmd_requests_total{route=\"/v1/models/{name}\",status=\"499\"}"
+                    : "gemmd_requests_total{route=\"/v1/tensors/{name}\",status=\"499\"}",
+                 1);
+    expect_error(ask("GET", path, NULL), 404, "not_found");
+    expect_done("PUT", path, body.bytes);
+    buffer_clear(&body);
+}
+END_TEST
+
 START_TEST(numbers_that_can_never_fit_are_too_large_even_in_a_crowd) {
     server_start(ARGUMENTS("--max-memory", "40M", "--threads", "1"));
     char *ballast = zeros_fp16(2048, 2048);
@@ -197,5 +218,6 @@ SUITE(long_text) {
     tcase_add_checked_fixture(tests, NULL, server_stop);
     tcase_add_test(tests, a_write_and_a_job_pass_long_answers_which_stop_when_their_clients_leave);
     tcase_add_test(tests, a_timeout_ends_the_reading_of_a_long_body);
+    tcase_add_loop_test(tests, a_long_upload_is_dropped_when_its_client_leaves, 0, 2);
     tcase_add_test(tests, numbers_that_can_never_fit_are_too_large_even_in_a_crowd);
 }
