@@ -129,6 +129,7 @@ FittedScales graph_fit_scales(Graph *graph, Value *value, const Dims *entries, c
 // Products
 
 // `c` may be NULL. Floats give a's dtype. Integers of up to 32 bits give int32, or uint32 from it.
+// Floats have one dtype, except that a constant b may be narrower than an fp32 a.
 Value *graph_product(Graph *graph, Value *a, Value *b, Value *c, Matmul matmul);
 Value *graph_matmul(Graph *graph, Value *a, Value *b);
 

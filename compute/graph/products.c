@@ -64,7 +64,9 @@ static DType sum_dtype(const Node *node) {
 
 static DType result_dtype(Graph *graph, const Value *a, const Value *b, const Value *c) {
     bool floats = dtype_is_float(a->dtype);
-    if ((floats || dtype_is_float(b->dtype) ? a->dtype != b->dtype : false) ||
+    bool widens = a->dtype == DTYPE_FP32 && dtype_is_float(b->dtype) && dtype_bits(b->dtype) < 32 &&
+                  b->constant;
+    if (((floats || dtype_is_float(b->dtype)) && a->dtype != b->dtype && !widens) ||
         (c && floats != dtype_is_float(c->dtype)))
         graph_refuse(graph, ERROR_INVALID_VALUE, "the operands are %s and %s, but must be alike",
                      dtype_name(a->dtype), dtype_name(a->dtype == b->dtype ? c->dtype : b->dtype));

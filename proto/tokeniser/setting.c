@@ -9,7 +9,7 @@
 #include "proto/json/scan.h"
 #include "proto/text/utf8.h"
 
-bool setting_parse(const char *file, Source text, Setting *root, Error *error) {
+bool setting_parse_any(const char *file, Source text, Setting *root, Error *error) {
     Scanner scanner = {.at = text.bytes ? text.bytes : "{}"};
     scanner.end = scanner.at + (text.bytes ? text.size : 2);
     scan_take(&scanner, BYTE_ORDER_MARK);
@@ -20,9 +20,12 @@ bool setting_parse(const char *file, Source text, Setting *root, Error *error) {
     *root = (Setting){.json = json, .file = file, .error = error};
     if (!json && loader_ran_short(&found))
         return fail_out_of_memory(error);
-    if (!json)
-        return setting_fail(root, "is damaged: %s", found.text);
-    return json_is_object(json) || setting_fail(root, "must hold an object");
+    return json || setting_fail(root, "is damaged: %s", found.text);
+}
+
+bool setting_parse(const char *file, Source text, Setting *root, Error *error) {
+    return setting_parse_any(file, text, root, error) &&
+           (json_is_object(root->json) || setting_fail(root, "must hold an object"));
 }
 
 static Setting child_of(const Setting *parent, json_t *json, FieldPath path) {
@@ -31,7 +34,7 @@ static Setting child_of(const Setting *parent, json_t *json, FieldPath path) {
 
 Setting setting_member(const Setting *object, const char *name) {
     return child_of(object, json_object_get(object->json, name),
-                    field_path(object->path.text, name));
+                    field_path(object->path.text, name ? name : ""));
 }
 
 Setting setting_element(const Setting *list, size_t index) {
@@ -95,6 +98,19 @@ bool setting_read_flag(const Setting *object, const char *name, bool *result) {
     else if (flag.json)
         return setting_fail(&flag, "must be true or false");
     return true;
+}
+
+bool setting_read_size(const Setting *object, const char *name, uint32_t *result) {
+    Setting size = setting_member(object, name);
+    return !size.json || (setting_read_number(&size, INT32_MAX, result) && *result > 0) ||
+           setting_fail(&size, "must be a whole number from 1 to %d", INT32_MAX);
+}
+
+bool setting_read_positive(const Setting *object, const char *name, double *result) {
+    Setting number = setting_member(object, name);
+    if (number.json)
+        *result = json_number_value(number.json);
+    return !number.json || *result > 0 || setting_fail(&number, "must be a number above 0");
 }
 
 bool setting_read_number(const Setting *setting, uint32_t highest, uint32_t *result) {

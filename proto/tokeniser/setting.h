@@ -1,4 +1,4 @@
-// Typed access to the JSON of a tokeniser's files, with errors that name the setting at fault.
+// Typed access to the JSON of a model's files, with errors that name the setting at fault.
 #pragma once
 
 #include <jansson.h>
@@ -16,6 +16,9 @@ typedef struct {
 
 // The caller releases `root->json`, which is an object, and an empty one if the file is absent.
 bool setting_parse(const char *file, Source text, Setting *root, Error *error);
+
+// The same for a file that may hold a list.
+bool setting_parse_any(const char *file, Source text, Setting *root, Error *error);
 
 Setting setting_member(const Setting *object, const char *name);
 Setting setting_element(const Setting *list, size_t index);
@@ -35,8 +38,10 @@ bool setting_read_row(const Setting *name, const void *rows, size_t count, size_
 #define setting_choose(name, table, index)                                                         \
     setting_read_row(name, table, sizeof(table) / sizeof *(table), sizeof *(table), index)
 
-// Leaves `result` as it is if the member is absent.
+// These leave `result` as it is if the member is absent, or `name` is NULL. A size is at least 1.
 bool setting_read_flag(const Setting *object, const char *name, bool *result);
+bool setting_read_size(const Setting *object, const char *name, uint32_t *result);
+bool setting_read_positive(const Setting *object, const char *name, double *result);
 
 // These require their value.
 bool setting_read_number(const Setting *setting, uint32_t highest, uint32_t *result);
