@@ -10,7 +10,7 @@
 // A token of the word so far, in a linked list.
 typedef struct {
     uint32_t id; // NO_ID once it has merged into the one before
-    Origin origin;
+    ByteRange origin;
     uint32_t previous, next;
 } Symbol;
 
@@ -86,7 +86,7 @@ static void merge_all(Word *word) {
     }
 }
 
-static void add_symbol(Word *word, uint32_t id, Origin origin) {
+static void add_symbol(Word *word, uint32_t id, ByteRange origin) {
     uint32_t number = word->symbol_count++;
     word->symbols[number] = (Symbol){id, origin, number ? number - 1 : NONE, number + 1};
 }

@@ -14,7 +14,7 @@ bool chars_grow(Chars *chars) {
         return false;
     size_t capacity = size_max(chars->capacity * 2, FIRST_CAPACITY);
     uint32_t *codes = memory_resize(chars->codes, capacity * sizeof *codes);
-    Origin *origins = codes ? memory_resize(chars->origins, capacity * sizeof *origins) : NULL;
+    ByteRange *origins = codes ? memory_resize(chars->origins, capacity * sizeof *origins) : NULL;
     chars->codes = codes ? codes : chars->codes;
     chars->failed = !origins;
     if (!origins)
@@ -35,7 +35,7 @@ void chars_append(Chars *chars, const Chars *more) {
         chars_push(chars, more->codes[i], more->origins[i]);
 }
 
-void chars_insert(Chars *chars, const Chars *more, Origin origin) {
+void chars_insert(Chars *chars, const Chars *more, ByteRange origin) {
     for (size_t i = 0; i < more->count; i++)
         chars_push(chars, more->codes[i], origin);
 }
@@ -44,7 +44,7 @@ void chars_decode(Chars *chars, const char *text, size_t from, size_t to) {
     while (from < to) {
         ucs4_t code;
         size_t next = from + u8_mbtouc_unsafe(&code, (const uint8_t *)text + from, to - from);
-        chars_push(chars, code, (Origin){from, next});
+        chars_push(chars, code, (ByteRange){from, next});
         from = next;
     }
 }

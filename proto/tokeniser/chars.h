@@ -8,12 +8,12 @@
 // Bytes of the caller's text.
 typedef struct {
     uint32_t start, stop;
-} Origin;
+} ByteRange;
 
 // Start from a zeroed one. A failed allocation sets `failed`, so writers check once.
 typedef struct {
     uint32_t *codes;
-    Origin *origins;
+    ByteRange *origins;
     size_t count;
     size_t capacity; // 0 in a slice, which owns nothing
     bool failed;
@@ -22,7 +22,7 @@ typedef struct {
 bool chars_grow(Chars *chars);
 void chars_free(Chars *chars);
 
-static inline void chars_push(Chars *chars, uint32_t code, Origin origin) {
+static inline void chars_push(Chars *chars, uint32_t code, ByteRange origin) {
     if (chars->count == chars->capacity && !chars_grow(chars))
         return;
     chars->codes[chars->count] = code;
@@ -34,14 +34,14 @@ static inline Chars chars_slice(const Chars *chars, size_t from, size_t to) {
 }
 
 // From the first character's start to the last one's stop.
-static inline Origin chars_origin(const Chars *chars, size_t from, size_t to) {
-    return (Origin){chars->origins[from].start, chars->origins[to - 1].stop};
+static inline ByteRange chars_origin(const Chars *chars, size_t from, size_t to) {
+    return (ByteRange){chars->origins[from].start, chars->origins[to - 1].stop};
 }
 
 void chars_append(Chars *chars, const Chars *more);
 
 // Appends all of `more` as if it came from one place.
-void chars_insert(Chars *chars, const Chars *more, Origin origin);
+void chars_insert(Chars *chars, const Chars *more, ByteRange origin);
 
 // Appends the bytes `from` up to `to` of a text that is known to be UTF-8.
 void chars_decode(Chars *chars, const char *text, size_t from, size_t to);

@@ -54,14 +54,14 @@ static bool share_room(Encoding *encoding, size_t room) {
     return true;
 }
 
-static Origin trim(Encoding *encoding, Source text, Piece piece, bool is_first) {
+static ByteRange trim(Encoding *encoding, Source text, Piece piece, bool is_first) {
     if (!piece.is_added) {
         Source spelling = tokeniser_spell(encoding->tokeniser, piece.id);
         encoding->spelling.count = 0;
         chars_decode(&encoding->spelling, spelling.bytes, 0, spelling.size);
         count_blanks(&encoding->spelling, &piece.spaces_before, &piece.spaces_after);
     }
-    Origin origin = piece.origin;
+    ByteRange origin = piece.origin;
     if ((is_first || origin.start == 0) && piece.spaces_before == 1 &&
         encoding->tokeniser->framing.keeps_first_space)
         piece.spaces_before = 0;

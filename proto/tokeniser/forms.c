@@ -23,7 +23,7 @@ static void decompose(NormalForm form, uint32_t code, uint32_t stands_for, Chars
         count = form.is_compatible ? uc_decomposition(code, &tag, parts)
                                    : uc_canonical_decomposition(code, parts);
     if (count < 0)
-        chars_push(out, code, (Origin){stands_for, 0});
+        chars_push(out, code, (ByteRange){stands_for, 0});
     for (int i = 0; i < count; i++)
         decompose(form, parts[i], i == 0 ? stands_for : 0, out);
 }

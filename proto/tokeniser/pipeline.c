@@ -27,7 +27,7 @@ typedef struct {
     size_t before_edge, up_to_edge; // tokens before the word at the edge, and with it
 } Pipeline;
 
-static void note_word(Pipeline *pipeline, Origin origin) {
+static void note_word(Pipeline *pipeline, ByteRange origin) {
     if (origin.start <= pipeline->margin_edge) {
         pipeline->before_edge = cutting_count(&pipeline->cutting);
         pipeline->up_to_edge = SIZE_MAX;

@@ -6,7 +6,7 @@
 // A token as it is found in a text.
 typedef struct {
     uint32_t id;
-    Origin origin;
+    ByteRange origin;
     uint32_t spaces_before, spaces_after; // that an added token took in
     bool is_added;
 } Piece;
@@ -21,7 +21,7 @@ static inline size_t cutting_count(const Cutting *cutting) {
     return cutting->pieces.size / sizeof(Piece);
 }
 
-static inline void cutting_add(Cutting *cutting, uint32_t id, Origin origin) {
+static inline void cutting_add(Cutting *cutting, uint32_t id, ByteRange origin) {
     buffer_append(&cutting->pieces, &(Piece){.id = id, .origin = origin}, sizeof(Piece));
 }
 

@@ -40,7 +40,7 @@ static void find_ways(const Subwords *subwords, const Chars *word, Way *ways) {
 
 // A run of unknown characters is one token, unless each of its bytes has an id.
 static void add_unknown(const Subwords *subwords, Chars run, Cutting *cutting) {
-    Origin origin = chars_origin(&run, 0, run.count);
+    ByteRange origin = chars_origin(&run, 0, run.count);
     uint32_t id = vocabulary_find(&subwords->vocabulary, run.codes, run.count), ids[4];
     size_t size_before = cutting->pieces.size, count = id == NO_ID;
     for (size_t i = 0; i < run.count && count; i++) {
