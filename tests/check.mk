@@ -3,6 +3,8 @@ LAYERS := compute proto server
 CHECK_LIBS = $(shell pkg-config --libs check)
 SUPPORT := $(call objects,tests/support/*.c)
 SANITIZE := -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+# For the linker, in a build with ISAS=scalar.
+SCALAR_STANDS_IN := $(patsubst %,-Xlinker --defsym=%_install=scalar_install,$(filter-out scalar,$(ISAS)))
 
 .PHONY: test test-sanitize test-exhaustive check
 

@@ -2,8 +2,7 @@
 #
 # Threads meet in the same places whatever the ISA, so only the scalar kernels are built, and they
 # stand in for the others. Without setarch, gcc 12's runtime fails where addresses are very random.
-THREAD_LDFLAGS := -Wl,--wrap=GOMP_parallel \
-	$(patsubst %,-Xlinker --defsym=%_install=scalar_install,$(filter-out scalar,$(ISAS)))
+THREAD_LDFLAGS := -Wl,--wrap=GOMP_parallel $(SCALAR_STANDS_IN)
 
 .PHONY: test-thread race-server
 

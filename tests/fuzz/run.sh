@@ -9,7 +9,7 @@ here=$(dirname "$0")
 target=${program##*/fuzz-}
 
 case $target in
-base64 | npy | safetensors | tokeniser) dictionary=$target ;;
+base64 | npy | onnx | safetensors | tokeniser) dictionary=$target ;;
 *) dictionary=json ;;
 esac
 

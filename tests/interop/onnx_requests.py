@@ -1,4 +1,4 @@
-"""ONNX operators as gemmd requests. The table in docs/onnx.md mirrors this file.
+"""ONNX operators as gemmd requests.
 
 An operator is a function of the client, the node's inputs and its attributes, by their ONNX names.
 It returns the outputs that gemmd has a counterpart for.

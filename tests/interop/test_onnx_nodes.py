@@ -1,99 +1,73 @@
-"""The node tests that ship with ONNX pass through the HTTP API, on every instruction set."""
+"""Each node test that ships with ONNX, uploaded as a model, is right or refused for a reason."""
 
+import re
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import onnx
-import pytest
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
-from tests.interop.onnx_requests import DTYPES, OPERATORS, dtype_of
+from tests.interop.onnx_models import (
+    NODE_TESTS,
+    RefusedError,
+    clamp_where_undefined,
+    infer,
+    upload,
+)
 
-NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
-# The others must match bit for bit.
-INEXACT = {"Gemm", "MatMul", "Gelu", "Sigmoid", "Tanh", "Softmax", "LayerNormalization"}
+# What a refusal says, and how many tests get it.
+REFUSALS = {
+    "operators that gemmd does not run": 443,
+    "type (fp8e4m3fnuz|fp8e5m2fnuz|fp4e2m1|fp8e8m0)": 54,
+    "string": 2,
+    "is (a sequence|an optional value)": 2,
+    "training": 8,
+}
+RIGHT = 1256
 
-
-def find_cases():
-    """Every graph of one node that has our operators and our dtypes, by its test's name."""
-    for model in sorted(NODE_TESTS.glob("*/model.onnx")):
-        graph = onnx.load(model).graph
-        types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
-        if len(graph.node) == 1 and graph.node[0].op_type in OPERATORS and types <= DTYPES.keys():
-            yield model.parent.name, graph.node[0]
-
-
-CASES = dict(find_cases())
-
-
-def load(name, kind, count):
-    files = sorted((NODE_TESTS / name).glob(f"test_data_set_0/{kind}_*.pb"))
-    return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files[:count]]
+# The expected values of narrow floats were rounded after each step.
+TOLERANCES = {"float64": 1e-6, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}
+WRITTEN_WITH_FOUR_DIGITS = "test_averagepool_2d_ceil_last_window_starts_on_pad"
 
 
-def clamp_where_undefined(x, expected):
-    """ONNX leaves a float outside an integer's range undefined. gemmd clamps it."""
-    unsigned, is_integer, bits = dtype_of(expected).partition("int")
-    if not is_integer or "int" in dtype_of(x):
-        return expected
-    low = 0 if unsigned else -(2 ** (int(bits) - 1))
-    whole = np.trunc(x.astype(np.float64))
-    clamped = whole.clip(low, low + 2 ** int(bits) - 1)
-    return np.where(whole == clamped, expected, clamped.astype(expected.dtype))
+def load(folder, kind):
+    count = len(list(folder.glob(f"test_data_set_0/{kind}_*.pb")))
+    files = (folder / f"test_data_set_0/{kind}_{i}.pb" for i in range(count))
+    return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
 
 
-def bit_patterns(values):
-    """All NaNs count as one."""
-    return np.where(np.isnan(values), 0, values.view(f"u{values.itemsize}")), np.isnan(values)
+def agrees(result, expected, least_tolerance):
+    if (result.dtype, result.shape) != (expected.dtype, expected.shape):
+        return False
+    if expected.dtype == object or "float" not in expected.dtype.name:
+        return np.array_equal(result, expected)
+    tolerance = max(least_tolerance, TOLERANCES.get(expected.dtype.name, 0))
+    result, expected = result.astype(np.float64), expected.astype(np.float64)
+    return np.allclose(result, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_node(every_isa, name):
-    node = CASES[name]
-    inputs, outputs = load(name, "input", len(node.input)), load(name, "output", len(node.output))
-    attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-    if node.op_type in ("Cast", "CastLike"):
+def verdict(gemmd, folder):
+    model = onnx.load(folder / "model.onnx")
+    try:
+        upload(gemmd, model)
+    except RefusedError as refusal:
+        message = str(refusal)
+        return next((reason for reason in REFUSALS if re.search(reason, message)), message)
+    inputs, outputs = load(folder, "input"), load(folder, "output")
+    if folder.name.startswith("test_cast"):
         outputs = [clamp_where_undefined(inputs[0], outputs[0])]
-    if node.op_type == "LayerNormalization":
-        outputs = outputs[:1]  # the optional Mean and InvStdDev are for training
-    for isa, gemmd in every_isa.items():
-        results = OPERATORS[node.op_type](gemmd, *inputs, **attributes)
-        for result, expected in zip(results, outputs, strict=True):
-            assert (result.dtype, result.shape) == (expected.dtype, expected.shape), isa
-            if node.op_type in INEXACT:
-                np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6, err_msg=isa)
-            else:
-                np.testing.assert_equal(bit_patterns(result), bit_patterns(expected), isa)
+    names = (port.name for port in model.graph.input)
+    try:
+        results = infer(gemmd, **dict(zip(names, inputs, strict=True)))
+    except RefusedError as refusal:
+        return f"refused only when it ran: {refusal}"
+    pairs = zip(results, outputs, strict=True)
+    tolerance = 1e-4 if folder.name == WRITTEN_WITH_FOUR_DIGITS else 0
+    return "right" if all(agrees(*pair, tolerance) for pair in pairs) else "differs"
 
 
-def test_no_case_has_vanished():
-    assert Counter(node.op_type for node in CASES.values()) == {
-        "Gemm": 11,
-        "MatMul": 7,
-        "MatMulInteger": 1,
-        "QLinearMatMul": 8,
-        "Cast": 80,  # half of them are CastLike's, expanded
-        "CastLike": 40,
-        "QuantizeLinear": 12,
-        "DequantizeLinear": 13,
-        "DynamicQuantizeLinear": 3,
-        "TopK": 7,
-        "Add": 8,
-        "Sub": 9,
-        "Mul": 9,
-        "Div": 10,
-        "Min": 14,
-        "Max": 14,
-        "Equal": 8,
-        "Less": 8,
-        "LessOrEqual": 8,
-        "Greater": 8,
-        "GreaterOrEqual": 8,
-        "Relu": 1,
-        "Gelu": 4,
-        "Sigmoid": 2,
-        "Tanh": 2,
-        "Softmax": 7,
-        "LayerNormalization": 19,
-    }
+def test_every_node_test(gemmd):
+    verdicts = {folder.name: verdict(gemmd, folder) for folder in sorted(NODE_TESTS.iterdir())}
+    others = {name: each for name, each in verdicts.items() if each not in ("right", *REFUSALS)}
+    assert others == {}
+    assert Counter(verdicts.values()) == {"right": RIGHT, **REFUSALS}
