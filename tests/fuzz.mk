@@ -6,8 +6,9 @@ TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/seeds/*.txt)))
 SECONDS ?= 600
 FUZZ_RUNS := 20000
 
-# compute/base/memory.c looks for gcc's sign of ASan.
-FUZZ_FLAGS := $(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__
+# compute/base/memory.c looks for gcc's sign of ASan. Instrumented loops cannot be vectorised.
+FUZZ_FLAGS := $(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__ \
+	-Wno-pass-failed
 FUZZ_BUILD = BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CUDA=0 CFLAGS='$(FUZZ_FLAGS)' \
 	ISAS=scalar KERNEL_FLAGS= LDFLAGS='$(SCALAR_STANDS_IN)'
 

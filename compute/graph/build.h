@@ -73,7 +73,10 @@ bool graph_is_constant(const Value *value);
 // which is not known, the build fails with `needs_inputs`.
 const Tensor *graph_known(Graph *graph, Value *value);
 
-// The same for an integer value of at most MAX_SIZES numbers, which may depend on inputs' shapes.
+// Fails the build in that way.
+noreturn void graph_needs_inputs(Graph *graph);
+
+// graph_known for an integer value of at most MAX_SIZES numbers, which may depend on inputs' shapes.
 enum { MAX_SIZES = 4096 };
 const Dim *graph_known_sizes(Graph *graph, Value *value, size_t *count);
 
@@ -116,6 +119,8 @@ Value *graph_cast_overflowing(Graph *graph, Value *value, DType dtype);
 // codes as they are, on the integer and low-bit kernels. Without a scale, `dtype` may be int32.
 Value *graph_dequantise(Graph *graph, Value *codes, Value *scale, Value *zero_point,
                         const size_t *block, DType dtype);
+// The data of such a value, without its scaling.
+Value *value_codes(Graph *graph, Value *value);
 // The codes: value / scale, rounded, plus the zero point, clamped.
 Value *graph_quantise(Graph *graph, Value *value, Value *scale, Value *zero_point,
                       const size_t *block, DType dtype, bool overflows);
@@ -142,6 +147,8 @@ Value *graph_matmul(Graph *graph, Value *a, Value *b);
 // within a sequence, and must reach as far as the longest.
 Value *graph_attention(Graph *graph, Value *q, Value *k, Value *v, Value *offsets,
                        const Attention *attention, Value *const *operands);
+// Whether that has a kernel for the dtype and the last axis.
+bool attention_takes(const Value *value);
 
 // Along axes
 

@@ -38,9 +38,6 @@ void require_floats(Graph *graph, const Value *value);
 // Of sequences that lie end to end: a list of int64 in order.
 Value *check_offsets(Graph *graph, Value *offsets);
 
-// Whether attention has a kernel for the dtype and the last axis.
-bool attention_takes(const Value *value);
-
 // How a value reads its root. An axis of size 1 has stride 0.
 typedef struct {
     Dims dims;
@@ -52,8 +49,7 @@ Access value_access(Graph *graph, const Value *value);
 // The root of `like`, read in another way. It keeps the scaling, which must suit.
 Value *value_restride(Graph *graph, const Value *like, const Access *access);
 
-// The data of a value without its scaling, and the reverse.
-Value *value_codes(Graph *graph, Value *value);
+// The reverse of value_codes.
 Value *value_with_scaling(Graph *graph, const Value *codes, const Scaling *scaling, DType dtype);
 
 // `value` as it would read `source` in place of its root, whose shape that has. NULL where no

@@ -107,7 +107,7 @@ bool fold_constants(Graph *graph, Node *node) {
     return true;
 }
 
-static noreturn void refuse_unknown(Graph *graph) {
+void graph_needs_inputs(Graph *graph) {
     graph->builder->options->needs_inputs = true;
     graph_refuse(graph, ERROR_INVALID_VALUE, "a size or a setting depends on the values of inputs");
 }
@@ -121,7 +121,7 @@ static noreturn void refuse_costly(Graph *graph) {
 static void make_known(Graph *graph, const Value *value, int depth) {
     Value *roots[MAX_VALUE_ROOTS];
     if (value && !view_is_fixed(value))
-        refuse_unknown(graph);
+        graph_needs_inputs(graph);
     for (size_t i = 0, count = value_roots(value, roots); i < count; i++) {
         Value *root = roots[i];
         Tensor *known = root->input ? graph->builder->known[root->input - 1] : NULL;
@@ -133,7 +133,7 @@ static void make_known(Graph *graph, const Value *value, int depth) {
         }
         Node *node = root->node;
         if (!node || node->primitive == PRIMITIVE_SIZES || !dims_are_fixed(&root->dims))
-            refuse_unknown(graph);
+            graph_needs_inputs(graph);
         if (depth == MAX_KNOWN_DEPTH)
             refuse_costly(graph);
         for (size_t input = 0; input < node->input_count; input++)

@@ -107,7 +107,7 @@ static Value *add_input(Graph *graph, const OnnxPort *port, Tensor *known) {
     if (known)
         dims = dims_of_shape(&known->shape);
     else if (port->rank == ONNX_OPEN)
-        wait_for_inputs(graph, dim_symbol(graph, NULL));
+        graph_needs_inputs(graph);
     else
         for (int axis = 0; axis < port->rank; axis++)
             dims.at[axis] = port->sizes[axis] == ONNX_OPEN

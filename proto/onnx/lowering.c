@@ -2,7 +2,6 @@
 #include "proto/onnx/lowering.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 int checked_axis(const Lowering *node, int64_t axis, int rank) {
     if (axis < -rank || axis >= rank)
@@ -64,14 +63,9 @@ Dims dims_of_sizes(const Lowering *node, Sizes sizes) {
     return dims;
 }
 
-void wait_for_inputs(Graph *graph, Dim dim) {
-    graph_known(graph, graph_sizes(graph, DTYPE_INT64, &(Dims){0}, &dim));
-    abort(); // no value of a formula is known, so that has left the build
-}
-
 int64_t fixed(const Lowering *node, Dim dim) {
     if (!dim_is_fixed(dim))
-        wait_for_inputs(node->graph, dim);
+        graph_needs_inputs(node->graph);
     return dim;
 }
 

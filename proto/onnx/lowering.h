@@ -36,8 +36,7 @@ Sizes sizes_operand(const Lowering *node, size_t input, const char *attribute);
 Dim size_input(const Lowering *node, size_t input);
 Dims dims_of_sizes(const Lowering *node, Sizes sizes);
 
-// Gives up on one plan for all jobs, since `dim` is not fixed.
-noreturn void wait_for_inputs(Graph *graph, Dim dim);
+// The number. If the Dim is not fixed, the model needs a plan for each job.
 int64_t fixed(const Lowering *node, Dim dim);
 
 // A bit for each of these axes, of which none may be repeated.

@@ -1,7 +1,6 @@
 // Attention and RotaryEmbedding.
 #include <math.h>
 
-#include "compute/graph/builder.h"
 #include "proto/onnx/lowering.h"
 
 // From either of the layouts that ONNX allows to [batch, head, row, size].

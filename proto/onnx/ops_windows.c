@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "compute/graph/builder.h"
 #include "proto/onnx/lowering.h"
 
 enum { MAX_SPATIAL = (MAX_RANK - 2) / 2, MAX_GROUPS = 4096, MAX_DEPTHWISE_TAPS = 1024 };

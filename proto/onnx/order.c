@@ -51,8 +51,7 @@ static Directory list_definitions(OnnxReader *reader, OnnxBody *body) {
     qsort(sorted, directory.count, sizeof *sorted, compare_definitions);
     for (size_t i = 1; i < directory.count; i++)
         if (compare_definitions(&sorted[i - 1], &sorted[i]) == 0)
-            onnx_refuse(reader, "two values of the graph have the name \"%.120s\"",
-                          sorted[i].name);
+            onnx_refuse(reader, "two values of the graph have the name \"%.120s\"", sorted[i].name);
     return directory;
 }
 
@@ -66,8 +65,8 @@ static void look_up(const Directory *directory, OnnxNames *names, const char *us
                                           sizeof key, compare_definitions);
         if (!found)
             onnx_refuse(directory->reader,
-                          "%s reads \"%.120s\", which is no input, initializer or node's output",
-                          user, key.name);
+                        "%s reads \"%.120s\", which is no input, initializer or node's output",
+                        user, key.name);
         names->slots[i] = found->slot;
     }
 }
@@ -99,8 +98,8 @@ static void sort_nodes(const Directory *directory) {
             Visit *earlier = maker ? &visits[maker - body->nodes] : NULL;
             if (earlier && earlier->state == WAITING)
                 onnx_refuse(directory->reader,
-                              "the graph has a cycle: %s reads \"%.60s\", which depends on it",
-                              node->label, node->inputs.names[input]);
+                            "the graph has a cycle: %s reads \"%.60s\", which depends on it",
+                            node->label, node->inputs.names[input]);
             if (earlier && earlier->state == UNSEEN) {
                 earlier->reader = visit;
                 visit = earlier;
@@ -116,7 +115,7 @@ static void refuse_repeated_outputs(OnnxReader *reader, const OnnxBody *body) {
         size_t slot = body->outputs.slots[i];
         if (!slot || given[slot])
             onnx_refuse(reader, "the list of outputs has \"%.120s\", which is empty or repeated",
-                          body->outputs.names[i]);
+                        body->outputs.names[i]);
         given[slot] = true;
     }
 }

@@ -71,7 +71,7 @@ size_t onnx_count(OnnxReader *reader, Wire message, uint32_t number, size_t most
     size_t count = wire_count(message, number);
     if (count > most)
         onnx_refuse(reader, "a %s of the file has %zu %s; the limit is %zu", message.name, count,
-                      what, most);
+                    what, most);
     return count;
 }
 

@@ -95,10 +95,10 @@ static void resolve_node(Survey *survey, const OnnxBody *body, OnnxNode *node) {
     int64_t opset = row ? body->opsets[domain] : 0;
     if (row && opset <= 0)
         onnx_refuse(survey->reader, "%s: the model has no opset_import for its domain",
-                      node->label);
+                    node->label);
     if (row && opset > DOMAINS[domain].newest_opset)
         onnx_refuse(survey->reader, "%s is of opset %" PRId64 "; gemmd reads those up to %d",
-                      node->label, opset, DOMAINS[domain].newest_opset);
+                    node->label, opset, DOMAINS[domain].newest_opset);
     node->opset = (int)opset;
     if (row && opset >= row->since)
         node->row = row;
@@ -114,13 +114,13 @@ static void walk(Survey *survey, OnnxBody *body, const OnnxScope *scope, Visitor
         survey->operand_count += node->inputs.count + node->outputs.count + node->attributes.count;
         if (++survey->node_count > MAX_FILE_NODES || survey->operand_count > MAX_EXPANDED_OPERANDS)
             onnx_refuse(survey->reader,
-                          "%s: with its functions expanded, the model has more than %d nodes, or "
-                          "these have more than %d inputs, outputs and attributes",
-                          node->label, MAX_FILE_NODES, MAX_EXPANDED_OPERANDS);
+                        "%s: with its functions expanded, the model has more than %d nodes, or "
+                        "these have more than %d inputs, outputs and attributes",
+                        node->label, MAX_FILE_NODES, MAX_EXPANDED_OPERANDS);
         visit(survey, body, node, scope);
         if (node->function && scope->depth == MAX_CALL_DEPTH)
             onnx_refuse(survey->reader, "%s: functions call each other more than %d deep",
-                          node->label, MAX_CALL_DEPTH);
+                        node->label, MAX_CALL_DEPTH);
         if (node->function)
             walk(survey, node->function, &(OnnxScope){node, scope, .depth = scope->depth + 1},
                  visit);
@@ -158,7 +158,7 @@ static void check_attributes(OnnxReader *reader, const OnnxNode *node, const Onn
             onnx_refuse(reader, "%s: attribute \"%s\" is missing", node->label, name);
         if (given && given->type != type)
             onnx_refuse(reader, "%s: attribute \"%s\" must be %s, but is %s", node->label, name,
-                          type_name(type), type_name(given->type));
+                        type_name(type), type_name(given->type));
         for (size_t i = 0; i < node->attributes.count; i++)
             known[i] |= strcmp(node->attributes.at[i].name, name) == 0;
     }
@@ -166,10 +166,10 @@ static void check_attributes(OnnxReader *reader, const OnnxNode *node, const Onn
         const OnnxAttribute *attribute = &node->attributes.at[i];
         if (!known[i])
             onnx_refuse(reader, "%s: gemmd takes no attribute \"%.60s\" for this operator",
-                          node->label, attribute->name);
+                        node->label, attribute->name);
         if (*attribute->reference && !scope->caller)
             onnx_refuse(reader, "%s: attribute \"%s\" is a reference outside any function",
-                          node->label, attribute->name);
+                        node->label, attribute->name);
     }
 }
 
@@ -182,10 +182,10 @@ static void check_node(Survey *survey, const OnnxBody *body, OnnxNode *node,
     size_t most_outputs = row ? (size_t)row->most_outputs : node->function->outputs.count;
     if (node->inputs.count < least || node->inputs.count > most)
         onnx_refuse(survey->reader, "%s has %zu inputs, but takes from %zu to %zu", node->label,
-                      node->inputs.count, least, most);
+                    node->inputs.count, least, most);
     if (node->outputs.count == 0 || node->outputs.count > most_outputs)
         onnx_refuse(survey->reader, "%s has %zu outputs, but gives from 1 to %zu", node->label,
-                      node->outputs.count, most_outputs);
+                    node->outputs.count, most_outputs);
     if (row)
         check_attributes(survey->reader, node, scope);
 }
@@ -196,13 +196,13 @@ void onnx_resolve_operators(OnnxReader *reader) {
     for (size_t i = 1; i < file->function_count; i++)
         if (compare_callees(&file->functions[i - 1], &file->functions[i]) == 0)
             onnx_refuse(reader, "the function \"%.120s\" is defined twice",
-                          file->functions[i].callee.name);
+                        file->functions[i].callee.name);
 
     Survey survey = {.reader = reader};
     walk(&survey, &file->graph, &(OnnxScope){0}, resolve_once);
     if (*survey.missing)
         onnx_refuse(reader, "the model has operators that gemmd does not run: %.*s%s",
-                      (int)strlen(survey.missing) - 3, survey.missing + 2,
-                      survey.more_are_missing ? " and more" : "");
+                    (int)strlen(survey.missing) - 3, survey.missing + 2,
+                    survey.more_are_missing ? " and more" : "");
     walk(&(Survey){.reader = reader}, &file->graph, &(OnnxScope){0}, check_node);
 }

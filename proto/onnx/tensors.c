@@ -58,7 +58,7 @@ static Shape read_sizes(const Described *tensor) {
     }
     if (!shape_is_addressable(&shape))
         onnx_refuse(tensor->reader, "%s has the shape %s, which is too large", tensor->label,
-                      shape_text(&shape).text);
+                    shape_text(&shape).text);
     return shape;
 }
 
@@ -67,7 +67,7 @@ static Tensor *create(const Described *tensor, size_t found, size_t wanted, cons
     OnnxReader *reader = tensor->reader;
     if (found != wanted)
         onnx_refuse(reader, "%s has %zu %s, but %s %s takes %zu", tensor->label, found, unit,
-                      dtype_name(tensor->dtype), shape_text(&tensor->shape).text, wanted);
+                    dtype_name(tensor->dtype), shape_text(&tensor->shape).text, wanted);
     onnx_check_bytes(reader);
     HeldTensor *held = onnx_alloc(reader, 1, sizeof *held);
     *held = (HeldTensor){tensor_create(tensor->dtype, &tensor->shape, reader->error),
@@ -131,19 +131,19 @@ static OnnxBytes open_external(const Described *tensor, const char *name) {
         name += 2;
     if (!stays_in_folder(name))
         onnx_refuse(reader, "%s has its external data at \"%.120s\", outside the model's folder",
-                      tensor->label, name);
+                    tensor->label, name);
     if (!reader->source->open)
         onnx_refuse(reader,
-                      "the model keeps weights in the external data file \"%.120s\"; make one file "
-                      "with onnx.save(onnx.load(\"model.onnx\"), \"whole.onnx\"), or export with "
-                      "external_data=False",
-                      name);
+                    "the model keeps weights in the external data file \"%.120s\"; make one file "
+                    "with onnx.save(onnx.load(\"model.onnx\"), \"whole.onnx\"), or export with "
+                    "external_data=False",
+                    name);
     for (const ExternalFile *file = reader->externals; file; file = file->next)
         if (strcmp(file->name, name) == 0)
             return file->content;
     if (++reader->external_count > MAX_EXTERNAL_FILES)
         onnx_refuse(reader, "the model has more than %d files of external data",
-                      MAX_EXTERNAL_FILES);
+                    MAX_EXTERNAL_FILES);
     ExternalFile *file = onnx_alloc(reader, 1, sizeof *file);
     *file = (ExternalFile){.name = name, .next = reader->externals};
     if (!reader->source->open(reader->source->context, name, &file->content, reader->error))
@@ -158,7 +158,7 @@ static size_t parse_size(const Described *tensor, const char *key, const char *t
     size_t size = strtoull(text, &end, 10);
     if (*text < '0' || *text > '9' || *end || errno)
         onnx_refuse(tensor->reader, "%s has external data whose %s is \"%.40s\"", tensor->label,
-                      key, text);
+                    key, text);
     return size;
 }
 
@@ -180,7 +180,7 @@ static OnnxBytes find_external(const Described *tensor) {
     OnnxBytes file = open_external(tensor, name);
     if (size_add(offset, length) > file.size)
         onnx_refuse(tensor->reader, "%s takes %zu bytes from %zu on of \"%.80s\", which has %zu",
-                      tensor->label, length, offset, name, file.size);
+                    tensor->label, length, offset, name, file.size);
     return (OnnxBytes){length ? file.bytes + offset : NULL, length, file.mapped};
 }
 
@@ -195,7 +195,7 @@ OnnxTensor onnx_read_tensor(OnnxReader *reader, Wire message, const char *owner)
     tensor.dtype = type == ONNX_STRING ? DTYPE_INT64 : onnx_dtype(type);
     if (!tensor.dtype)
         onnx_refuse(reader, "%s has the type %s, which gemmd does not take", tensor.label,
-                      onnx_dtype_name(type));
+                    onnx_dtype_name(type));
     if (wire_count(message, TENSOR_SEGMENT))
         onnx_refuse(reader, "%s is a segment; gemmd takes whole tensors only", tensor.label);
     tensor.shape = read_sizes(&tensor);

@@ -91,7 +91,8 @@ static void run(const OnnxModel *model, Tensor **inputs) {
 void fuzz_one(const Source *input) {
     Error error = {0};
     Source file = make_file(input);
-    OnnxSource source = {{file.bytes, file.size, false}, open_data, .max_value_bytes = FUZZ_MAX_RESULT};
+    OnnxSource source = {
+        {file.bytes, file.size, false}, open_data, .max_value_bytes = FUZZ_MAX_RESULT};
     OnnxModel *model = onnx_read(&source, &error);
     free_source(file);
     if (!accepted(model, &error))

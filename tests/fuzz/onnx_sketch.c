@@ -71,9 +71,10 @@ static void put_values(Buffer *tensor, DType dtype, size_t count, char *values) 
     size_t given = 0;
     for (size_t i = 0; i < count; i++) {
         given += values != NULL;
-        uint64_t code = !values                 ? code_load(dtype, data, i - given)
-                        : dtype_is_float(dtype) ? code_from_double(dtype, strtod(take(&values, ","), NULL))
-                                                : code_convert(dtype, DTYPE_INT64, take_integer(&values));
+        uint64_t code = !values ? code_load(dtype, data, i - given)
+                        : dtype_is_float(dtype)
+                            ? code_from_double(dtype, strtod(take(&values, ","), NULL))
+                            : code_convert(dtype, DTYPE_INT64, take_integer(&values));
         code_store(dtype, data, i, code);
     }
     put_bytes(tensor, 9, data, dtype_bytes(dtype, count));

@@ -6,8 +6,8 @@
 //   e:1,2&0,8     one that has an offset and a length in the external file
 //   >y:1          an output
 //   y,z=Op:x,w    a node; the operator may be ml/Op or ms/Op
-//   .pads=I1,2    an attribute of the last node. The letter is as in Operator, or r for a reference.
-//   {F:a,b>c  }   the nodes between these are the function F
+//   .pads=I1,2    an attribute of the last node. The letter is as in Operator, or r for a
+//   reference. {F:a,b>c  }   the nodes between these are the function F
 #pragma once
 
 #include "proto/buffer.h"

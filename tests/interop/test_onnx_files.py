@@ -143,7 +143,8 @@ def test_a_bad_node_is_named(gemmd, nodes, cause):
 
 
 @pytest.mark.parametrize(
-    ("opset", "cause"), [(6, r"Add \(before opset 7\)"), (28, "opset 28; gemmd reads those up to 27")]
+    ("opset", "cause"),
+    [(6, r"Add \(before opset 7\)"), (28, "opset 28; gemmd reads those up to 27")],
 )
 def test_opsets_out_of_range(gemmd, opset, cause):
     assert_refused(gemmd, of_x("y = Add(x, x)", opset=opset), cause)
@@ -153,7 +154,9 @@ def test_functions_are_bounded(gemmd):
     endless = f"{IMPORTS} F (a) => (b) {{ b = local.F(a) }}"
     assert_refused(gemmd, of_x("y = local.F(x)", functions=endless), "more than 16 deep")
     calls = " ".join(f"v{j} = local.G(a)" for j in range(9)) + " b = local.G(a)"
-    levels = [f"{IMPORTS} F{i} (a) => (b) {{ {calls.replace('G', f'F{i + 1}')} }}" for i in range(12)]
+    levels = [
+        f"{IMPORTS} F{i} (a) => (b) {{ {calls.replace('G', f'F{i + 1}')} }}" for i in range(12)
+    ]
     functions = " ".join(levels) + f"{IMPORTS} F12 (a) => (b) {{ b = Neg(a) }}"
     assert_refused(gemmd, of_x("y = local.F0(x)", functions=functions), "more than 131072 nodes")
 

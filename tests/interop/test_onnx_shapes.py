@@ -100,7 +100,7 @@ def gemmd(serve):
         "i = ArgMax<axis=1, select_last_index=1>(x) y = GatherElements<axis=1>(x, i)",
         "i = ArgMax<axis=0>(x) j = Transpose(i) y = GatherND(x, j)",
         "i = ArgMin<axis=1>(x) y = GatherND<batch_dims=1>(x, i)",
-        'i = ArgMin<axis=1>(x) u = ReduceSum(x, l1) y = ScatterElements<axis=1>(x, i, u)',
+        "i = ArgMin<axis=1>(x) u = ReduceSum(x, l1) y = ScatterElements<axis=1>(x, i, u)",
         "i = ArgMax<axis=1, keepdims=0>(x) t = Concat<axis=0>(l_1, l3) v = Cast<to=1>(t) "
         "y = OneHot<axis=0>(i, b, v)",
         "k = Sub(b, n1) y = Gather<axis=1>(x, k)",
@@ -187,7 +187,7 @@ def test_pooling(gemmd, seed):
     axes = seed % 3 + 1
     settings, _ = random_window(random, axes)
     ceil, include, order = random.integers(0, 2, 3)
-    settings += f', ceil_mode={ceil * ("NOTSET" in settings)}'
+    settings += f", ceil_mode={ceil * ('NOTSET' in settings)}"
     graph = f"""({image("float", 3, axes)}) => (float[] y, int64[] i, float[] z) {{
         y, i = MaxPool<{settings}, storage_order={order}>(x)
         z = AveragePool<{settings}, count_include_pad={include}>(x) }}"""
@@ -211,7 +211,9 @@ def test_matmul_n_bits(gemmd, bits, zero_points, depth):
         return fields.reshape(columns, -1)[:, :count]
 
     zeros = {"packed": unpack(packed, blocks), "floats": floats}.get(zero_points, 2 ** (bits - 1))
-    zeros, factors = (np.broadcast_to(each, scales.shape).repeat(block, 1) for each in (zeros, scales))
+    zeros, factors = (
+        np.broadcast_to(each, scales.shape).repeat(block, 1) for each in (zeros, scales)
+    )
     weights = (unpack(codes, depth) - zeros[:, :depth]) * factors[:, :depth]
     settings = f"K={depth}, N={columns}, bits={bits}, block_size={block}"
     graph = f"""(float[n, {depth}] x) => (float[] y) {{
