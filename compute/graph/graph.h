@@ -55,7 +55,9 @@ struct Value {
     X(SCATTER, scatter)                                                                            \
     X(ASSEMBLE, assemble)                                                                          \
     X(RANGE, range)                                                                                \
-    X(SIZES, sizes)
+    X(SIZES, sizes)                                                                                \
+    X(TREES, trees)                                                                                \
+    X(COUPLE, couple)
 
 #define PRIMITIVE_CONSTANT(NAME, name) PRIMITIVE_##NAME,
 typedef enum { PRIMITIVES(PRIMITIVE_CONSTANT) PRIMITIVE_COUNT } Primitive;

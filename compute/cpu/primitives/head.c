@@ -21,6 +21,8 @@ HeadKernel *const HEAD_KERNELS[PRIMITIVE_COUNT] = {
     [PRIMITIVE_ASSEMBLE] = assemble_work,
     [PRIMITIVE_RANGE] = counting_work,
     [PRIMITIVE_SIZES] = counting_work,
+    [PRIMITIVE_TREES] = trees_work,
+    [PRIMITIVE_COUPLE] = coupling_work,
 };
 
 void *head_alloc(Head *head, size_t count, size_t size) {

@@ -30,7 +30,7 @@ static const Work NO_WORK;
 typedef Work HeadKernel(Head *head);
 
 HeadKernel map_work, select_work, normalise_work, reduce_work, attention_work, fit_scales_work,
-    gather_work, scatter_work, assemble_work, counting_work;
+    gather_work, scatter_work, assemble_work, counting_work, trees_work, coupling_work;
 
 extern HeadKernel *const HEAD_KERNELS[PRIMITIVE_COUNT];
 
