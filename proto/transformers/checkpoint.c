@@ -44,7 +44,7 @@ static bool add_shard(Checkpoint *checkpoint, const char *directory, const char 
         if (strcmp(earlier->name, shard->name) == 0)
             return true;
     checkpoint->shard_count++;
-    if (!folder_open(checkpoint->folder, shard->name, &shard->file, error))
+    if (!files_open(checkpoint->files, shard->name, &shard->file, error))
         return false;
     return shard->file.descriptor >= 0
                ? read_header(shard, error)
@@ -76,27 +76,27 @@ static bool add_indexed_shards(Checkpoint *checkpoint, const char *directory,
 }
 
 // Leaves the file's whole name in `path`.
-static bool has_file(const Folder *folder, const char *directory, const char *name,
+static bool has_file(const ModelFiles *files, const char *directory, const char *name,
                      char path[FILE_NAME_SIZE]) {
     snprintf(path, FILE_NAME_SIZE, "%s%s", directory, name);
-    return folder_has(folder, path);
+    return files_has(files, path);
 }
 
-bool checkpoint_open(Checkpoint *checkpoint, const Folder *folder, const char *directory,
+bool checkpoint_open(Checkpoint *checkpoint, const ModelFiles *files, const char *directory,
                      Error *error) {
     static const char WHOLE[] = "model.safetensors";
-    checkpoint->folder = folder;
+    checkpoint->files = files;
     char path[FILE_NAME_SIZE];
-    bool is_whole = has_file(folder, directory, WHOLE, path);
-    if (!is_whole && has_file(folder, directory, "model.safetensors.index.json", path)) {
+    bool is_whole = has_file(files, directory, WHOLE, path);
+    if (!is_whole && has_file(files, directory, "model.safetensors.index.json", path)) {
         Setting index;
-        bool done = folder_load_settings(folder, path, &index, error) &&
+        bool done = files_load_settings(files, path, &index, error) &&
                     add_indexed_shards(checkpoint, directory, &index);
         json_decref(index.json);
         return done;
     }
-    if (!is_whole && (has_file(folder, directory, "pytorch_model.bin", path) ||
-                      has_file(folder, directory, "pytorch_model.bin.index.json", path)))
+    if (!is_whole && (has_file(files, directory, "pytorch_model.bin", path) ||
+                      has_file(files, directory, "pytorch_model.bin.index.json", path)))
         return fail(error, ERROR_INVALID_DATA, NULL,
                     "the weights exist only as a pickle (%s), which can run code and is never "
                     "read; in Python, SentenceTransformer(MODEL).save(FOLDER) or "
@@ -143,7 +143,7 @@ Weight checkpoint_find(const Checkpoint *checkpoint, const char *module, const c
 
 void checkpoint_close(Checkpoint *checkpoint) {
     for (size_t i = 0; i < checkpoint->shard_count; i++) {
-        folder_close(&checkpoint->shards[i].file);
+        files_close(&checkpoint->shards[i].file);
         safetensors_clear(&checkpoint->shards[i].contents);
     }
     memory_free(checkpoint->shards);

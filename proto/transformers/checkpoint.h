@@ -2,13 +2,13 @@
 #pragma once
 
 #include "proto/files/safetensors.h"
-#include "proto/transformers/folder.h"
+#include "proto/transformers/files.h"
 
 typedef struct Shard Shard;
 
 // Start from a zeroed one.
 typedef struct {
-    const Folder *folder;
+    const ModelFiles *files;
     Shard *shards;
     size_t shard_count;
     char prefix[FIELD_SIZE]; // such as "bert.", which a model with a head puts before its body's
@@ -21,7 +21,7 @@ typedef struct {
 } Weight;
 
 // `directory` is empty, or ends with a slash. Call checkpoint_close whether or not this succeeds.
-bool checkpoint_open(Checkpoint *checkpoint, const Folder *folder, const char *directory,
+bool checkpoint_open(Checkpoint *checkpoint, const ModelFiles *files, const char *directory,
                      Error *error);
 
 // Takes the prefix to be whatever stands before this name, which every model of the family has.

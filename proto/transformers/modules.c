@@ -127,12 +127,12 @@ static bool read_dense(const Setting *settings, Modules *modules) {
            read_dense_activation(settings, &dense->activation);
 }
 
-static bool read_file(const Folder *folder, const char *directory, const char *file,
+static bool read_file(const ModelFiles *files, const char *directory, const char *file,
                       bool (*read)(const Setting *, Modules *), Modules *modules, Error *error) {
     char name[2 * FIELD_SIZE];
     snprintf(name, sizeof name, "%s%s", directory, file);
     Setting settings;
-    bool done = folder_load_settings(folder, name, &settings, error) &&
+    bool done = files_load_settings(files, name, &settings, error) &&
                 (*directory == '\0' || json_object_size(settings.json) > 0 ||
                  setting_fail(&settings, "is missing or empty")) &&
                 read(&settings, modules);
@@ -140,7 +140,7 @@ static bool read_file(const Folder *folder, const char *directory, const char *f
     return done;
 }
 
-static bool read_module(const Folder *folder, const Setting *module, size_t index,
+static bool read_module(const ModelFiles *files, const Setting *module, size_t index,
                         Modules *modules) {
     Setting type = setting_member(module, "type"), path = setting_member(module, "path");
     const char *name = class_of(&type, "sentence_transformers.");
@@ -154,31 +154,31 @@ static bool read_module(const Folder *folder, const Setting *module, size_t inde
     snprintf(directory, sizeof directory, "%.90s/", given.size ? given.bytes : ".");
     Error *error = module->error;
     if (index == 1 && strcmp(name, "Pooling") == 0)
-        return read_file(folder, directory, "config.json", read_pooling, modules, error);
+        return read_file(files, directory, "config.json", read_pooling, modules, error);
     bool is_dense = strcmp(name, "Dense") == 0;
     if (index < 2 || modules->later_count == MAX_LATER_MODULES ||
         (!is_dense && strcmp(name, "Normalize") != 0))
         return refuse_class(&type);
     LaterModule *later = &modules->later[modules->later_count++];
-    return !is_dense || (read_file(folder, directory, "config.json", read_dense, modules, error) &&
-                         checkpoint_open(&later->weights, folder, directory, error));
+    return !is_dense || (read_file(files, directory, "config.json", read_dense, modules, error) &&
+                         checkpoint_open(&later->weights, files, directory, error));
 }
 
-bool modules_read(const Folder *folder, Modules *modules, Error *error) {
+bool modules_read(const ModelFiles *files, Modules *modules, Error *error) {
     static const char FILE_NAME[] = "modules.json";
     Source text;
     Setting list = {0};
-    bool done = folder_load(folder, FILE_NAME, &text, error) &&
+    bool done = files_load(files, FILE_NAME, &text, error) &&
                 (!text.bytes ||
                  (setting_parse_any(FILE_NAME, text, &list, error) && setting_check_list(&list)));
     for (size_t i = 0; done && i < json_array_size(list.json); i++) {
         Setting module = setting_element(&list, i);
-        done = read_module(folder, &module, i, modules);
+        done = read_module(files, &module, i, modules);
     }
     json_decref(list.json);
     memory_free((void *)text.bytes);
     return done &&
-           read_file(folder, "", "sentence_bert_config.json", read_transformer, modules, error);
+           read_file(files, "", "sentence_bert_config.json", read_transformer, modules, error);
 }
 
 void modules_clear(Modules *modules) {

@@ -26,5 +26,5 @@ typedef struct {
 } Modules;
 
 // A folder without modules.json has none. Call modules_clear whether or not this succeeds.
-bool modules_read(const Folder *folder, Modules *modules, Error *error);
+bool modules_read(const ModelFiles *files, Modules *modules, Error *error);
 void modules_clear(Modules *modules);

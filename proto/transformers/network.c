@@ -45,8 +45,8 @@ static Value *load(Network *net, Linear module, const char *parameter, Shape sha
     Value *value = graph_new_constant(net->graph, array->dtype, &shape);
     size_t bytes = tensor_bytes(value->constant);
     Error error;
-    if (!folder_read(net->weights->folder, weight.file, array->offset + module.part * bytes,
-                     value->constant->data, bytes, &error))
+    if (!files_read(net->weights->files, weight.file, array->offset + module.part * bytes,
+                    value->constant->data, bytes, &error))
         graph_pass_on(net->graph, &error);
     graph_at(net->graph, NULL, name);
     return array->dtype == DTYPE_FP64 ? graph_cast(net->graph, value, DTYPE_FP32) : value;

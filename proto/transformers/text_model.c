@@ -10,7 +10,7 @@
 #include "proto/transformers/network.h"
 
 typedef struct {
-    const Folder *folder;
+    const ModelFiles *files;
     const TextOptions *options;
     TextModel *model;
     Error *error;
@@ -34,14 +34,14 @@ static const char *keep(Loading *loading, const char *text, size_t size) {
 
 static bool load_tokeniser(Loading *loading) {
     TextModel *model = loading->model;
-    Source files[TOKENISER_FILE_COUNT] = {0};
+    Source texts[TOKENISER_FILE_COUNT] = {0};
     bool done = true;
     for (size_t i = 0; done && i < TOKENISER_FILE_COUNT; i++)
-        if (i != TOKENISER_VOCAB || !files[TOKENISER_JSON].bytes)
-            done = folder_load(loading->folder, TOKENISER_FILE_NAMES[i], &files[i], loading->error);
-    model->tokeniser = done ? tokeniser_read(files, loading->error) : NULL;
+        if (i != TOKENISER_VOCAB || !texts[TOKENISER_JSON].bytes)
+            done = files_load(loading->files, TOKENISER_FILE_NAMES[i], &texts[i], loading->error);
+    model->tokeniser = done ? tokeniser_read(texts, loading->error) : NULL;
     for (size_t i = 0; i < TOKENISER_FILE_COUNT; i++)
-        memory_free((void *)files[i].bytes);
+        memory_free((void *)texts[i].bytes);
     if (!model->tokeniser)
         return false;
     size_t ids = tokeniser_facts(model->tokeniser)->id_count;
@@ -183,15 +183,15 @@ static bool build(Loading *loading) {
 }
 
 static bool load(Loading *loading) {
-    const Folder *folder = loading->folder;
+    const ModelFiles *files = loading->files;
     const Architecture *architecture = &loading->architecture;
     TextModel *model = loading->model;
     Error *error = loading->error;
-    if (!folder_load_settings(folder, "config.json", &loading->config, error) ||
+    if (!files_load_settings(files, "config.json", &loading->config, error) ||
         !architecture_read(&loading->config, &loading->architecture) ||
-        !modules_read(folder, &loading->modules, error) ||
-        !folder_load_settings(folder, "config_sentence_transformers.json", &loading->library_config,
-                              error))
+        !modules_read(files, &loading->modules, error) ||
+        !files_load_settings(files, "config_sentence_transformers.json", &loading->library_config,
+                             error))
         return false;
     *model = (TextModel){
         .family = architecture->family->name,
@@ -205,14 +205,14 @@ static bool load(Loading *loading) {
         .type_count = architecture->types,
     };
     if (!load_tokeniser(loading) || !choose_limit(loading) || !read_prompts(loading) ||
-        !checkpoint_open(&loading->weights, folder, "", error))
+        !checkpoint_open(&loading->weights, files, "", error))
         return false;
     checkpoint_find_prefix(&loading->weights, architecture->family->body->words);
     return choose_task(loading) && build(loading);
 }
 
-TextModel *text_model_load(const Folder *folder, const TextOptions *options, Error *error) {
-    Loading loading = {folder, options, memory_alloc_zeroed(sizeof(TextModel)), .error = error};
+TextModel *text_model_load(const ModelFiles *files, const TextOptions *options, Error *error) {
+    Loading loading = {files, options, memory_alloc_zeroed(sizeof(TextModel)), .error = error};
     bool done = loading.model ? load(&loading) : fail_out_of_memory(error);
     json_decref(loading.config.json);
     json_decref(loading.library_config.json);

@@ -7,7 +7,7 @@
 #include "compute/run/job.h"
 #include "proto/tokeniser/tokeniser.h"
 #include "proto/transformers/families.h"
-#include "proto/transformers/folder.h"
+#include "proto/transformers/files.h"
 
 typedef enum {
     TASK_EMBED = 1,
@@ -55,7 +55,7 @@ typedef struct {
 } TextModel;
 
 // NULL on failure.
-TextModel *text_model_load(const Folder *folder, const TextOptions *options, Error *error);
+TextModel *text_model_load(const ModelFiles *files, const TextOptions *options, Error *error);
 void text_model_free(TextModel *model); // accepts NULL
 
 // "mean", "cls", "last" and so on.

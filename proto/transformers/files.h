@@ -12,10 +12,10 @@ typedef struct {
     void (*on_read)(void *context, const void *bytes,
                     size_t size); // sees all that shapes the model
     void *context;
-} Folder;
+} ModelFiles;
 
 // Without fetching it.
-bool folder_has(const Folder *folder, const char *name);
+bool files_has(const ModelFiles *files, const char *name);
 
 typedef struct {
     int descriptor; // -1 if there is no such file
@@ -24,13 +24,13 @@ typedef struct {
 } OpenFile;
 
 // An absent file is no failure. A name that leads out of the folder is.
-bool folder_open(const Folder *folder, const char *name, OpenFile *file, Error *error);
-bool folder_read(const Folder *folder, const OpenFile *file, size_t offset, void *bytes,
-                 size_t size, Error *error);
-void folder_close(OpenFile *file);
+bool files_open(const ModelFiles *files, const char *name, OpenFile *file, Error *error);
+bool files_read(const ModelFiles *files, const OpenFile *file, size_t offset, void *bytes,
+                size_t size, Error *error);
+void files_close(OpenFile *file);
 
 // A whole file, which has no bytes if it is absent. The caller passes them to memory_free.
-bool folder_load(const Folder *folder, const char *name, Source *contents, Error *error);
+bool files_load(const ModelFiles *files, const char *name, Source *contents, Error *error);
 
 // A JSON object, which is empty if the file is absent. The caller releases `root->json`.
-bool folder_load_settings(const Folder *folder, const char *name, Setting *root, Error *error);
+bool files_load_settings(const ModelFiles *files, const char *name, Setting *root, Error *error);

@@ -1,5 +1,5 @@
 // Files are copied, not mapped, so that saving a new model over them cannot touch a running one.
-#include "proto/transformers/folder.h"
+#include "proto/transformers/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,29 +12,29 @@
 #include "compute/base/memory.h"
 
 // A link that leads nowhere counts, as it is a damaged file and not an absent one.
-static bool locate(const Folder *folder, const char *name, char path[PATH_MAX]) {
-    snprintf(path, PATH_MAX, "%s/%s", folder->path, name);
+static bool locate(const ModelFiles *files, const char *name, char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%s/%s", files->path, name);
     struct stat status;
     return lstat(path, &status) == 0 || errno != ENOENT;
 }
 
-bool folder_has(const Folder *folder, const char *name) {
+bool files_has(const ModelFiles *files, const char *name) {
     char path[PATH_MAX];
-    return locate(folder, name, path) || (folder->lists && folder->lists(folder->context, name));
+    return locate(files, name, path) || (files->lists && files->lists(files->context, name));
 }
 
 static bool refuse_file(const char *name, const char *cause, Error *error) {
     return fail(error, ERROR_INVALID_DATA, NULL, "cannot read %s: %s", name, cause);
 }
 
-bool folder_open(const Folder *folder, const char *name, OpenFile *file, Error *error) {
+bool files_open(const ModelFiles *files, const char *name, OpenFile *file, Error *error) {
     *file = (OpenFile){.descriptor = -1, .name = name};
     if (*name == '/' || strncmp(name, "../", 3) == 0 || strstr(name, "/../"))
         return refuse_file(name, "it lies outside the model's folder", error);
-    if (folder->fetch && !folder->fetch(folder->context, name, error))
+    if (files->fetch && !folder->fetch(files->context, name, error))
         return false;
     char path[PATH_MAX];
-    if (!locate(folder, name, path))
+    if (!locate(files, name, path))
         return true;
     struct stat status;
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -44,8 +44,8 @@ bool folder_open(const Folder *folder, const char *name, OpenFile *file, Error *
     return S_ISREG(status.st_mode) || refuse_file(name, "it is not a regular file", error);
 }
 
-bool folder_read(const Folder *folder, const OpenFile *file, size_t offset, void *bytes,
-                 size_t size, Error *error) {
+bool files_read(const ModelFiles *files, const OpenFile *file, size_t offset, void *bytes,
+                size_t size, Error *error) {
     for (size_t done = 0; done < size;) {
         ssize_t count =
             pread(file->descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
@@ -54,35 +54,35 @@ bool folder_read(const Folder *folder, const OpenFile *file, size_t offset, void
                                error);
         done += (size_t)count;
     }
-    if (folder->on_read)
-        folder->on_read(folder->context, bytes, size);
+    if (files->on_read)
+        files->on_read(files->context, bytes, size);
     return true;
 }
 
-void folder_close(OpenFile *file) {
+void files_close(OpenFile *file) {
     if (file->descriptor >= 0)
         close(file->descriptor);
     file->descriptor = -1;
 }
 
-bool folder_load(const Folder *folder, const char *name, Source *contents, Error *error) {
+bool files_load(const ModelFiles *files, const char *name, Source *contents, Error *error) {
     *contents = (Source){0};
     OpenFile file;
-    bool done = folder_open(folder, name, &file, error);
+    bool done = files_open(files, name, &file, error);
     if (done && file.descriptor >= 0) {
         char *bytes = memory_alloc(file.size);
         *contents = (Source){.bytes = bytes, .size = file.size};
-        done = bytes ? folder_read(folder, &file, 0, bytes, file.size, error)
+        done = bytes ? files_read(files, &file, 0, bytes, file.size, error)
                      : fail_out_of_memory(error);
     }
-    folder_close(&file);
+    files_close(&file);
     return done;
 }
 
-bool folder_load_settings(const Folder *folder, const char *name, Setting *root, Error *error) {
+bool files_load_settings(const ModelFiles *files, const char *name, Setting *root, Error *error) {
     Source text;
     *root = (Setting){0};
-    bool done = folder_load(folder, name, &text, error) && setting_parse(name, text, root, error);
+    bool done = files_load(files, name, &text, error) && setting_parse(name, text, root, error);
     memory_free((void *)text.bytes);
     return done;
 }
