@@ -1,7 +1,7 @@
 # The engine's Check tests and some requests over HTTP, on an NVIDIA GPU.
-GPU_SUITES := admission append batch cast functions gpu matmul operators products programs \
-	quantise tiles top_k
-MEMCHECK_SUITES := append batch functions programs quantise top_k
+GPU_SUITES := admission append batch cast functions gpu matmul operators products \
+	quantise steps tiles top_k
+MEMCHECK_SUITES := append batch functions quantise steps top_k
 RACECHECK_SUITES := functions top_k
 SANITIZER ?= $(dir $(NVCC))compute-sanitizer
 
