@@ -31,7 +31,7 @@ bool files_open(const ModelFiles *files, const char *name, OpenFile *file, Error
     *file = (OpenFile){.descriptor = -1, .name = name};
     if (*name == '/' || strncmp(name, "../", 3) == 0 || strstr(name, "/../"))
         return refuse_file(name, "it lies outside the model's folder", error);
-    if (files->fetch && !folder->fetch(files->context, name, error))
+    if (files->fetch && !files->fetch(files->context, name, error))
         return false;
     char path[PATH_MAX];
     if (!locate(files, name, path))
