@@ -79,6 +79,7 @@ void steps_clear(StepList *list) {
     for (size_t i = 0; i < list->step_count; i++) {
         Step *step = &list->steps[i];
         for_each_tensor(step, tensor_release);
+        tensor_release(step->own_input);
         target_clear(&step->to);
         quantisation_clear(&step->quantisation);
     }

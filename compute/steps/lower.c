@@ -52,8 +52,10 @@ static bool is_uint64(const ValueType *type) {
 }
 
 static bool source_is_uint64(const Lowering *lowering) {
-    ValueType type = steps_value_type(lowering->list, lowering->step->source);
-    return lowering->step->lane == DTYPE_INT64 && is_uint64(&type);
+    const Step *step = lowering->step;
+    ValueType type = step->own_input ? tensor_type(step->own_input)
+                                     : steps_value_type(lowering->list, step->source);
+    return step->lane == DTYPE_INT64 && is_uint64(&type);
 }
 
 static Value *lower_binary(const Lowering *lowering) {
@@ -169,8 +171,10 @@ static void build(Graph *graph, void *context) {
     for (size_t i = 0; i < list->step_count; i++) {
         const Step *step = &list->steps[i];
         graph_at(graph, step->field, NULL);
-        values[i + 1] = LOWERINGS[OPS[step->op].form](
-            &(Lowering){graph, list, values, step, values[step->source]});
+        Value *source =
+            step->own_input ? graph_constant(graph, step->own_input) : values[step->source];
+        values[i + 1] =
+            LOWERINGS[OPS[step->op].form](&(Lowering){graph, list, values, step, source});
         if (step->op == OP_TOP_K)
             indices = values[i + 1]->node->outputs[1];
     }

@@ -39,8 +39,9 @@ typedef struct {
     } top_k;
 
     // Set by steps_check.
-    int source; // the value it starts from: 0 is the input, i + 1 the result of step i
-    DType lane; // what it computes in: fp32, fp64 or int64
+    int source;        // the value it starts from: 0 is the input, i + 1 the result of step i
+    Tensor *own_input; // stands in for the input as its source: see bare.h
+    DType lane;        // what it computes in: fp32, fp64 or int64
     ValueType result;
     Quantisation quantisation; // cast: `to`, resolved
 } Step;

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "compute/base/checked.h"
+#include "compute/steps/bare.h"
 #include "compute/tensor/number.h"
 #include "compute/tensor/range.h"
 
@@ -246,7 +247,7 @@ static bool type_cast(Check *check) {
     if (dtype == DTYPE_BOOL && (spec->scale || spec->zero_point || spec->automatic))
         return fail(check->error, ERROR_INVALID_VALUE, path.text,
                     "%s is bool, which takes no scale or zero_point", path.text);
-    if (check->source.dtype == DTYPE_FP64)
+    if (check->source.dtype == DTYPE_FP64 && !step->own_input)
         widen_bare(&step->to.quantisation.scale);
     if (!quantisation_resolve(spec, dtype, &check->source.shape, path.text, &step->quantisation,
                               check->error))
@@ -307,16 +308,25 @@ static bool (*const RULES[FORM_COUNT])(Check *) = {
     [FORM_CAST] = type_cast,         [FORM_TOP_K] = type_top_k,
 };
 
+static ValueType source_type(const StepList *list, const Step *step) {
+    ValueType type = steps_value_type(list, step->source);
+    if (step->own_input)
+        type.dtype = step->own_input->dtype; // its lineage stays, and so the final rounding
+    return type;
+}
+
 static Check gather_types(const StepList *list, Step *step, Error *error) {
     return (Check){list,
                    step,
-                   steps_value_type(list, step->source),
+                   source_type(list, step),
                    operand_type(list, &step->operand),
                    operand_type(list, &step->addend),
                    error};
 }
 
 bool type_step(const StepList *list, Step *step, Error *error) {
+    if (!bare_refine(list, step, error))
+        return false;
     Check check = gather_types(list, step, error);
     if (float_lane(&check) == DTYPE_FP64) {
         widen_bare(&step->operand.tensor);

@@ -59,6 +59,13 @@ Tensor *tensor_retain(Tensor *tensor) {
     return tensor;
 }
 
+void tensor_forget_bare(Tensor *tensor) {
+    tensor_release(tensor->as_fp64);
+    memory_free(tensor->excess);
+    tensor->as_fp64 = NULL;
+    tensor->excess = NULL;
+}
+
 void tensor_release(Tensor *tensor) {
     if (!tensor || atomic_fetch_sub_explicit(&tensor->references, 1, memory_order_acq_rel) != 1)
         return;
@@ -67,7 +74,7 @@ void tensor_release(Tensor *tensor) {
         form->destroy(form);
     }
     quantisation_clear(&tensor->quantisation);
-    tensor_release(tensor->as_fp64);
+    tensor_forget_bare(tensor);
     tensor_release(tensor->origin);
     if (tensor->release_data)
         tensor->release_data(tensor->data_owner);

@@ -49,6 +49,7 @@ struct Tensor {
 
     // Set for bare numbers only: the same numbers read as fp64, used beside an fp64 operand. Owned.
     Tensor *as_fp64;
+    int16_t *excess; // by how much each exceeds that, if fp64 lacks one that 64 bits hold; owned
 
     // Set by the store: the tensor will be used again, so packing it once pays.
     bool stored;
@@ -86,6 +87,9 @@ Tensor *tensor_reshape(Tensor *tensor, const Shape *shape, Error *error);
 // Both accept NULL.
 Tensor *tensor_retain(Tensor *tensor);
 void tensor_release(Tensor *tensor);
+
+// Makes bare numbers that nobody else sees plain fp32.
+void tensor_forget_bare(Tensor *tensor);
 
 // Of the data alone.
 size_t tensor_bytes(const Tensor *tensor);

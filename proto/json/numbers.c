@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "compute/base/memory.h"
 #include "compute/base/pace.h"
 #include "compute/tensor/number.h"
 #include "proto/text/decimal.h"
@@ -59,7 +60,9 @@ typedef struct {
     DType dtype;
     void *data;      // NULL: only check
     double *as_fp64; // may be NULL
+    Tensor *bare;    // that is being filled, or NULL
     size_t count;    // read so far
+    bool ran_short;
 } Walk;
 
 // Reports on the element at the first `depth` indices of the position.
@@ -106,13 +109,29 @@ static uint64_t float_code(DType dtype, Rounded value) {
     return code_from_double(dtype, value.odd);
 }
 
+// Keeps what fp64 loses of a whole number. False if memory is short.
+static bool note_excess(Walk *walk, const Decimal *decimal, double nearest) {
+    uint64_t code;
+    if (!decimal_to_integer(decimal, decimal->negative ? DTYPE_INT64 : DTYPE_UINT64, &code))
+        return true;
+    __int128 excess = (decimal->negative ? (__int128)(int64_t)code : code) - (__int128)nearest;
+    Tensor *bare = walk->bare;
+    if (excess && !bare->excess)
+        bare->excess = memory_alloc_zeroed(shape_count(&bare->shape) * sizeof *bare->excess);
+    if (bare->excess)
+        bare->excess[walk->count] = (int16_t)excess;
+    walk->ran_short = excess && !bare->excess;
+    return !walk->ran_short || fail_out_of_memory(walk->field->reader->error);
+}
+
 static bool take_number(Walk *walk, Rounded *value, uint64_t *code) {
     Decimal decimal = decimal_read(walk->scanner.at, walk->scanner.end);
     walk->scanner.at = decimal.end;
     if (!dtype_is_float(walk->dtype))
         return decimal_to_integer(&decimal, walk->dtype, code);
     *value = decimal_round(&decimal);
-    return true;
+    return fabs(value->nearest) < 0x1p53 || !walk->bare ||
+           note_excess(walk, &decimal, value->nearest);
 }
 
 static bool take_word(Walk *walk, Rounded *value, uint64_t *code) {
@@ -138,7 +157,7 @@ static bool take_value(Walk *walk) {
     uint64_t code = 0;
     if (decimal_is_digit(start[*start == '-']) ? !take_number(walk, &value, &code)
                                                : !take_word(walk, &value, &code))
-        return refuse_value(walk, start);
+        return !walk->ran_short && refuse_value(walk, start);
     if (dtype_is_float(walk->dtype))
         code = float_code(walk->dtype, value);
     if (walk->data)
@@ -221,6 +240,7 @@ static bool fill(const Field *field, const Span *values, bool with_fp64, Tensor 
         if (!tensor->as_fp64)
             return false;
         walk.as_fp64 = tensor->as_fp64->data;
+        walk.bare = tensor;
     }
     return take_level(&walk, 0);
 }

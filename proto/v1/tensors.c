@@ -27,8 +27,7 @@ static bool read_quantisation(const Members *members, DType dtype, QuantisationS
 
 static bool quantise(const Members *members, Tensor *tensor) {
     // The fp64 reading would lack the quantisation.
-    tensor_release(tensor->as_fp64);
-    tensor->as_fp64 = NULL;
+    tensor_forget_bare(tensor);
     QuantisationSpec spec = {0};
     bool done = read_quantisation(members, tensor->dtype, &spec) &&
                 (!spec.automatic ||

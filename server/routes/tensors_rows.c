@@ -72,7 +72,10 @@ static bool fit_rows(Tensor **rows, Destination to, Conversion *conversion, Erro
     if ((*rows)->shape.rank + 1 == target->shape.rank && !tensor_is_quantised(*rows)) {
         Shape shape = {target->shape.rank, {1}};
         memcpy(shape.dims + 1, (*rows)->shape.dims, (MAX_RANK - 1) * sizeof(size_t));
-        Tensor *row = tensor_reshape(*rows, &shape, error);
+        // Bare numbers are nobody else's, and a view would lose their exact reading.
+        if (bare)
+            (*rows)->shape = (*rows)->as_fp64->shape = shape;
+        Tensor *row = bare ? tensor_retain(*rows) : tensor_reshape(*rows, &shape, error);
         if (!row)
             return false;
         replace(rows, row);

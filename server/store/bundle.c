@@ -85,10 +85,8 @@ static void mark_stored(Tensor *tensor) {
 static void finish_member(BundleMember *member) {
     Tensor *tensor = member->tensor;
     // Once stored, bare numbers are the fp32 values that a GET shows.
-    if (tensor->as_fp64) {
-        tensor_release(tensor->as_fp64);
-        tensor->as_fp64 = NULL;
-    }
+    if (tensor->as_fp64)
+        tensor_forget_bare(tensor);
     mark_stored(tensor);
     mark_stored(tensor->quantisation.scale);
     mark_stored(tensor->quantisation.zero_point);
