@@ -128,9 +128,11 @@ static void submit(Exchange *exchange) {
     scheduler_submit(service->scheduler, ticket);
 }
 
+// Compressing is as slow as numbers are.
 static double cost_to_encode(const JobCall *call) {
+    bool compresses = call->codec->compresses && call->codec->compresses(call->exchange);
     return payload_cost_to_write(job_output(&call->request.job, STEPS_RESULT),
-                                 call->request.encoding);
+                                 compresses ? ENCODING_JSON : call->request.encoding);
 }
 
 static void on_computed(Ticket *ticket) {
@@ -163,7 +165,7 @@ static void encode(Exchange *exchange) {
     if (!written) {
         if (call->request.encoding == ENCODING_JSON)
             payload_explain_shortage(exchange, job_output(job, STEPS_RESULT),
-                                     job->cost.final_bytes);
+                                     call->request.steps.input, job->cost.final_bytes);
         return;
     }
     call->rows = call->request.job.cost.rows;

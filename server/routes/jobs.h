@@ -15,6 +15,7 @@ typedef struct {
     bool (*negotiate)(JobRequest *request, const char *accept, Error *error);
     bool (*write_result)(Exchange *exchange, const JobRequest *request, Framing *framing,
                          Error *error);
+    bool (*compresses)(const Exchange *exchange); // its answer; NULL if it never does
     void (*write_timing)(Buffer *out, const Framing *framing, const Timing *timing); // or NULL
     // Comes last, just before the answer, unless the job found no room in the queue. May be NULL.
     void (*conclude)(Exchange *exchange, const Sample *sample);

@@ -39,15 +39,17 @@ static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobReque
     inference->infer.revision = exchange->revision;
     inference->coding = accept_choose_coding(headers->accept_encoding);
     inference->only_wraps = accept_is_bare_gzip(headers->accept_encoding);
-    // The encoding decides what is written off the loop, and compressing is as slow as numbers are.
-    if (inference->coding && !inference->only_wraps)
-        request->encoding = ENCODING_JSON;
     return done;
 }
 
 static bool check_result(JobRequest *request, const char *accept, Error *error) {
     (void)accept;
     return infer_check_result(&request->steps, error);
+}
+
+static bool compresses(const Exchange *exchange) {
+    const Inference *inference = jobs_state(exchange);
+    return inference->coding && !inference->only_wraps;
 }
 
 static bool write_result(Exchange *exchange, const JobRequest *request, Framing *framing,
@@ -78,6 +80,7 @@ void kserve_post_infer(Exchange *exchange) {
     static const JobCodec CODEC = {.read = read_job,
                                    .negotiate = check_result,
                                    .write_result = write_result,
+                                   .compresses = compresses,
                                    .conclude = conclude,
                                    .state_size = sizeof(Inference),
                                    .takes_any_query = true};

@@ -79,13 +79,14 @@ double payload_cost_to_write(const Tensor *tensor, Encoding encoding) {
 }
 
 // The length of numbers is known only by writing them, so this writes them to nowhere.
-void payload_explain_shortage(Exchange *exchange, const Tensor *tensor, size_t held) {
+void payload_explain_shortage(Exchange *exchange, const Tensor *tensor, const Tensor *source,
+                              size_t held) {
     if (exchange->error.code != ERROR_OUT_OF_MEMORY)
         return;
     buffer_clear(&exchange->reply);
     const Service *service = exchange->context;
-    if (tensor->stored && !service->config->data_dir)
-        held += tensor_whole_bytes(tensor);
+    if (source && source->stored && !service->config->data_dir)
+        held += tensor_whole_bytes(source);
     size_t count = shape_count(&tensor->shape), needed = held;
     for (size_t i = 0; i < count && needed <= budget_limit() && pace_at(i); i++) {
         char text[DECIMAL_SIZE];

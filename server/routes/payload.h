@@ -24,9 +24,11 @@ double payload_cost_to_parse(size_t bytes);
 double payload_cost_to_read(const Exchange *exchange);
 double payload_cost_to_write(const Tensor *tensor, Encoding encoding);
 
-// After the writing of `tensor` as numbers found no room, beside `held` bytes of the same request:
-// tells an answer that can never fit from one that came at a bad time.
-void payload_explain_shortage(Exchange *exchange, const Tensor *tensor, size_t held);
+// After the writing of `tensor` as numbers found no room: tells an answer that can never fit from
+// one that came at a bad time. It cannot be had without `held` bytes, nor without `source`, which
+// may be NULL, if that is stored in memory.
+void payload_explain_shortage(Exchange *exchange, const Tensor *tensor, const Tensor *source,
+                              size_t held);
 
 // The limit on a reply's text.
 size_t payload_max_reply(const Exchange *exchange);

@@ -32,7 +32,7 @@ static void write_as_base64(Exchange *exchange) {
 static void write_as_numbers(Exchange *exchange) {
     reply_write_tensor(&exchange->reply, exchange->state, ENCODING_JSON,
                        payload_max_reply(exchange), &exchange->error);
-    payload_explain_shortage(exchange, exchange->state, 0);
+    payload_explain_shortage(exchange, exchange->state, exchange->state, 0);
 }
 
 static void write_as_npy(Exchange *exchange) {

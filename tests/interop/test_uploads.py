@@ -152,3 +152,12 @@ def test_json_may_pass_max_body_too(gemmd):
 def test_a_file_too_large_is_refused_before_it_is_sent(gemmd):
     headers = {"Content-Length": str(1 << 60), "Expect": "100-continue"}
     assert gemmd.send("PUT", "/v1/tensors/w", None, 507, headers).json()["code"] == "no_room"
+
+
+def test_numbers_that_cannot_fit_beside_their_own_source_are_too_large(start):
+    gemmd = start("--max-memory", "64M", "--threads", "1")
+    gemmd.send("PUT", "/v1/tensors/w", npy(np.full((2000, 2000), 0.12345678, np.float32)))
+    job = {"x": {"ref": "w"}, "steps": [{"op": "relu"}], "encoding": "json"}
+    gemmd.call("POST", "/v1/run", job, 413)
+    gemmd.send("PUT", "/v1/tensors/w", npy(np.full((2200, 2200), 0.12345678, np.float32)))
+    gemmd.call("GET", "/v1/tensors/w?encoding=json", expect=413)
