@@ -1,7 +1,6 @@
 // Splits binary bodies, and joins binary replies.
 #include "proto/binary.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,22 +28,26 @@ bool binary_split(const Source *whole, const char *json_length, Body *body, Erro
     return true;
 }
 
+typedef struct {
+    const Tensor *tensor;
+    size_t offset;
+} TailPart;
+
 size_t tail_add(Tail *tail, const Tensor *tensor, size_t alignment) {
-    assert(tail->count < MAX_TAIL_TENSORS);
     size_t offset = round_up(tail->size, alignment);
-    tail->parts[tail->count].tensor = tensor;
-    tail->parts[tail->count++].offset = offset;
+    buffer_append(&tail->parts, &(TailPart){tensor, offset}, sizeof(TailPart));
     tail->size = size_add(offset, tensor_bytes(tensor));
     return offset;
 }
 
 void tail_write(const Tail *tail, Buffer *out) {
     size_t start = out->size;
+    out->failed |= tail->parts.failed;
     if (!buffer_reserve(out, tail->size))
         return;
-    for (size_t i = 0; i < tail->count; i++) {
-        const Tensor *tensor = tail->parts[i].tensor;
-        buffer_pad(out, 0, start + tail->parts[i].offset);
-        buffer_append(out, tensor->data, tensor_bytes(tensor));
+    const TailPart *parts = (const TailPart *)tail->parts.bytes;
+    for (size_t i = 0; i < tail->parts.size / sizeof *parts; i++) {
+        buffer_pad(out, 0, start + parts[i].offset);
+        buffer_append(out, parts[i].tensor->data, tensor_bytes(parts[i].tensor));
     }
 }

@@ -19,16 +19,11 @@ typedef struct {
 // `json_length` is the header's value, or NULL for a body that is all JSON.
 bool binary_split(const Source *whole, const char *json_length, Body *body, Error *error);
 
-// A result and its indices, each with a scale and a zero point.
-enum { MAX_TAIL_TENSORS = 6 };
-
-// The tensors that are to follow a reply's JSON. Start from a zeroed one.
+// The tensors that are to follow a reply's JSON. Start from a zeroed one, and end by clearing
+// `parts`.
 typedef struct {
-    struct {
-        const Tensor *tensor;
-        size_t offset;
-    } parts[MAX_TAIL_TENSORS];
-    size_t count, size;
+    Buffer parts;
+    size_t size;
 } Tail;
 
 // Returns the tensor's offset, a multiple of `alignment`. The tensor must outlive the tail.

@@ -127,6 +127,24 @@ static bool parse_path(const Assignment *given, void *target, Error *error) {
     return *given->text || refuse(given, "a path", error);
 }
 
+// The flag may be repeated. The variable cannot, so it has semicolons between its models.
+static bool parse_models(const Assignment *given, void *target, Error *error) {
+    WordList *list = target;
+    bool is_flag = given->origin == given->setting->flag;
+    const char *text = given->text;
+    while (*(text += strspn(text, is_flag ? "" : "; \n"))) {
+        if (list->count == MAX_NAMED_MODELS)
+            return fail(error, ERROR_INVALID_VALUE, given->origin, "%s names more than %d models",
+                        given->origin, MAX_NAMED_MODELS);
+        Word *word = &list->words[list->count++];
+        *word = (Word){text, strcspn(text, is_flag ? "" : ";")};
+        text += word->length;
+        while (!is_flag && isspace((unsigned char)word->text[word->length - 1]) && word->length > 1)
+            word->length--;
+    }
+    return *given->text || refuse(given, "an .onnx file, a folder or an id of the hub", error);
+}
+
 static bool parse_origins(const Assignment *given, void *target, Error *error) {
     *(const char **)target = given->text;
     regex_t list;
@@ -148,6 +166,8 @@ static const Setting SETTINGS[] = {
     {"--isa", "NAME", parse_isa, AT(isa), "auto",
      .help = "instruction set; /v1/info lists this CPU's"},
     {"--device", "auto|cpu|cuda", parse_device, AT(device), "auto", .help = "where jobs run"},
+    {"--model", "[NAME=]SOURCE", parse_models, AT(models),
+     .help = "serve an .onnx file, a folder or a hub id, with any ?OPTIONS; may be repeated"},
     {"--data-dir", "DIR", parse_path, AT(data_dir),
      .help = "where tensors and models are kept (default: in memory only)"},
     {"--reload-s", "N", parse_count, AT(reload_s), "0", .high = DAY_S,
@@ -243,11 +263,11 @@ static const Setting *find_setting(const char *argument, Error *error) {
         error_set(error, ERROR_UNKNOWN_FIELD, flag, "%s is not a flag; %s%s", flag,
                   nearest ? "the nearest is " : "--help lists them", nearest ? nearest : "");
     else
-        error_set(
-            error, ERROR_UNKNOWN_FIELD, flag,
-            "%s is not a flag, and gemmd takes nothing else; a switch stands alone, and a file "
-            "is sent once it runs, with `curl -T FILE URL/v1/tensors/NAME`",
-            flag);
+        error_set(error, ERROR_UNKNOWN_FIELD, flag,
+                  "%s is not a flag, and gemmd takes nothing else; a switch stands alone, a model "
+                  "follows --model, and a file is sent once it runs, with `curl -T FILE "
+                  "URL/v1/tensors/NAME`",
+                  flag);
     return NULL;
 }
 
@@ -318,7 +338,7 @@ void config_warn_of_strays(char *const *environment, const Log *log) {
 }
 
 void config_print_help(FILE *out) {
-    fputs("Usage: gemmd [FLAG]...\n\nServes matrix products over HTTP.\n\n", out);
+    fputs("Usage: gemmd [FLAG]...\n\nServes models and matrix products over HTTP.\n\n", out);
     for (const Setting *setting = SETTINGS; setting < SETTINGS + SETTING_COUNT; setting++) {
         char usage[NAME_SIZE];
         snprintf(usage, sizeof usage, "%s %s", setting->flag,

@@ -11,12 +11,25 @@ typedef struct {
     uint16_t port;  // 0: any free one
 } Address;
 
+// A part of an argument or a variable. It is not terminated.
+typedef struct {
+    const char *text;
+    size_t length;
+} Word;
+
+enum { MAX_NAMED_MODELS = 256 };
+typedef struct {
+    Word words[MAX_NAMED_MODELS];
+    size_t count;
+} WordList;
+
 typedef struct {
     Address listen;
     size_t threads;  // 0: as many as the process may use
     const char *isa; // NULL: the best there is
     Device device;
     const char *data_dir; // NULL: nothing is kept
+    WordList models;      // each is [NAME=]SOURCE[?OPTIONS]
     size_t batch_delay_us, max_batch_rows;
     size_t max_body, max_result, max_queue;
     size_t max_memory;      // 0: most of what the process may use

@@ -6,7 +6,9 @@
 enum { MS_PER_S = 1000 };
 
 static void load(uv_work_t *work) {
-    store_load(((Reloader *)work->data)->store);
+    Reloader *reloader = work->data;
+    if (reloader->load_first(reloader->context) && reloader->has_directory)
+        store_load(reloader->store);
 }
 
 static void reload(uv_work_t *work) {
@@ -71,7 +73,8 @@ void reloader_start(Reloader *reloader, const Config *config) {
     uint64_t interval = config->reload_s * MS_PER_S;
     if (interval > 0)
         uv_timer_start(&reloader->timer, on_time, interval, interval);
-    if (!config->data_dir)
+    reloader->has_directory = config->data_dir;
+    if (!config->data_dir && config->models.count == 0)
         return;
     http_set_loading(reloader->http, true);
     run(reloader, load, on_loaded);

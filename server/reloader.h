@@ -1,5 +1,5 @@
-// Loads the data directory at start. At SIGHUP, and every --reload-s, it follows the directory and
-// rereads the keys and the certificate. Loop only.
+// Loads the models of --model and the data directory at start. At SIGHUP, and every --reload-s, it
+// follows the directory and rereads the keys and the certificate. Loop only.
 #pragma once
 
 #include "server/http/http.h"
@@ -8,7 +8,8 @@ typedef struct {
     Store *store;
     Http *http;
     const Log *log;
-    void (*on_loaded)(void *context); // after the first load
+    bool (*load_first)(void *context); // off the loop; false leaves the rest unloaded
+    void (*on_loaded)(void *context);  // after the first load
     void *context;
     bool secrets_failed; // at the last reload
 
@@ -16,7 +17,7 @@ typedef struct {
     uv_signal_t hangup;
     uv_timer_t timer;
     uv_work_t work;
-    bool is_running, is_wanted, is_closing;
+    bool has_directory, is_running, is_wanted, is_closing;
 } Reloader;
 
 // Comes first; the public fields must be set before the loop runs.

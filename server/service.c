@@ -2,6 +2,7 @@
 #include "server/service.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "compute/base/checked.h"
@@ -10,6 +11,7 @@
 #include "proto/json/loader.h"
 #include "server/cgroup.h"
 #include "server/models/build.h"
+#include "server/models/named.h"
 #include "server/routes/routes.h"
 
 static const int STOP_SIGNALS[STOP_SIGNAL_COUNT] = {SIGTERM, SIGINT};
@@ -20,6 +22,10 @@ static void on_signal(uv_signal_t *handle, int number) {
         service->stopping = true;
         LOG(service->log, LOG_INFO, "stopping",
             {"jobs", .number = (double)service->admission.open});
+        // A download cannot be cut short, and there is nothing yet to finish.
+        if (service->is_fetching)
+            _exit(EXIT_SUCCESS);
+        warmer_stop(&service->warmer);
         http_drain(service->http);
     } else if (number == SIGINT) {
         // Not for SIGTERM, which supervisors may well send twice.
@@ -79,9 +85,20 @@ static bool start_models(Service *service, Error *error) {
     return service->models;
 }
 
+static bool load_named_models(void *context) {
+    Service *service = context;
+    bool loaded = named_models_load(service->config, service->log, service->store, service->models,
+                                    &service->failure);
+    service->is_fetching = false;
+    return loaded;
+}
+
 static void on_loaded(void *context) {
     Service *service = context;
-    warmer_start(&service->warmer);
+    if (!service->failure.code)
+        warmer_start(&service->warmer);
+    else if (!atomic_exchange(&service->stopping, true))
+        http_drain(service->http);
 }
 
 static void start_loading(Service *service) {
@@ -89,6 +106,8 @@ static void start_loading(Service *service) {
     reloader->store = service->store;
     reloader->http = service->http;
     reloader->log = service->log;
+    reloader->load_first = load_named_models;
+    service->is_fetching = service->config->models.count > 0;
     reloader->on_loaded = on_loaded;
     reloader->context = service;
     reloader_start(reloader, service->config);
@@ -114,13 +133,15 @@ static bool start(Service *service, Error *error) {
         service->signals[i].data = service;
         uv_signal_start(&service->signals[i], on_signal, STOP_SIGNALS[i]);
     }
-    chores_init(&service->chores, &service->loop);
+    chores_init(&service->chores, &service->loop, CHORE_THREADS);
+    chores_init(&service->readings, &service->loop, 1);
     warmer_init(&service->warmer, &service->loop);
     reloader_init(&service->reloader, &service->loop);
     const Config *config = service->config;
-    service->store = store_create(&(StoreOptions){config->data_dir, config->read_only, service->log,
-                                                  build_model, &service->stopping},
-                                  error);
+    service->store =
+        store_create(&(StoreOptions){config->data_dir, config->read_only, service->log, build_model,
+                                     &service->stopping, config->max_result},
+                     error);
     if (!service->store || !start_computing(service, error) || !start_models(service, error))
         return false;
     for (const Route *route = ROUTES; route->method; route++)
@@ -188,6 +209,10 @@ bool service_run(const Config *config, const Log *log, Error *error) {
         recent_trees_clear(&service.recent_trees);
     }
     stop(&service);
+    if (service.failure.code) {
+        *error = service.failure;
+        return false;
+    }
     if (started)
         log_write(log, LOG_INFO, "stopped", &(LogField){0});
     return started;

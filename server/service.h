@@ -21,6 +21,7 @@ typedef struct {
     Scheduler *scheduler;
     Errands *errands;
     Chores chores;
+    Chores readings; // of models from files, which would keep the other chores waiting
     Http *http;
     Metrics metrics;
     Admission admission;
@@ -28,7 +29,9 @@ typedef struct {
 
     uv_loop_t loop;
     uv_signal_t signals[STOP_SIGNAL_COUNT];
-    atomic_bool stopping; // the store reads it too
+    atomic_bool stopping;    // the store reads it too
+    atomic_bool is_fetching; // the models of --model
+    Error failure;           // of those
 } Service;
 
 // Serves until SIGTERM or SIGINT, then finishes what it accepted. False if it could not start.

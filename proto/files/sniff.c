@@ -120,7 +120,8 @@ static const char *judge(Head head) {
                "yourself, and " SAVE_ARRAYS;
     // The protobuf field ir_version, and then the tag of another field of a model.
     if (first == 8 && second >= 3 && second < ' ' && is_one_of(third, "\x12\x1a\x22\x28\x32\x3a"))
-        return "an ONNX model; take its weights with onnx.numpy_helper.to_array, and " SAVE_ARRAYS;
+        return "an ONNX model; PUT it to /v1/models/NAME, or take its weights with "
+               "onnx.numpy_helper.to_array, and " SAVE_ARRAYS;
     if ((is_one_of(first, "{[") && second == 0) || (first == 0 && is_one_of(second, "{[")))
         return WIDE_TEXT;
     Head text = skip_blanks(head);

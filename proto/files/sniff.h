@@ -5,7 +5,8 @@
 
 #include "compute/base/error.h"
 
-typedef enum { FILE_JSON, FILE_NPY, FILE_SAFETENSORS, FILE_NPZ } FileFormat;
+// The last is no file of tensors, so sniff_format refuses it.
+typedef enum { FILE_JSON, FILE_NPY, FILE_SAFETENSORS, FILE_NPZ, FILE_ONNX } FileFormat;
 
 enum { SNIFF_BYTES = 256 };
 

@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
-#include "compute/base/pace.h"
 #include "proto/json/numbers.h"
-#include "proto/kserve/infer.h"
+#include "proto/kserve/infer_json.h"
 #include "proto/kserve/members.h"
 
 // An element of a list, with room for the name that errors give it.
@@ -56,15 +55,6 @@ static bool open_element(const Field *list, size_t index, Element *element) {
                       "asks for shared memory, which is not served; send tensors in the body");
 }
 
-static bool check_input_name(const Field *input, const char *expected) {
-    Field field;
-    const char *name = "";
-    return field_require(input, "name", &field) && field_read_string(&field, &name) &&
-           (strcmp(name, expected) == 0 ||
-            field_fail(&field, ERROR_INVALID_VALUE,
-                       "is \"%.130s\", but the model's input is \"%s\"", name, expected));
-}
-
 static bool read_type(const Field *input, Array *array) {
     Field datatype, shape;
     if (!field_require(input, "datatype", &datatype) ||
@@ -78,18 +68,8 @@ static bool read_type(const Field *input, Array *array) {
     return field_check_addressable(&shape, &array->shape);
 }
 
-// The steps would broadcast a column where a row was meant.
-static bool check_width(const Field *input, const Signature *signature, const Shape *shape) {
-    size_t width = shape_columns(&signature->input_shape);
-    Field field = field_member(input, "shape");
-    return !signature->declares_width || shape_columns(shape) == width ||
-           field_fail(&field, ERROR_SHAPE_MISMATCH,
-                      "is %s, but the model's input has a last axis of %zu", shape_text(shape).text,
-                      width);
-}
-
-// A model has one input, so that takes the whole tail.
-static bool read_tail(const Field *size_field, const Array *array, Tensor **tensor) {
+// The inputs take their bytes in turn, from `array->offset`. The last one must end the tail.
+static bool read_tail(const Field *size_field, const Array *array, bool is_last, Tensor **tensor) {
     const JsonReader *reader = size_field->reader;
     int64_t size = 0;
     if (!field_read_integer(size_field, 0, INT64_MAX, &size))
@@ -98,90 +78,96 @@ static bool read_tail(const Field *size_field, const Array *array, Tensor **tens
         return field_fail(size_field, ERROR_INVALID_DATA, "is %zu, but %s %s takes %zu bytes",
                           (size_t)size, DTYPES[array->dtype].kserve, shape_text(&array->shape).text,
                           array_bytes(array));
-    if ((size_t)size != reader->tail.size)
+    size_t left = reader->tail.size - array->offset;
+    if (is_last ? (size_t)size != left : (size_t)size > left)
         return field_fail(size_field, ERROR_INVALID_DATA,
-                          "is %zu, but %zu bytes follow the JSON; " JSON_LENGTH_HEADER
+                          "is %zu, but %zu bytes follow the JSON%s; " JSON_LENGTH_HEADER
                           " must give the length of the JSON alone",
-                          (size_t)size, reader->tail.size);
+                          (size_t)size, left, array->offset ? " and the earlier inputs" : "");
     *tensor = size ? array_load(array, &reader->tail, reader->error)
                    : tensor_create(array->dtype, &array->shape, reader->error);
     return *tensor;
 }
 
-static bool read_data(const Element *input, const Array *array, Tensor **tensor) {
+static bool read_data(const Element *input, Array *array, bool is_last, Tensor **tensor) {
     Field data = field_member(&input->field, "data");
     Field size = field_member(&input->parameters, "binary_data_size");
     if (data.value && size.value)
         return field_fail(&data, ERROR_INVALID_VALUE,
                           "cannot stand beside \"binary_data_size\"; leave one out");
-    if (size.value)
-        return read_tail(&size, array, tensor);
-    if (data.reader->tail.size > 0)
-        return field_fail(&size, ERROR_MISSING_FIELD, "is required, as %zu bytes follow the JSON",
-                          data.reader->tail.size);
+    if (size.value) {
+        bool done = read_tail(&size, array, is_last, tensor);
+        array->offset += array_bytes(array);
+        return done;
+    }
+    size_t left = data.reader->tail.size - array->offset;
+    if (is_last && left > 0)
+        return field_fail(&size, ERROR_MISSING_FIELD, "is required, as %zu bytes follow the JSON%s",
+                          left, array->offset ? " and the earlier inputs" : "");
     return field_require(&input->field, "data", &data) &&
            (*tensor = numbers_read_tensor(&data, array->dtype, &array->shape));
 }
 
-static bool read_input(const Field *root, const Signature *signature, StepList *steps) {
-    const char *name = signature->input_name;
+static bool read_name(const Element *element, const char **name) {
+    Field field;
+    return field_require(&element->field, "name", &field) && field_read_string(&field, name);
+}
+
+// `array` comes from the input before, for its offset in the tail.
+static bool read_input(const Element *input, bool is_last, Array *array, JobRequest *request) {
+    Error *error = input->field.reader->error;
+    const char *name = "";
+    size_t index;
+    return read_name(input, &name) && infer_find_input(request, name, input->name, &index, error) &&
+           read_type(&input->field, array) &&
+           infer_check_input(request->model, index, array, input->name, error) &&
+           read_data(input, array, is_last, request_input(request, index));
+}
+
+static bool read_inputs(const Field *root, JobRequest *request) {
+    const Model *model = request->model;
     Field list;
     size_t count;
     if (!field_require(root, "inputs", &list) || !count_elements(&list, &count))
         return false;
-    if (count != 1)
+    if (model->steps && count != 1)
         return field_fail(&list, ERROR_INVALID_VALUE,
-                          "has %zu tensors, but the model takes just one, \"%s\"", count, name);
-    Element input;
+                          "has %zu tensors, but the model takes just one, \"%s\"", count,
+                          model->signature.inputs.ports->name);
+    request->steps.input_field = "inputs[0]";
     Array array = {0};
-    steps->input_field = "inputs[0]";
-    return open_element(&list, 0, &input) && check_input_name(&input.field, name) &&
-           read_type(&input.field, &array) && check_width(&input.field, signature, &array.shape) &&
-           read_data(&input, &array, &steps->input);
-}
-
-static bool read_output(const Element *element, Infer *infer) {
-    Field name, binary = field_member(&element->parameters, "binary_data");
-    Field classification = field_member(&element->parameters, "classification");
-    Output output = {.binary = infer->binary};
-    int kind = OUTPUT_VALUES;
-    int64_t classes = 0;
-    if (!field_require(&element->field, "name", &name) ||
-        !field_read_choice(&name, OUTPUT_NAMES, OUTPUT_KIND_COUNT, &kind) ||
-        !field_read_bool(&binary, &output.binary) ||
-        !field_read_integer(&classification, 0, INT64_MAX, &classes))
-        return false;
-    output.kind = kind;
-    output.classes = classes;
-    if (classes && kind == OUTPUT_INDICES)
-        return field_fail(&classification, ERROR_INVALID_VALUE,
-                          "cannot rank indices; ask for it on \"output\"");
-    for (size_t i = 0; i < infer->output_count; i++)
-        if (infer->outputs[i].kind == output.kind)
-            return field_fail(&name, ERROR_INVALID_VALUE, "asks for \"%s\" a second time",
-                              OUTPUT_NAMES[kind]);
-    infer->outputs[infer->output_count++] = output;
+    for (size_t i = 0; i < count; i++) {
+        Element input;
+        if (!open_element(&list, i, &input) || !read_input(&input, i + 1 == count, &array, request))
+            return false;
+    }
     return true;
 }
 
-static bool read_outputs(const Field *root, Infer *infer) {
+static bool read_output(const Element *element, const Model *model, Infer *infer) {
+    Field binary = field_member(&element->parameters, "binary_data");
+    Field classification = field_member(&element->parameters, "classification");
+    Output output = {.binary = infer->binary};
+    const char *name = "";
+    int64_t classes = 0;
+    if (!read_name(element, &name) || !field_read_bool(&binary, &output.binary) ||
+        !field_read_integer(&classification, 0, INT64_MAX, &classes))
+        return false;
+    output.classes = classes;
+    return infer_ask_for(infer, model, name, output, element->name, element->field.reader->error);
+}
+
+static bool read_outputs(const Field *root, const Model *model, Infer *infer) {
     Field list = field_member(root, "outputs");
     size_t count;
     if (!count_elements(&list, &count))
         return false;
     for (size_t i = 0; i < count; i++) {
         Element element;
-        if (!open_element(&list, i, &element) || !read_output(&element, infer))
+        if (!open_element(&list, i, &element) || !read_output(&element, model, infer))
             return false;
     }
     return true;
-}
-
-// To Triton a 0 means the default, for both.
-static void set_schedule(JobRequest *request, int64_t priority, int64_t timeout_us) {
-    request->priority = priority ? (int)size_min(priority, LOWEST_PRIORITY) : DEFAULT_PRIORITY;
-    request->timeout_us = timeout_us ? timeout_us : DEFAULT_TIMEOUT_MS * INT64_C(1000);
-    pace_rank(request->priority, request->timeout_us);
 }
 
 static bool read_schedule(const Field *parameters, JobRequest *request) {
@@ -191,7 +177,7 @@ static bool read_schedule(const Field *parameters, JobRequest *request) {
     if (!field_read_integer(&priority_field, 0, INT64_MAX, &priority) ||
         !field_read_integer(&timeout_field, 0, INT64_MAX, &timeout))
         return false;
-    set_schedule(request, priority, timeout);
+    infer_set_schedule(request, priority, timeout);
     return true;
 }
 
@@ -205,35 +191,37 @@ static bool read_id(const Field *root, Infer *infer) {
     return !infer->id.failed || fail_out_of_memory(root->reader->error);
 }
 
-static bool read_request(const JsonReader *reader, const Signature *signature, JobRequest *request,
-                         Infer *infer) {
+static bool read_request(const JsonReader *reader, JobRequest *request, Infer *infer) {
     Field root = field_root(reader), parameters;
     if (!open_object(&root, &parameters))
         return false;
     Field binary = field_member(&parameters, "binary_data_output");
     return read_id(&root, infer) && field_read_bool(&binary, &infer->binary) &&
-           read_schedule(&parameters, request) && read_outputs(&root, infer) &&
-           read_input(&root, signature, &request->steps);
+           read_schedule(&parameters, request) && read_outputs(&root, request->model, infer) &&
+           read_inputs(&root, request);
 }
 
-bool infer_read(Body body, const Signature *signature, JobRequest *request, Infer *infer,
-                Error *error) {
+bool infer_read(Body body, JobRequest *request, Infer *infer, Error *error) {
     JsonReader reader = {.tail = body.tail, .error = error};
     bool done = document_parse(&reader.document, body.bytes, body.size, error) &&
-                read_request(&reader, signature, request, infer);
+                read_request(&reader, request, infer);
     document_clear(&reader.document);
     return done;
 }
 
-bool infer_read_raw(Body body, const Signature *signature, JobRequest *request, Infer *infer,
-                    Error *error) {
-    Array array = {.dtype = signature->input_dtype,
-                   .shape = signature_fill_shape(signature->input_shape, 1)};
+bool infer_read_raw(Body body, JobRequest *request, Infer *infer, Error *error) {
+    ModelPorts inputs = request->model->signature.inputs;
+    const ModelPort *port = inputs.ports;
+    if (inputs.count != 1 || port->is_text || port->shape.rank == ANY_RANK)
+        return fail(error, ERROR_INVALID_DATA, JSON_LENGTH_HEADER,
+                    JSON_LENGTH_HEADER " is 0, so the body is the input alone, but that needs a "
+                                       "model with one input of numbers, and of a known rank");
+    Array array = {.dtype = port->dtype, .shape = signature_fill_shape(port->shape, 1)};
     if (!infer_check_dtype("input", array.dtype, false, error))
         return false;
     // The last open axis takes up the bytes, and any others are 1.
     for (int axis = array.shape.rank - 1; axis >= 0; axis--) {
-        if (signature->input_shape.dims[axis] == ANY_SIZE) {
+        if (port->shape.dims[axis] == ANY_SIZE) {
             array.shape.dims[axis] = body.size / size_max(array_bytes(&array), 1);
             break;
         }
@@ -244,40 +232,8 @@ bool infer_read_raw(Body body, const Signature *signature, JobRequest *request, 
                                        "do not fill the shape that the model's metadata gives",
                     body.size);
     infer->binary = true;
-    set_schedule(request, 0, 0);
-    StepList *list = &request->steps;
-    list->input_field = "the body";
-    list->input = array_load(&array, &(Source){.bytes = body.bytes, .size = body.size}, error);
-    return list->input;
-}
-
-bool infer_choose_outputs(Infer *infer, JobRequest *request, Error *error) {
-    StepList *list = &request->steps;
-    bool ranks = steps_top_k(list);
-    if (infer->output_count == 0) {
-        infer->outputs[infer->output_count++] = (Output){OUTPUT_VALUES, infer->binary, 0};
-        if (ranks)
-            infer->outputs[infer->output_count++] = (Output){OUTPUT_INDICES, infer->binary, 0};
-    }
-    size_t classes = 0;
-    request->encoding = ENCODING_BINARY;
-    for (size_t i = 0; i < infer->output_count; i++) {
-        const Output *output = &infer->outputs[i];
-        if (output->kind == OUTPUT_INDICES && !ranks)
-            return fail(error, ERROR_INVALID_VALUE, "outputs",
-                        "outputs asks for \"indices\", which only a model that ends in top_k has");
-        if (!output->binary || output->classes)
-            request->encoding = ENCODING_JSON;
-        classes = size_max(classes, output->classes);
-    }
-    if (classes == 0 || ranks)
-        return true;
-    Step *step = steps_add(list, OP_TOP_K, "classification", error);
-    if (step)
-        step->top_k.k = classes;
-    return step;
-}
-
-void infer_clear(Infer *infer) {
-    buffer_clear(&infer->id);
+    infer_set_schedule(request, 0, 0);
+    request->steps.input_field = "the body";
+    Source source = {.bytes = body.bytes, .size = body.size};
+    return (*request_input(request, 0) = array_load(&array, &source, error)) != NULL;
 }

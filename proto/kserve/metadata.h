@@ -1,7 +1,7 @@
 // What KServe clients are told about the server and its models. Any thread; no shared state.
 #pragma once
 
-#include "proto/v1/model.h"
+#include "proto/model/model.h"
 
 void metadata_write_server(Buffer *out);
 

@@ -66,6 +66,25 @@ static bool read_file(const Field *field, LoadFile *file) {
            field_fail(field, ERROR_INVALID_DATA, "is not base64");
 }
 
+// The file says all that Triton's config does, so only its "parameters" count.
+static bool read_triton_config(const Field *field, Load *load) {
+    if (load->config.size <= MAX_SKELETON)
+        load->triton = loader_parse(load->config.bytes, load->config.size, 0, NULL);
+    if (!json_is_object(load->triton))
+        return field_fail(field, ERROR_INVALID_VALUE,
+                          "must be Triton's configuration as JSON, or be left out");
+    return !json_object_get(load->triton, "steps") ||
+           field_fail(field, ERROR_INVALID_VALUE,
+                      "is a list of steps, which cannot stand beside an ONNX file");
+}
+
+const char *repository_parameter(const Load *load, const char *name) {
+    json_t *entry = json_object_get(json_object_get(load->triton, "parameters"), name);
+    const char *text =
+        json_string_value(json_is_object(entry) ? json_object_get(entry, "string_value") : entry);
+    return entry && !text ? "" : text;
+}
+
 static bool read_load(const JsonReader *reader, Load *load) {
     Field root = field_root(reader), parameters;
     if (!kserve_parameters(&root, &parameters))
@@ -81,10 +100,14 @@ static bool read_load(const JsonReader *reader, Load *load) {
             !read_file(&field, &load->files[load->file_count++]))
             return false;
     }
+    for (size_t i = 0; i < load->file_count; i++)
+        if (strcmp(load->files[i].name, "model.onnx") == 0)
+            load->onnx = &load->files[i];
     if (config.value)
-        return read_config(&config, load);
-    return load->file_count == 0 ||
-           field_fail(&config, ERROR_MISSING_FIELD, "is required beside files");
+        return read_config(&config, load) && (!load->onnx || read_triton_config(&config, load));
+    return load->file_count == 0 || load->onnx ||
+           field_fail(&config, ERROR_MISSING_FIELD,
+                      "is required beside files, unless one is \"%smodel.onnx\"", VERSION_PREFIX);
 }
 
 bool repository_read_load(Body body, Load *load, Error *error) {
@@ -108,6 +131,7 @@ void repository_load_clear(Load *load) {
         buffer_clear(&load->files[i].contents);
     memory_free(load->files);
     json_decref(load->config_string);
+    json_decref(load->triton);
     document_clear(&load->document);
     *load = (Load){0};
 }

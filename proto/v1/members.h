@@ -49,6 +49,9 @@ typedef enum {
     KEY_PRIORITY,
     KEY_MODEL,
     KEY_TOP_K,
+    KEY_INPUTS,
+    KEY_OUTPUTS,
+    KEY_PROFILE,
     // Models.
     KEY_INPUT,
     KEY_NAME,

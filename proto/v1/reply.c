@@ -9,7 +9,10 @@
 #include "proto/accept.h"
 #include "proto/base64/base64.h"
 #include "proto/files/npy.h"
+#include "proto/model/labels.h"
+#include "proto/model/model.h"
 #include "proto/text/decimal.h"
+#include "proto/v1/plan.h"
 
 // Room for all of an answer that follows a payload, so that the buffer need not grow again.
 enum { TRAILER_SIZE = 512 };
@@ -20,8 +23,9 @@ enum { TIMING_SIZE = 176, TAIL_ALIGNMENT = 64 };
 typedef struct {
     Buffer *out;
     Encoding encoding;
-    size_t limit; // on out->size
-    Tail *tail;   // for ENCODING_BINARY
+    size_t limit;       // on out->size
+    Tail *tail;         // for ENCODING_BINARY
+    const Port *labels; // set for a tensor that stands for strings
 } Writer;
 
 // Writing stops as soon as this is false.
@@ -63,7 +67,9 @@ static bool write_nested(const Writer *writer, const Tensor *tensor, int axis, s
     char *room = buffer_reserve(out, DECIMAL_SIZE + 1);
     if (!room)
         return false;
-    if (axis == tensor->shape.rank) {
+    if (axis == tensor->shape.rank && writer->labels) {
+        buffer_append_json_string(out, label_at(writer->labels, tensor, (*next)++));
+    } else if (axis == tensor->shape.rank) {
         uint64_t code = code_load(tensor->dtype, tensor->data, (*next)++);
         out->size += decimal_write(room, tensor->dtype, code) - room;
     } else {
@@ -133,14 +139,24 @@ static bool refuse(const Writer *writer, size_t max_bytes, Error *error) {
 
 bool reply_write_tensor(Buffer *out, const Tensor *tensor, Encoding encoding, size_t max_bytes,
                         Error *error) {
-    Writer writer = {out, encoding, size_add(out->size, max_bytes), NULL};
+    Writer writer = {out, encoding, size_add(out->size, max_bytes), .tail = NULL};
     bool done = write_tensor(&writer, "", tensor);
     buffer_append_text(out, "\n");
     return (done && has_room(&writer, 0)) || refuse(&writer, max_bytes, error);
 }
 
-// What a .npy file could not hold of the list's answer, or NULL.
-static const char *lost_in_npy(const StepList *list) {
+// What a .npy file could not hold of the answer, or NULL.
+static const char *lost_in_npy(const JobRequest *request) {
+    const StepList *list = &request->steps;
+    if (request->job.profiles)
+        return "a profile";
+    if (request->names_outputs)
+        return "outputs by name";
+    if (request->inputs) {
+        const Port *port = request->job.plan->graph->outputs;
+        DType dtype = port->value->dtype;
+        return port->labels ? "strings" : npy_kind(dtype) ? NULL : dtype_name(dtype);
+    }
     for (size_t i = 0; i < list->step_count; i++)
         if (list->steps[i].op == OP_TOP_K)
             return "the indices of top_k";
@@ -155,7 +171,7 @@ bool reply_negotiate(JobRequest *request, const char *accept, Error *error) {
     Acceptance acceptance = accept_weigh(accept, NPY_MEDIA_TYPE);
     if (!acceptance.prefers_other)
         return true;
-    const char *lost = lost_in_npy(&request->steps);
+    const char *lost = lost_in_npy(request);
     if (!lost)
         request->encoding = ENCODING_NPY;
     return !lost || acceptance.takes_json ||
@@ -165,16 +181,53 @@ bool reply_negotiate(JobRequest *request, const char *accept, Error *error) {
                 lost);
 }
 
+// Strings are JSON in every encoding.
+static bool write_output(const Writer *writer, const char *prefix, const Job *job, size_t index) {
+    const Tensor *tensor = job_output(job, index);
+    const Port *labels = job_labels(job, index);
+    if (!labels)
+        return write_tensor(writer, prefix, tensor);
+    Buffer *out = writer->out;
+    buffer_printf(out, "%s{\"dtype\":\"string\",\"shape\":", prefix);
+    write_sizes(out, tensor->shape.dims, tensor->shape.rank);
+    bool done = write_data(&(Writer){out, ENCODING_JSON, writer->limit, NULL, labels}, tensor);
+    buffer_append_text(out, "}");
+    return done;
+}
+
+static bool write_outputs(const Writer *writer, const JobRequest *request) {
+    const Job *job = &request->job;
+    if (!request->names_outputs)
+        return write_output(writer, "{\"result\":", job, STEPS_RESULT) &&
+               (request->inputs || write_output(writer, ",\"indices\":", job, STEPS_INDICES));
+    ModelPorts outputs = request->model->signature.outputs;
+    buffer_append_text(writer->out, "{\"outputs\":{");
+    for (size_t i = 0, written = 0; i < outputs.count; i++) {
+        if (!request_wants(request, i))
+            continue;
+        buffer_append(writer->out, ",", written++ > 0);
+        buffer_append_json_string(writer->out, outputs.ports[i].name);
+        if (!write_output(writer, ":", job, i))
+            return false;
+    }
+    buffer_append_text(writer->out, "}");
+    return true;
+}
+
 static bool write_job(const Writer *writer, const JobRequest *request) {
     const Job *job = &request->job;
     Buffer *out = writer->out;
     // Growing once is cheaper than starting small.
     size_t payload = base64_length(tensor_bytes(job_output(job, STEPS_RESULT)));
-    if (writer->encoding == ENCODING_BASE64 && has_room(writer, payload))
+    if (writer->encoding == ENCODING_BASE64 && request_wants(request, STEPS_RESULT) &&
+        has_room(writer, payload))
         buffer_reserve(out, payload + 2 * (size_t)TRAILER_SIZE);
-    if (!write_tensor(writer, "{\"result\":", job_output(job, STEPS_RESULT)) ||
-        !write_tensor(writer, ",\"indices\":", job_output(job, STEPS_INDICES)))
+    if (!write_outputs(writer, request))
         return false;
+    if (job->profiles) {
+        buffer_append_text(out, ",\"profile\":");
+        plan_write_profile(out, job);
+    }
     if (request->revision) {
         buffer_append_text(out, ",\"revision\":");
         buffer_append_json_string(out, request->revision);
@@ -205,7 +258,10 @@ static bool write_tail(const Writer *writer, Framing *framing) {
 
 bool reply_write_result(Buffer *out, const JobRequest *request, size_t max_bytes, Framing *framing,
                         Error *error) {
-    Writer writer = {out, request->encoding, size_add(out->size, max_bytes), &(Tail){.count = 0}};
+    if (!job_check_labels(&request->job, error))
+        return false;
+    Tail tail = {0};
+    Writer writer = {out, request->encoding, size_add(out->size, max_bytes), .tail = &tail};
     bool done;
     if (request->encoding == ENCODING_NPY) {
         framing->content_type = NPY_MEDIA_TYPE;
@@ -215,6 +271,7 @@ bool reply_write_result(Buffer *out, const JobRequest *request, size_t max_bytes
         framing->content_type = request->binary ? "application/octet-stream" : NULL;
         done = write_job(&writer, request) && (!request->binary || write_tail(&writer, framing));
     }
+    buffer_clear(&tail.parts);
     return done || refuse(&writer, max_bytes, error);
 }
 

@@ -24,8 +24,13 @@ enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };
 
 // Start from a zeroed one, and end with request_clear, whether or not reading succeeded.
 typedef struct {
-    StepList steps; // what the client wrote, unless the job comes with its plan
+    StepList steps;  // what the client wrote, unless the job comes with its plan
+    Model *model;    // owned; NULL if the job names none
+    Tensor **inputs; // owned; in the order of the model's, unless that is a list of steps
+    bool *wanted;    // for each of the model's outputs; NULL wants all
     Job job;
+    bool has_precision; // the client chose the job's
+    bool names_outputs; // the answer has "outputs" in place of "result"
     Encoding encoding;
     bool binary;          // the body was, so the answer is framed alike, whatever its encoding
     uint64_t timeout_us;  // 0 is none
@@ -33,10 +38,22 @@ typedef struct {
     const char *revision; // of the stored model or tensors, for the answer; may be NULL
 } JobRequest;
 
-// Lowers the steps unless the job has a plan, and admits the job.
+// Makes it a request to the model, whose steps it gets if it has any. It retains the model.
+bool request_use_model(JobRequest *request, Model *model, Error *error);
+
+// Where the tensor for that input of the model goes.
+static inline Tensor **request_input(JobRequest *request, size_t index) {
+    return request->inputs ? &request->inputs[index] : &request->steps.input;
+}
+
+static inline bool request_wants(const JobRequest *request, size_t output) {
+    return !request->wanted || request->wanted[output];
+}
+
+// Gives the job its plan, unless it has one, and admits it.
 bool request_admit(const Engine *engine, JobRequest *request, size_t max_result, Error *error);
 
-// Releases the steps and the job. Any thread.
+// Releases all that it holds. Any thread.
 void request_clear(JobRequest *request);
 
 // The request still has to pass request_admit. Nothing in it points into the body, unless the body

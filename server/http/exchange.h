@@ -69,6 +69,9 @@ bool exchange_check_query(const Exchange *exchange, const char *known, Error *er
 // The same for a list that ends with NULL.
 bool exchange_check_query_among(const Exchange *exchange, const char *const *known, Error *error);
 
+// Holds a body to --max-body, where its intake does not. Any thread.
+bool exchange_check_body_size(const Exchange *exchange, size_t size, Error *error);
+
 // For Intake.take: stops reading the body while `work` runs on another thread and `then` on the
 // loop. Bytes that were already read may still be taken meanwhile, but the handler is not called.
 void exchange_pause(Exchange *exchange, void (*work)(Exchange *), void (*then)(Exchange *));

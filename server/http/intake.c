@@ -14,7 +14,7 @@
 // How far past --max-body a refused body is still read, for the sake of a clean answer.
 enum { DISCARD_MARGIN = 256 << 20 };
 
-static bool check_body_size(const Exchange *exchange, size_t size, Error *error) {
+bool exchange_check_body_size(const Exchange *exchange, size_t size, Error *error) {
     size_t limit = exchange->http->options.config->max_body;
     return size <= limit ||
            fail(error, ERROR_TOO_LARGE, NULL,
@@ -22,7 +22,7 @@ static bool check_body_size(const Exchange *exchange, size_t size, Error *error)
 }
 
 static bool make_room(Exchange *exchange, size_t announced, Error *error) {
-    return check_body_size(exchange, announced, error) &&
+    return exchange_check_body_size(exchange, announced, error) &&
            (buffer_expect(&exchange->body, announced) || fail_out_of_memory(error));
 }
 
@@ -41,7 +41,7 @@ static bool begin_buffering(Exchange *exchange, size_t announced, Error *error) 
 }
 
 static bool take_buffered(Exchange *exchange, const char *bytes, size_t size, Error *error) {
-    if (!check_body_size(exchange, size_add(exchange->body.size, size), error))
+    if (!exchange_check_body_size(exchange, size_add(exchange->body.size, size), error))
         return false;
     buffer_append(&exchange->body, bytes, size);
     return !exchange->body.failed || fail_out_of_memory(error);
@@ -67,7 +67,8 @@ static bool check_serving(const Http *http, Error *error) {
     if (http->draining)
         return fail(error, ERROR_STOPPING, NULL, "the server is stopping; try again");
     return !http->loading ||
-           fail(error, ERROR_LOADING, NULL, "the server is loading its data directory; try again");
+           fail(error, ERROR_LOADING, NULL,
+                "the server is loading its models or its data directory; try again");
 }
 
 static bool find_route(Exchange *exchange, Error *error) {
@@ -128,7 +129,7 @@ static void on_body(Exchange *exchange, const char *bytes, size_t size) {
     if (worth_discarding(exchange, exchange->discarded))
         return;
     if (!exchange->error.code)
-        check_body_size(exchange, exchange->discarded, &exchange->error);
+        exchange_check_body_size(exchange, exchange->discarded, &exchange->error);
     response_interrupt(exchange);
 }
 

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "proto/files/sniff.h"
+
 typedef struct Record {
     char name[MAX_NAME_LENGTH + 1]; // first, so that a name can be compared with a record
     ModelStatus status;
@@ -21,6 +23,7 @@ struct Models {
     pthread_mutex_t mutex; // held for moments
     void *records;         // a tree of search.h
     TAILQ_HEAD(, Record) cold;
+    Buffer aliases; // each is followed by its name, and both are terminated
 };
 
 static int compare_names(const void *a, const void *b) {
@@ -49,8 +52,25 @@ static void destroy_record(void *record) {
     free(record);
 }
 
+bool models_add_alias(Models *models, const char *alias, const char *name, Error *error) {
+    buffer_append(&models->aliases, alias, strlen(alias) + 1);
+    buffer_append(&models->aliases, name, strlen(name) + 1);
+    return !models->aliases.failed || fail_out_of_memory(error);
+}
+
+const char *models_resolve(const Models *models, const char *text) {
+    for (size_t at = 0; at < models->aliases.size;) {
+        const char *alias = models->aliases.bytes + at, *name = alias + strlen(alias) + 1;
+        if (strcmp(alias, text) == 0)
+            return name;
+        at += strlen(alias) + strlen(name) + 2;
+    }
+    return text;
+}
+
 static const Holding *find_loaded(Models *models, const Snapshot *snapshot, const char *name,
                                   const char *field, Error *error) {
+    name = models_resolve(models, name);
     const Holding *holding = snapshot_require(snapshot, MODEL_NAMES, name, field, error);
     pthread_mutex_lock(&models->mutex);
     const Record *record = holding ? find_record(models, name) : NULL;
@@ -76,6 +96,7 @@ Model *models_find_loaded(Models *models, const char *name, const char *field, H
 }
 
 bool models_set_loaded(Models *models, const char *name, bool loaded, Error *error) {
+    name = models_resolve(models, name);
     Snapshot *now = store_snapshot(models->store);
     bool done = snapshot_require(now, MODEL_NAMES, name, "name", error);
     pthread_mutex_lock(&models->mutex);
@@ -88,6 +109,7 @@ bool models_set_loaded(Models *models, const char *name, bool loaded, Error *err
 }
 
 void models_count(Models *models, const char *name, const Sample *sample) {
+    name = models_resolve(models, name);
     Snapshot *now = store_snapshot(models->store);
     pthread_mutex_lock(&models->mutex);
     Record *record = need_record(models, now, name);
@@ -124,6 +146,26 @@ bool models_check_name(const char *name, Error *error) {
            (strcmp(name, "stats") != 0 ||
             fail(error, ERROR_INVALID_VALUE, "name",
                  "\"stats\" is taken by the route /v2/models/stats; choose another name"));
+}
+
+static bool starts_with(const char *bytes, size_t size, const char *start) {
+    return size >= strlen(start) && memcmp(bytes, start, strlen(start)) == 0;
+}
+
+bool models_check_file(const char *bytes, size_t size, Error *error) {
+    if (starts_with(bytes, size, "version https://git-lfs"))
+        return fail(
+            error, ERROR_INVALID_DATA, NULL,
+            "the file is a pointer of Git LFS, not the model; fetch that with git lfs pull");
+    FileFormat format;
+    if (sniff_format(bytes, size, &format, &(Error){0}) && format != FILE_JSON)
+        return fail(error, ERROR_INVALID_DATA, NULL,
+                    "the file holds tensors, not a model; PUT it to /v1/tensors/NAME, or give "
+                    "--model the folder that has it and its config.json");
+    return !(starts_with(bytes, size, "PK\3\4") || starts_with(bytes, size, "\x80")) ||
+           fail(error, ERROR_INVALID_DATA, NULL,
+                "the file is a zip archive or a Python pickle, as PyTorch and scikit-learn save "
+                "them; export it to ONNX, with torch.onnx.export or skl2onnx");
 }
 
 Model *models_take_cold(Models *models) {
@@ -234,5 +276,6 @@ void models_destroy(Models *models) {
     if (!models)
         return;
     tdestroy(models->records, destroy_record);
+    buffer_clear(&models->aliases);
     free(models);
 }

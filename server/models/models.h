@@ -23,6 +23,13 @@ void models_destroy(Models *models);
 Model *models_find_loaded(Models *models, const char *name, const char *field, HexText *revision,
                           Error *error);
 
+// Lets requests call a model by the hub's id too. The first name for an alias stays. Call it before
+// any request is served.
+bool models_add_alias(Models *models, const char *alias, const char *name, Error *error);
+
+// The name that an alias stands for, or else the text itself.
+const char *models_resolve(const Models *models, const char *text);
+
 bool models_set_loaded(Models *models, const char *name, bool loaded, Error *error);
 
 // Adds to the statistics of the model with that name, if there is one.
@@ -33,6 +40,10 @@ typedef void VisitModel(void *context, const Holding *model, const ModelStatus *
 void models_each(Models *models, VisitModel *visit, void *context);
 
 bool models_check_name(const char *name, Error *error);
+
+// Refuses the first bytes of what people take for a model, but gemmd does not: a checkpoint, a
+// pickle, a pointer of Git LFS.
+bool models_check_file(const char *bytes, size_t size, Error *error);
 
 // A new reference to a model that was loaded, or whose weights were replaced, since it was last
 // taken. NULL if there is none.

@@ -1,25 +1,16 @@
 // A warm-up is a job of the lowest priority that only packs weights, each of them once.
 #include "server/models/warmer.h"
 
-#include <string.h>
-
+#include "compute/base/budget.h"
 #include "compute/base/clock.h"
 
-enum { MAX_INPUT_VALUES = 1 << 20 };
-
-// The steps are typed for an input, which says what form of the weights they will want.
-static bool admit(const Warmer *warmer, Job *job, const Model *model, const Shape *shape) {
+// If it fails, the first real job will say why.
+static bool admit(const Warmer *warmer, Job *job, const Model *model) {
     Error ignored;
-    StepList list = {0};
-    if (shape_count(shape) <= MAX_INPUT_VALUES)
-        list.input = tensor_create(model->signature.input_dtype, shape, &ignored);
-    if (list.input)
-        memset(list.input->data, 0, tensor_bytes(list.input));
     job->only_packs = true;
-    bool admitted = list.input && model_apply(model, &list, &ignored) &&
-                    steps_admit(warmer->engine, &list, job, warmer->max_result, &ignored) &&
+    bool admitted = !warmer->stopping && model->methods->sketch(model, job, &ignored) &&
+                    model_admit(model, false, warmer->engine, job, warmer->max_result, &ignored) &&
                     job->cost.weights;
-    steps_clear(&list);
     if (!admitted)
         job_clear(job);
     return admitted;
@@ -27,12 +18,13 @@ static bool admit(const Warmer *warmer, Job *job, const Model *model, const Shap
 
 static void on_computed(Ticket *ticket) {
     Warmup *warmup = (Warmup *)ticket;
+    LIST_REMOVE(warmup, link);
     job_clear(&warmup->job);
     warmup->on_done(warmup->context);
 }
 
-bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
-                void (*on_done)(void *context), void *context) {
+bool warmer_run(Warmer *warmer, Warmup *warmup, const Model *model, void (*on_done)(void *context),
+                void *context) {
     *warmup = (Warmup){.ticket = {.job = &warmup->job,
                                   .on_done = on_computed,
                                   .priority = PRIORITY_COUNT,
@@ -41,12 +33,9 @@ bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
                                   .goes_alone = true},
                        .on_done = on_done,
                        .context = context};
-    // Some steps take only the declared number of rows.
-    Shape declared = signature_fill_shape(model->signature.input_shape, 1), row = declared;
-    for (int axis = 0; axis < row.rank - 1; axis++)
-        row.dims[axis] = 1;
-    if (!admit(warmer, &warmup->job, model, &row) && !admit(warmer, &warmup->job, model, &declared))
+    if (!admit(warmer, &warmup->job, model))
         return false;
+    LIST_INSERT_HEAD(&warmer->under_way, warmup, link);
     scheduler_submit(warmer->scheduler, &warmup->ticket);
     return true;
 }
@@ -67,6 +56,9 @@ static void warm_next(Warmer *warmer) {
         warmer->running = warmer_run(warmer, &warmer->warmup, model, on_warmed, warmer);
         model_release(model);
     }
+    // Packing has freed the weights as they were read.
+    if (warmer->starting && !warmer->running)
+        budget_trim();
     warmer->starting &= warmer->running;
 }
 
@@ -89,10 +81,15 @@ void warmer_init(Warmer *warmer, uv_loop_t *loop) {
     warmer->wake.data = warmer;
 }
 
-void warmer_close(Warmer *warmer) {
+void warmer_stop(Warmer *warmer) {
     warmer->stopping = true;
-    if (warmer->running)
-        scheduler_cancel(warmer->scheduler, &warmer->warmup.ticket);
+    Warmup *warmup;
+    LIST_FOREACH(warmup, &warmer->under_way, link)
+    scheduler_cancel(warmer->scheduler, &warmup->ticket);
+}
+
+void warmer_close(Warmer *warmer) {
+    warmer_stop(warmer);
     while (warmer->running)
         uv_run(warmer->wake.loop, UV_RUN_ONCE);
     uv_close((uv_handle_t *)&warmer->wake, NULL);

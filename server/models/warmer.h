@@ -10,6 +10,7 @@ typedef struct Warmup {
     Job job;
     void (*on_done)(void *context);
     void *context;
+    LIST_ENTRY(Warmup) link;
 } Warmup;
 
 // Warms the cold models in the background, one at a time.
@@ -23,11 +24,15 @@ typedef struct {
     // Private.
     uv_async_t wake;
     Warmup warmup;
+    LIST_HEAD(, Warmup) under_way;
     bool running, stopping;
 } Warmer;
 
 // Comes first; the public fields must be set before the loop runs.
 void warmer_init(Warmer *warmer, uv_loop_t *loop);
+
+// Cuts short all warm-ups, and starts no more.
+void warmer_stop(Warmer *warmer);
 
 // Runs the loop until the background job is back. The loop must then run once more.
 void warmer_close(Warmer *warmer);
@@ -38,7 +43,7 @@ void warmer_wake(void *warmer);
 // Call it once the models of the data directory are in.
 void warmer_start(Warmer *warmer);
 
-// Warms one model, and then calls on_done. False, with no call, if there is nothing to pack or the
-// job cannot run: the first real job then packs what it needs.
-bool warmer_run(const Warmer *warmer, Warmup *warmup, const Model *model,
-                void (*on_done)(void *context), void *context);
+// Warms one model, and then calls on_done, even if its ticket is cancelled. False, with no call, if
+// there is nothing to pack or the job cannot run: the first real job then packs what it needs.
+bool warmer_run(Warmer *warmer, Warmup *warmup, const Model *model, void (*on_done)(void *context),
+                void *context);

@@ -7,6 +7,8 @@
 #include "compute/base/budget.h"
 #include "compute/base/checked.h"
 #include "compute/base/clock.h"
+#include "proto/model/labels.h"
+#include "proto/model/model.h"
 #include "proto/text/decimal.h"
 #include "server/service.h"
 
@@ -42,9 +44,10 @@ static double cost_to_admit(JobCall *call) {
     static const double INDICES_PER_US = 200;
     const Step *step = steps_top_k(&call->request.steps);
     const Tensor *allow = step ? step->top_k.allow : NULL, *deny = step ? step->top_k.deny : NULL;
-    return (double)((allow ? shape_count(&allow->shape) : 0) +
-                    (deny ? shape_count(&deny->shape) : 0)) /
-           INDICES_PER_US;
+    const Model *model = call->request.model;
+    return (model ? model->start_us : 0) + (double)((allow ? shape_count(&allow->shape) : 0) +
+                                                    (deny ? shape_count(&deny->shape) : 0)) /
+                                               INDICES_PER_US;
 }
 
 static void admit(Exchange *exchange) {
@@ -130,9 +133,17 @@ static void submit(Exchange *exchange) {
 
 // Compressing is as slow as numbers are.
 static double cost_to_encode(const JobCall *call) {
+    static const double PROFILE_US_PER_STAGE = 2;
     bool compresses = call->codec->compresses && call->codec->compresses(call->exchange);
-    return payload_cost_to_write(job_output(&call->request.job, STEPS_RESULT),
-                                 compresses ? ENCODING_JSON : call->request.encoding);
+    const JobRequest *request = &call->request;
+    const Plan *plan = request->job.plan;
+    double cost = request->job.profiles ? PROFILE_US_PER_STAGE * (double)plan->stage_count : 0;
+    for (size_t i = 0; i < plan->graph->output_count; i++)
+        if (request_wants(request, i))
+            cost += payload_cost_to_write(
+                job_output(&request->job, i),
+                compresses || job_labels(&request->job, i) ? ENCODING_JSON : request->encoding);
+    return cost;
 }
 
 static void on_computed(Ticket *ticket) {
@@ -163,7 +174,7 @@ static void encode(Exchange *exchange) {
         call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error);
     budget_end_request();
     if (!written) {
-        if (call->request.encoding == ENCODING_JSON)
+        if (call->request.encoding == ENCODING_JSON && request_wants(&call->request, STEPS_RESULT))
             payload_explain_shortage(exchange, job_output(job, STEPS_RESULT),
                                      call->request.steps.input, job->cost.final_bytes);
         return;

@@ -24,10 +24,9 @@ bool kserve_drop_version(Exchange *exchange, Error *error) {
 Model *kserve_find_model(Exchange *exchange, Error *error) {
     const Service *service = exchange->context;
     HexText revision = {0};
-    Model *model =
-        kserve_drop_version(exchange, error)
-            ? models_find_loaded(service->models, exchange->name, "name", &revision, error)
-            : NULL;
+    if (!kserve_drop_version(exchange, error))
+        return NULL;
+    Model *model = models_find_loaded(service->models, exchange->name, "name", &revision, error);
     memcpy(exchange->revision, revision.text, sizeof exchange->revision);
     return model;
 }

@@ -1,7 +1,7 @@
 // What the routes under /v2 share.
 #pragma once
 
-#include "proto/v1/model.h"
+#include "proto/model/model.h"
 #include "server/http/exchange.h"
 
 // Takes "/versions/1" off the exchange's name. Fails on any other version.

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "proto/accept.h"
-#include "proto/kserve/infer.h"
+#include "proto/kserve/infer_json.h"
 #include "server/routes/jobs.h"
 #include "server/routes/kserve.h"
 #include "server/routes/routes.h"
@@ -14,16 +14,15 @@ typedef struct {
     bool only_wraps; // it gets gzip's frame, which its client may count on, but is not compressed
 } Inference;
 
-static bool read_body(Exchange *exchange, PayloadHeaders headers, const Signature *signature,
-                      JobRequest *request, Error *error) {
+static bool read_body(Exchange *exchange, PayloadHeaders headers, JobRequest *request,
+                      Error *error) {
     Inference *inference = jobs_state(exchange);
     bool raw = headers.json_length && strcmp(headers.json_length, "0") == 0;
     if (raw)
         headers.json_length = NULL;
     Body body;
-    bool done =
-        payload_open(exchange, &headers, &body, error) &&
-        (raw ? infer_read_raw : infer_read)(body, signature, request, &inference->infer, error);
+    bool done = payload_open(exchange, &headers, &body, error) &&
+                (raw ? infer_read_raw : infer_read)(body, request, &inference->infer, error);
     payload_close(&body);
     return done;
 }
@@ -32,8 +31,8 @@ static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobReque
                      Error *error) {
     Inference *inference = jobs_state(exchange);
     Model *model = kserve_find_model(exchange, error);
-    bool done = model && read_body(exchange, *headers, &model->signature, request, error) &&
-                model_apply(model, &request->steps, error) &&
+    bool done = model && request_use_model(request, model, error) &&
+                read_body(exchange, *headers, request, error) &&
                 infer_choose_outputs(&inference->infer, request, error);
     model_release(model);
     inference->infer.revision = exchange->revision;
@@ -44,7 +43,7 @@ static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobReque
 
 static bool check_result(JobRequest *request, const char *accept, Error *error) {
     (void)accept;
-    return infer_check_result(&request->steps, error);
+    return infer_check_result(request, error);
 }
 
 static bool compresses(const Exchange *exchange) {
@@ -55,7 +54,7 @@ static bool compresses(const Exchange *exchange) {
 static bool write_result(Exchange *exchange, const JobRequest *request, Framing *framing,
                          Error *error) {
     const Inference *inference = jobs_state(exchange);
-    return infer_write(&exchange->reply, exchange->name, &inference->infer, &request->job,
+    return infer_write(&exchange->reply, exchange->name, &inference->infer, request,
                        payload_max_reply(exchange), framing, error) &&
            (inference->only_wraps
                 ? compression_wrap_as_gzip(&exchange->reply, error)

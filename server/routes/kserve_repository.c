@@ -1,6 +1,7 @@
 // Triton's model repository. The repository is the stored models, and a load may add to them.
 #include <string.h>
 
+#include "compute/base/memory.h"
 #include "proto/kserve/metadata.h"
 #include "proto/kserve/repository.h"
 #include "server/routes/listing.h"
@@ -92,18 +93,64 @@ static bool stage_files(const Service *service, Change *change, Load *load, Erro
     return true;
 }
 
-// Without a definition there is nothing to store, and the reply is written here.
-static Model *stage_load(Exchange *exchange, Change *change, Error *error) {
-    const Service *service = exchange->context;
-    Load load = {0};
-    Model *model = NULL;
-    change->spares_other_models = true;
-    if (repository_read_load(payload_body(exchange), &load, error)) {
-        if (load.config.bytes && stage_files(service, change, &load, error))
-            model = models_stage_steps(exchange, change, load.config, error);
-        else if (!load.config.bytes && store_reload_model(service->store, exchange->name, error))
-            set_loaded(exchange, true);
+static bool read_options(const Load *load, ModelOptions *options, Error *error) {
+    for (Option option = 0; option < OPTION_COUNT; option++) {
+        const char *value = repository_parameter(load, OPTION_NAMES[option]);
+        if (value && !options_set(options, option, value, strlen(value), error))
+            return false;
     }
+    return options_check(options, error);
+}
+
+static Model *stage_onnx(Exchange *exchange, ModelUpload *upload, const Load *load, Error *error) {
+    buffer_clear(&exchange->body);
+    ModelFile *files = memory_alloc(load->file_count * sizeof *files);
+    for (size_t i = 0; files && i < load->file_count; i++) {
+        const Buffer *contents = &load->files[i].contents;
+        files[i] = (ModelFile){load->files[i].name,
+                               .contents = {.bytes = contents->bytes, .size = contents->size}};
+    }
+    const Buffer *onnx = &load->onnx->contents;
+    Model *model = (files || fail_out_of_memory(error)) &&
+                           read_options(load, &upload->options, error) &&
+                           models_check_file(onnx->bytes, onnx->size, error)
+                       ? models_stage_files(exchange, files, load->file_count, error)
+                       : NULL;
+    memory_free(files);
+    return model;
+}
+
+// A model of --model has no files in the data directory.
+static bool reload(const Service *service, const char *name, Error *error) {
+    Snapshot *now = store_snapshot(service->store);
+    const Holding *model = snapshot_find(now, MODEL_NAMES, name);
+    bool is_pinned = model && model->pinned;
+    snapshot_release(now);
+    return is_pinned || store_reload_model(service->store, name, error);
+}
+
+// Without files or a definition there is nothing to store, and the reply is written here.
+static Model *stage_parts(Exchange *exchange, ModelUpload *upload, Load *load, Error *error) {
+    const Service *service = exchange->context;
+    if (load->onnx)
+        return stage_onnx(exchange, upload, load, error);
+    if (!exchange_check_body_size(exchange, exchange->body.size, error))
+        return NULL;
+    if (load->config.bytes)
+        return stage_files(service, &upload->change, load, error)
+                   ? models_stage_steps(exchange, load->config, error)
+                   : NULL;
+    if (reload(service, exchange->name, error))
+        set_loaded(exchange, true);
+    return NULL;
+}
+
+static Model *stage_load(Exchange *exchange, ModelUpload *upload, Error *error) {
+    Load load = {0};
+    upload->change.spares_other_models = true;
+    Model *model = repository_read_load(payload_body(exchange), &load, error)
+                       ? stage_parts(exchange, upload, &load, error)
+                       : NULL;
     repository_load_clear(&load);
     return model;
 }
@@ -112,7 +159,20 @@ static void write_loaded(Buffer *out, const Holding *model) {
     write_state(out, model->name, true);
 }
 
-void kserve_post_load(Exchange *exchange) {
+// An ONNX file is bound by memory alone, and only the whole body tells whether it brings one.
+static bool begin_load(Exchange *exchange, size_t announced, Error *error) {
     static const ModelCodec CODEC = {stage_load, write_loaded};
-    models_serve_put(exchange, &CODEC);
+    return BUFFERED.begin(exchange, 0, error) && models_begin_put(exchange, &CODEC, error) &&
+           (buffer_expect(&exchange->body, announced) || fail_out_of_memory(error));
+}
+
+static bool take_load(Exchange *exchange, const char *bytes, size_t size, Error *error) {
+    buffer_append(&exchange->body, bytes, size);
+    return !exchange->body.failed || fail_out_of_memory(error);
+}
+
+const Intake LOAD_INTAKE = {begin_load, take_load};
+
+void kserve_post_load(Exchange *exchange) {
+    models_serve_put(exchange, payload_cost_to_read(exchange) > MOST_CHORE_COST);
 }

@@ -26,6 +26,11 @@ void listing_open_model(Buffer *out, const Holding *model) {
     write_revision(out, model->revision);
 }
 
+void listing_write_model(Buffer *out, const Holding *model) {
+    listing_open_model(out, model);
+    buffer_append_text(out, "}\n");
+}
+
 typedef struct {
     Buffer *out;
     size_t count;

@@ -10,6 +10,8 @@ static const double LISTING_COST = 0.5;
 void listing_open_tensor(Buffer *out, const BundleMember *member);
 void listing_open_model(Buffer *out, const Holding *model);
 
+void listing_write_model(Buffer *out, const Holding *model); // a whole body
+
 // A whole body: the lone tensor, or the file's name and its tensors.
 void listing_write_bundle(Buffer *out, const Bundle *bundle);
 

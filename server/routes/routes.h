@@ -19,8 +19,12 @@ void get_tensor(Exchange *exchange);
 void delete_tensor(Exchange *exchange);
 void list_tensors(Exchange *exchange);
 
-// models.c
+// models_put.c
+extern const Intake MODEL_INTAKE;
 void put_model(Exchange *exchange);
+
+// models.c
+void get_plan(Exchange *exchange);
 void get_model(Exchange *exchange);
 void delete_model(Exchange *exchange);
 void list_models(Exchange *exchange);
@@ -39,6 +43,7 @@ void kserve_list_statistics(Exchange *exchange);
 void kserve_post_infer(Exchange *exchange);
 
 // kserve_repository.c
+extern const Intake LOAD_INTAKE;
 void kserve_post_index(Exchange *exchange);
 void kserve_post_load(Exchange *exchange);
 void kserve_post_unload(Exchange *exchange);

@@ -72,7 +72,8 @@ static bool sniff(Exchange *exchange, Error *error) {
     upload->sniffed = true;
     size_t size =
         size_min(exchange->body.size, upload->json_length ? upload->json_length : SIZE_MAX);
-    return sniff_format(exchange->body.bytes, size, &upload->format, error);
+    return (upload->sniff ? upload->sniff : sniff_format)(exchange->body.bytes, size,
+                                                          &upload->format, error);
 }
 
 static bool take(Exchange *exchange, const char *bytes, size_t size, Error *error) {

@@ -6,6 +6,8 @@
 
 // Start from a zeroed one.
 typedef struct {
+    // In place of sniff_format, if it is set.
+    bool (*sniff)(const char *bytes, size_t size, FileFormat *format, Error *error);
     size_t announced;
     bool sniffed;
     size_t json_length; // of a binary body, else 0

@@ -11,8 +11,8 @@ typedef struct Chore {
     STAILQ_ENTRY(Chore) link;
 } Chore;
 
-void chores_init(Chores *chores, uv_loop_t *loop) {
-    *chores = (Chores){.loop = loop};
+void chores_init(Chores *chores, uv_loop_t *loop, size_t threads) {
+    *chores = (Chores){.loop = loop, .threads = threads};
     STAILQ_INIT(&chores->waiting);
 }
 
@@ -25,7 +25,7 @@ static void on_done(uv_work_t *request, int status);
 
 static void start_next(Chores *chores) {
     Chore *chore = STAILQ_FIRST(&chores->waiting);
-    if (!chore || chores->running == CHORE_THREADS)
+    if (!chore || chores->running == chores->threads)
         return;
     STAILQ_REMOVE_HEAD(&chores->waiting, link);
     chores->running++;

@@ -9,11 +9,11 @@ enum { CHORE_THREADS = 2 }; // the pool has 4
 
 typedef struct {
     uv_loop_t *loop;
-    size_t running;
+    size_t running, threads;
     STAILQ_HEAD(, Chore) waiting;
 } Chores;
 
-void chores_init(Chores *chores, uv_loop_t *loop);
+void chores_init(Chores *chores, uv_loop_t *loop, size_t threads);
 
 // A body that costs more microseconds than this to decode is read by an errand first, so that a few
 // large ones cannot take every thread from small changes.

@@ -15,7 +15,8 @@ bool follow_build(const Store *store, Holding *holding, Snapshot *snapshot, Erro
     buffer_clear(&holding->uses);
     TensorLookup lookup = {snapshot, .names = &holding->uses};
     Catalog catalog = tensor_lookup_catalog(&lookup);
-    holding->model = model_source_build(holding, store->options.build_model, &catalog, error);
+    holding->model = model_source_build(holding, store->options.build_model, &catalog,
+                                        store->options.max_value_bytes, error);
     if (!holding->model) {
         tensor_lookup_explain(&lookup, error);
         return false;
@@ -24,11 +25,12 @@ bool follow_build(const Store *store, Holding *holding, Snapshot *snapshot, Erro
         // The model keeps the text, in the form that is saved.
         const Body *text = &holding->model->text;
         holding->source_revision = checksum_add(0, text->bytes, text->size);
-        bundle_release(holding->bundle);
-        holding->bundle = NULL;
     } else {
         holding->source_revision = model_source_revision(holding->bundle);
     }
+    // The model has all that it needs of its files.
+    bundle_release(holding->bundle);
+    holding->bundle = NULL;
     revise(holding, snapshot);
     return !holding->uses.failed || fail_out_of_memory(error);
 }

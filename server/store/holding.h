@@ -3,7 +3,7 @@
 // It never changes once it is in a snapshot, so any thread may read, retain and release it.
 #pragma once
 
-#include "proto/v1/model.h"
+#include "proto/model/of_steps.h"
 #include "server/store/bundle.h"
 
 typedef enum { MODEL_OF_STEPS, MODEL_OF_FILES } ModelKind;
@@ -25,8 +25,8 @@ typedef struct {
     Checksum revision; // a model's covers the tensors that it uses
     char *damage;      // why it could not be loaded, or NULL
 
-    // Its tensors; or a model's files, as uint8 tensors, with its options as the one note. A list
-    // of steps keeps its text here only while it waits for a damaged tensor.
+    // Its tensors. Until a model is built, its files as uint8 tensors, with its options as the one
+    // note.
     Bundle *bundle;
 
     Model *model; // NULL if it is damaged

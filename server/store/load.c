@@ -92,7 +92,7 @@ static bool seal_model(void *store, const Holding *holding) {
     if (!holding->model || holding->kind != MODEL_OF_STEPS)
         return true;
     const Body *text = &holding->model->text;
-    ModelFile file = {STEPS_FILE, {.bytes = text->bytes, .size = text->size}};
+    ModelFile file = {STEPS_FILE, .contents = {.bytes = text->bytes, .size = text->size}};
     Change change = {.store = store};
     Error ignored;
     bool sealed = change_put_model(&change, holding->name,

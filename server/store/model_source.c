@@ -54,7 +54,7 @@ static void release_bytes(void *tensor) {
 }
 
 Model *model_source_build(const Holding *holding, BuildModel *build, const Catalog *catalog,
-                          Error *error) {
+                          size_t max_value_bytes, Error *error) {
     const Bundle *bundle = holding->bundle;
     ModelFile *files = memory_alloc(bundle->count * sizeof *files);
     if (!files) {
@@ -64,11 +64,13 @@ Model *model_source_build(const Holding *holding, BuildModel *build, const Catal
     for (size_t i = 0; i < bundle->count; i++) {
         Tensor *bytes = bundle->members[i].tensor;
         const char *key = bundle_key(bundle, &bundle->members[i]);
-        files[i] = (ModelFile){
-            key ? key : "", {bytes->data, tensor_bytes(bytes), retain_bytes, release_bytes, bytes}};
+        files[i] =
+            (ModelFile){key ? key : "",
+                        {bytes->data, tensor_bytes(bytes), retain_bytes, release_bytes, bytes},
+                        bytes->mapped};
     }
     ModelSource source = {holding->kind, options_of(bundle), files, bundle->count};
-    Model *model = build(holding->name, &source, catalog, error);
+    Model *model = build(holding->name, &source, catalog, max_value_bytes, error);
     memory_free(files);
     return model;
 }
@@ -107,9 +109,8 @@ Bundle *steps_file_read(const char *name, const Source *file, Checksum *checksum
         return NULL;
     }
     // The copy starts one byte early, to make room for the brace.
-    ModelFile text = {
-        STEPS_FILE,
-        {.bytes = file->bytes + skipped - has_own, .size = file->size - skipped + has_own}};
+    ModelFile text = {STEPS_FILE, .contents = {.bytes = file->bytes + skipped - has_own,
+                                               .size = file->size - skipped + has_own}};
     Bundle *bundle = model_source_pack(name, &(ModelSource){MODEL_OF_STEPS, "", &text, 1}, error);
     if (bundle && has_own)
         *(char *)bundle->members[0].tensor->data = '{';

@@ -6,6 +6,7 @@
 typedef struct {
     const char *name;
     Source contents; // where it lends its bytes, the model may go on using them
+    bool mapped;     // they lie in a shared mapping, whose pages may be given back
 } ModelFile;
 
 typedef struct {
@@ -17,7 +18,7 @@ typedef struct {
 
 // Makes the model that is served. NULL on failure. It is called off the loop.
 typedef Model *BuildModel(const char *name, const ModelSource *source, const Catalog *catalog,
-                          Error *error);
+                          size_t max_value_bytes, Error *error);
 
 // For the files of store/
 
@@ -26,7 +27,7 @@ Bundle *model_source_pack(const char *name, const ModelSource *source, Error *er
 
 // Builds the model of a holding from its bundle.
 Model *model_source_build(const Holding *holding, BuildModel *build, const Catalog *catalog,
-                          Error *error);
+                          size_t max_value_bytes, Error *error);
 
 // Of a finished bundle.
 Checksum model_source_revision(const Bundle *bundle);

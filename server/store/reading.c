@@ -137,7 +137,7 @@ static Bundle *read_by_kind(const char *name, FileKind kind, const Source *sourc
         return steps_file_read(name, source, checksum, error);
     if (kind != BASE_ONNX)
         return bundle_read_checked(name, source, checksum, error);
-    ModelFile file = {ONNX_FILE, *source};
+    ModelFile file = {ONNX_FILE, .contents = *source};
     Bundle *bundle = model_source_pack(name, &(ModelSource){MODEL_OF_FILES, "", &file, 1}, error);
     if (bundle) {
         bundle_finish(bundle);

@@ -16,6 +16,7 @@ typedef struct {
     const Log *log;
     BuildModel *build_model;
     const atomic_bool *stop; // once it is set, loading ends early
+    size_t max_value_bytes;  // for build_model
 } StoreOptions;
 
 // The store is empty until store_load. NULL on failure.

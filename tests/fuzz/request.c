@@ -1,6 +1,6 @@
 // Reads "JSON" or "JSON@TAIL" as each kind of /v1 body. Jobs go on to admission; tensors and models
 // must read back from what gemmd writes for them.
-#include "proto/v1/model.h"
+#include "proto/model/of_steps.h"
 #include "proto/v1/reply.h"
 #include "tests/fuzz/support.h"
 

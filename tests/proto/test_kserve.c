@@ -5,9 +5,10 @@
 
 #include "compute/base/checked.h"
 #include "compute/base/memory.h"
-#include "proto/kserve/infer.h"
+#include "proto/kserve/infer_json.h"
 #include "proto/kserve/repository.h"
 #include "proto/kserve/statistics.h"
+#include "proto/model/of_steps.h"
 #include "tests/support/guard.h"
 
 #define INPUT(fields) "'inputs':[{'name':'input'," fields "}]"
@@ -15,19 +16,27 @@
 #define WITH(fields) "{" INPUT(PAIR "'data':[1,2]") "," fields "}"
 #define SIZED(size) "{" INPUT(PAIR "'parameters':{'binary_data_size':" #size "}") "}"
 
-static const Signature SIGNATURE = {.input_name = "input"};
+static bool read_for_no_steps(Body body, JobRequest *request, Infer *infer, Error *error) {
+    static const char TEXT[] = "{\"steps\":[]}";
+    Model *model =
+        model_read("m", (Body){.bytes = TEXT, .size = strlen(TEXT)}, &TEST_CATALOG, error);
+    bool done = model && request_use_model(request, model, error) &&
+                infer_read(body, request, infer, error);
+    model_release(model);
+    return done;
+}
 
 // Takes the request through a model of no steps.
 static bool answer(Body body, size_t max_bytes, Buffer *out, Error *error) {
     Engine *engine = NULL;
     JobRequest request = {0};
     Infer infer = {0};
-    bool done = infer_read(body, &SIGNATURE, &request, &infer, error) &&
+    bool done = read_for_no_steps(body, &request, &infer, error) &&
                 infer_choose_outputs(&infer, &request, error) &&
                 (engine = engine_create(&(EngineOptions){.threads = 1}, error)) &&
                 request_admit(engine, &request, 1 << 20, error) &&
-                infer_check_result(&request.steps, error) && engine_run(engine, &request.job) &&
-                infer_write(out, "m", &infer, &request.job, max_bytes, &(Framing){0}, error);
+                infer_check_result(&request, error) && engine_run(engine, &request.job) &&
+                infer_write(out, "m", &infer, &request, max_bytes, &(Framing){0}, error);
     request_clear(&request);
     infer_clear(&infer);
     engine_destroy(engine);
@@ -49,8 +58,7 @@ START_TEST(reads_the_schedule_policy) {
     JobRequest request = {0};
     Infer infer = {0};
     Error error;
-    ck_assert(
-        infer_read(json_body(SCHEDULES[_i].parameters), &SIGNATURE, &request, &infer, &error));
+    ck_assert(read_for_no_steps(json_body(SCHEDULES[_i].parameters), &request, &infer, &error));
     ck_assert_int_eq(request.priority, SCHEDULES[_i].priority);
     ck_assert_uint_eq(request.timeout_us, SCHEDULES[_i].timeout_us);
     request_clear(&request);

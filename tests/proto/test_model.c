@@ -6,7 +6,7 @@
 
 #include "compute/base/checked.h"
 #include "compute/base/memory.h"
-#include "proto/v1/model.h"
+#include "proto/model/of_steps.h"
 
 #define TIMES_W "{'op':'matmul','b':{'ref':'w'}}"
 #define RANKER "{'steps':[" TIMES_W ",{'op':'top_k','k':1,'largest':false,'deny':[0]}]"
@@ -51,10 +51,11 @@ static const struct {
 
 START_TEST(signatures_are_inferred) {
     Model *model = good_model(SIGNATURES[_i].text, &TEST_CATALOG);
-    assert_shape(&model->signature.input_shape, SIGNATURES[_i].input);
-    assert_shape(&model->signature.output_shape, SIGNATURES[_i].output);
-    ck_assert_int_eq(model->signature.output_dtype, SIGNATURES[_i].dtype);
-    ck_assert_int_eq(model->signature.has_indices, strstr(SIGNATURES[_i].text, "top_k") != NULL);
+    assert_shape(&model->signature.inputs.ports->shape, SIGNATURES[_i].input);
+    assert_shape(&model->signature.outputs.ports->shape, SIGNATURES[_i].output);
+    ck_assert_int_eq(model->signature.outputs.ports->dtype, SIGNATURES[_i].dtype);
+    ck_assert_int_eq(model->signature.outputs.count == 2,
+                     strstr(SIGNATURES[_i].text, "top_k") != NULL);
     model_release(model);
 }
 END_TEST
@@ -120,7 +121,7 @@ START_TEST(following_reads_only_what_changed) {
     Model *first = good_model("{'steps':[{'op':'matmul','b':[[1,0],[0,1]]},"
                               "{'op':'matmul','b':{'ref':'index'},'trans_b':true}]}",
                               &catalog);
-    const Tensor *inline_weights = first->list.steps[0].operand.tensor;
+    const Tensor *inline_weights = first->steps->steps[0].operand.tensor;
     ck_assert(inline_weights->stored);
     Error error = {0};
     ck_assert_ptr_eq(model_follow(first, &catalog, &error), first);
@@ -129,11 +130,11 @@ START_TEST(following_reads_only_what_changed) {
     replace(&stored, "[[1,2],[3,4],[5,6]]");
     Model *second = model_follow(first, &catalog, &error);
     ck_assert(model_has_new_weights(second, first));
-    assert_shape(&first->signature.output_shape, "[-1,1]");
+    assert_shape(&first->signature.outputs.ports->shape, "[-1,1]");
     model_release(first);
-    ck_assert_ptr_eq(second->list.steps[0].operand.tensor, inline_weights);
-    ck_assert_ptr_eq(second->list.steps[1].operand.tensor, stored);
-    assert_shape(&second->signature.output_shape, "[-1,3]");
+    ck_assert_ptr_eq(second->steps->steps[0].operand.tensor, inline_weights);
+    ck_assert_ptr_eq(second->steps->steps[1].operand.tensor, stored);
+    assert_shape(&second->signature.outputs.ports->shape, "[-1,3]");
 
     replace(&stored, "[[1,2,3]]");
     ck_assert_ptr_null(model_follow(second, &catalog, &error));
@@ -155,7 +156,7 @@ START_TEST(a_reference_inside_an_inline_tensor_is_followed) {
     for (int round = 0; round < 2; round++) {
         replace(&scale, "3");
         Model *next = model_follow(model, &catalog, &(Error){0});
-        ck_assert_ptr_eq(next->list.steps[0].operand.tensor->quantisation.scale, scale);
+        ck_assert_ptr_eq(next->steps->steps[0].operand.tensor->quantisation.scale, scale);
         model_release(model);
         model = next;
     }

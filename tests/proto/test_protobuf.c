@@ -1,6 +1,7 @@
 // The wire format, with the examples of its specification and each way to break it.
 #include "tests/proto/support.h"
 
+#include "compute/base/checked.h"
 #include "proto/protobuf/wire.h"
 
 #define OPEN(literal, fault) wire_open(literal, sizeof(literal) - 1, "Test", fault)

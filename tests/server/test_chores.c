@@ -29,7 +29,7 @@ START_TEST(a_job_passes_chores_that_are_stuck) {
     uv_loop_t *loop = uv_default_loop();
     Chores chores;
     uv_work_t job;
-    chores_init(&chores, loop);
+    chores_init(&chores, loop, CHORE_THREADS);
     uv_sem_init(&store_is_free, 0);
     for (size_t i = 0; i < CHORE_COUNT; i++)
         chores_run(&chores, NULL, wait_for_the_store, count_finished);

@@ -1,10 +1,8 @@
 // Checks a list twice, with different sizes on the open axes. What differs in the two results
 // is open too.
-#include "proto/v1/signature.h"
+#include "proto/model/step_types.h"
 
 #include "compute/steps/typing.h"
-
-const char *const OUTPUT_NAMES[OUTPUT_KIND_COUNT] = {"output", "indices"};
 
 // An open last axis is tried this wide, so that neither k nor an index is limited by it.
 static const size_t WIDE = (size_t)1 << 32;
@@ -33,22 +31,15 @@ static bool is_open_at_end(const Shape *shape) {
     return shape->rank > 0 && shape->dims[shape->rank - 1] == ANY_SIZE;
 }
 
-Shape signature_fill_shape(Shape shape, size_t size) {
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (shape.dims[axis] == ANY_SIZE)
-            shape.dims[axis] = size;
-    return shape;
-}
-
-static bool try_size(const Signature *signature, const StepList *list, size_t size,
-                     ValueType *result, Error *error) {
-    Shape shape = signature_fill_shape(signature->input_shape, size);
-    if (is_open_at_end(&signature->input_shape))
+static bool try_size(const ModelPort *input, const StepList *list, size_t size, ValueType *result,
+                     Error *error) {
+    Shape shape = signature_fill_shape(input->shape, size);
+    if (is_open_at_end(&input->shape))
         shape.dims[shape.rank - 1] += WIDE;
     if (!shape_is_addressable(&shape))
         return fail(error, ERROR_INVALID_VALUE, "input.shape",
                     "input.shape is more than any memory can hold");
-    StepList trial = {.input = tensor_wrap(signature->input_dtype, &shape, NULL, NULL, NULL, error),
+    StepList trial = {.input = tensor_wrap(input->dtype, &shape, NULL, NULL, NULL, error),
                       .input_field = "input"};
     bool done = trial.input && steps_append(&trial, list, "", error) && steps_check(&trial, error);
     if (done)
@@ -64,18 +55,16 @@ static bool refuse_second_size(Error *error) {
                 cause.message);
 }
 
-bool signature_infer(Signature *signature, const StepList *list, Error *error) {
-    Shape *input = &signature->input_shape, *output = &signature->output_shape;
-    signature->declares_width = input->rank > 0 && !is_open_at_end(input);
+bool steps_infer_ports(const StepList *list, ModelPort *in, ModelPort *out, Error *error) {
+    Shape *input = &in->shape, *output = &out->shape;
     if (is_open_at_end(input))
         input->dims[input->rank - 1] = input_width(list);
     ValueType first, second;
-    if (!try_size(signature, list, 1, &first, error))
+    if (!try_size(in, list, 1, &first, error))
         return false;
-    if (!try_size(signature, list, 2, &second, error))
+    if (!try_size(in, list, 2, &second, error))
         return refuse_second_size(error);
-    signature->has_indices = steps_top_k(list);
-    signature->output_dtype = first.dtype;
+    out->dtype = first.dtype;
     *output = first.shape;
     for (int axis = 0; axis < output->rank; axis++)
         if (first.shape.dims[axis] != second.shape.dims[axis])
@@ -84,16 +73,4 @@ bool signature_infer(Signature *signature, const StepList *list, Error *error) {
     if (is_open_at_end(input))
         output->dims[output->rank - 1] = ANY_SIZE;
     return true;
-}
-
-void signature_write_shape(Buffer *out, const Shape *shape) {
-    buffer_append_text(out, "[");
-    for (int axis = 0; axis < shape->rank; axis++) {
-        buffer_append_text(out, axis ? "," : "");
-        if (shape->dims[axis] == ANY_SIZE)
-            buffer_append_text(out, "-1");
-        else
-            buffer_append_unsigned(out, shape->dims[axis]);
-    }
-    buffer_append_text(out, "]");
 }
