@@ -103,7 +103,11 @@ static size_t append_special(Buffer *buffer, const char *text, size_t size) {
 }
 
 void buffer_append_json_string(Buffer *buffer, const char *text) {
-    const char *end = text + strlen(text);
+    buffer_append_json_bytes(buffer, text, strlen(text));
+}
+
+void buffer_append_json_bytes(Buffer *buffer, const char *text, size_t size) {
+    const char *end = text + size;
     buffer_append_text(buffer, "\"");
     while (text < end) {
         size_t plain = escape_take_plain(text, end - text, NULL);

@@ -50,6 +50,7 @@ void buffer_printf(Buffer *buffer, const char *format, ...) __attribute__((forma
 
 // Any bytes as a quoted JSON string. What is not UTF-8 becomes U+FFFD.
 void buffer_append_json_string(Buffer *buffer, const char *text);
+void buffer_append_json_bytes(Buffer *buffer, const char *text, size_t size);
 
 // Starts a JSON object with its first member, "name".
 void buffer_open_named(Buffer *buffer, const char *name);

@@ -178,6 +178,8 @@ static const Setting SETTINGS[] = {
      .help = "how long a job waits for others with its stored weights"},
     {"--max-batch-rows", "N", parse_count, AT(max_batch_rows), "256", .low = 1, .high = MILLION,
      .help = "most rows stacked into one product"},
+    {"--max-batch-tokens", "N", parse_count, AT(max_batch_tokens), "1024", .low = 1,
+     .high = MILLION, .help = "most tokens of text that run as one batch"},
     {"--max-body", "SIZE", parse_size, AT(max_body), "256M", .help = "largest request body"},
     {"--max-result", "SIZE", parse_size, AT(max_result), "1G", .help = "largest result"},
     {"--max-memory", "SIZE", parse_size, AT(max_memory),

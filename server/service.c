@@ -13,6 +13,7 @@
 #include "server/models/build.h"
 #include "server/models/named.h"
 #include "server/routes/routes.h"
+#include "server/text/run.h"
 
 static const int STOP_SIGNALS[STOP_SIGNAL_COUNT] = {SIGTERM, SIGINT};
 
@@ -95,6 +96,7 @@ static bool load_named_models(void *context) {
 
 static void on_loaded(void *context) {
     Service *service = context;
+    text_start_metrics(service);
     if (!service->failure.code)
         warmer_start(&service->warmer);
     else if (!atomic_exchange(&service->stopping, true))

@@ -8,6 +8,9 @@
 #include "proto/json/syntax.h"
 #include "proto/text/escape.h"
 
+// Which strings are lifted.
+typedef enum { LIFT_DATA, LIFT_UNDER_KEYS, LIFT_TEXTS } Lifting;
+
 typedef struct {
     Scanner scanner;
     Buffer skeleton, spans;
@@ -16,7 +19,7 @@ typedef struct {
     const char *object;   // the latest found in an array: arrays before it are not tried again
     const char *root_end; // once the outermost object has closed
     bool after_data;      // the latest tokens were "data" and perhaps a colon
-    bool any_key;         // counts as "data"
+    Lifting lifting;
 } Lifter;
 
 static void lift(Lifter *lifter, const Span *span) {
@@ -49,11 +52,13 @@ static bool take_scalar(Lifter *lifter, bool is_data) {
     const char *end = lifter->scanner.at;
     if (*start == '"') {
         Span string = {.kind = SPAN_STRING, .start = start + 1, .end = end - 1};
+        Scanner ahead = lifter->scanner;
+        is_data |= lifter->lifting == LIFT_TEXTS && scan_peek(&ahead) != ':';
         if (is_data)
             lift(lifter, &string);
         else
             keep(lifter);
-        lifter->after_data = !is_data && (lifter->any_key || spells(&string, "data"));
+        lifter->after_data = !is_data && (lifter->lifting != LIFT_DATA || spells(&string, "data"));
     } else if (*start == 't' || *start == 'f' || *start == 'n') {
         keep(lifter);
         buffer_append(&lifter->skeleton, " ", 1);
@@ -106,9 +111,11 @@ static bool take_token(Lifter *lifter) {
 }
 
 // Stops at the end, at a problem, or once the skeleton has `enough` bytes.
-static Lifter lift_text(const char *text, const char *end, size_t enough, bool any_key) {
-    Lifter lifter = {
-        .scanner = {.at = text, .end = end}, .token = text, .object = text, .any_key = any_key};
+static Lifter lift_text(const char *text, const char *end, size_t enough, Lifting lifting) {
+    Lifter lifter = {.scanner = {.at = text, .end = end, .allows_nul = lifting == LIFT_TEXTS},
+                     .token = text,
+                     .object = text,
+                     .lifting = lifting};
     buffer_reserve(&lifter.skeleton, 0);
     do
         scan_peek(&lifter.scanner);
@@ -117,8 +124,8 @@ static Lifter lift_text(const char *text, const char *end, size_t enough, bool a
 }
 
 // Where in the text the token stands that ends at `position` of the skeleton.
-static const char *find_token(const char *text, const char *end, size_t position, bool any_key) {
-    Lifter lifter = lift_text(text, end, position, any_key);
+static const char *find_token(const char *text, const char *end, size_t position, Lifting lifting) {
+    Lifter lifter = lift_text(text, end, position, lifting);
     buffer_clear(&lifter.skeleton);
     buffer_clear(&lifter.spans);
     return lifter.token;
@@ -144,7 +151,7 @@ static bool refuse_syntax(const char *text, const Lifter *lifter, json_error_t *
         char *excerpt = strstr(found->text, " near ");
         if (excerpt)
             *excerpt = '\0';
-        fault.at = find_token(text, fault.end, found->position, lifter->any_key);
+        fault.at = find_token(text, fault.end, found->position, lifter->lifting);
         fault.problem = found->text;
     }
     if (has_tail(text, lifter->root_end, &fault))
@@ -160,6 +167,11 @@ static bool parse_skeleton(Document *document, const char *text, const Lifter *l
     const Buffer *skeleton = &lifter->skeleton;
     if (skeleton->failed || lifter->spans.failed)
         return fail_out_of_memory(error);
+    if (skeleton->size > MAX_SKELETON && lifter->lifting == LIFT_TEXTS)
+        return fail(error, ERROR_TOO_LARGE, NULL,
+                    "the JSON has more than %d bytes besides its texts; send fewer objects, or "
+                    "fewer keys in each",
+                    MAX_SKELETON);
     if (skeleton->size > MAX_SKELETON)
         return fail(error, ERROR_TOO_LARGE, NULL,
                     "the JSON has more than %d bytes besides its tensors' data; send values as "
@@ -176,7 +188,8 @@ static bool parse_skeleton(Document *document, const char *text, const Lifter *l
            refuse_syntax(text, lifter, document->root ? NULL : &found, error);
 }
 
-static bool parse(Document *document, const char *text, size_t size, bool any_key, Error *error) {
+static bool parse(Document *document, const char *text, size_t size, Lifting lifting,
+                  Error *error) {
     *document = (Document){0};
     if (size == 0)
         return fail(error, ERROR_INVALID_JSON, NULL, "the body is empty; send JSON");
@@ -184,7 +197,7 @@ static bool parse(Document *document, const char *text, size_t size, bool any_ke
     if (scan_sees(&body, "\xFF\xFE") || scan_sees(&body, "\xFE\xFF"))
         return fail(error, ERROR_INVALID_JSON, NULL, "the body is UTF-16; save it as UTF-8");
     scan_take(&body, BYTE_ORDER_MARK);
-    Lifter lifter = lift_text(body.at, body.end, MAX_SKELETON + 1, any_key);
+    Lifter lifter = lift_text(body.at, body.end, MAX_SKELETON + 1, lifting);
     document->spans = lifter.spans;
     bool parsed = parse_skeleton(document, body.at, &lifter, error);
     buffer_clear(&lifter.skeleton);
@@ -192,11 +205,15 @@ static bool parse(Document *document, const char *text, size_t size, bool any_ke
 }
 
 bool document_parse(Document *document, const char *text, size_t size, Error *error) {
-    return parse(document, text, size, false, error);
+    return parse(document, text, size, LIFT_DATA, error);
 }
 
 bool document_parse_strings(Document *document, const char *text, size_t size, Error *error) {
-    return parse(document, text, size, true, error);
+    return parse(document, text, size, LIFT_UNDER_KEYS, error);
+}
+
+bool document_parse_texts(Document *document, const char *text, size_t size, Error *error) {
+    return parse(document, text, size, LIFT_TEXTS, error);
 }
 
 const Span *document_span(const Document *document, const json_t *value) {

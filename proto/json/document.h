@@ -24,6 +24,9 @@ bool document_parse(Document *document, const char *text, size_t size, Error *er
 // The same, but the strings under every key are lifted.
 bool document_parse_strings(Document *document, const char *text, size_t size, Error *error);
 
+// The same, but every string that is no key is lifted, and may hold U+0000.
+bool document_parse_texts(Document *document, const char *text, size_t size, Error *error);
+
 // What a value of the tree stands for, or NULL if it stands for itself.
 const Span *document_span(const Document *document, const json_t *value);
 

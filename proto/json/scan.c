@@ -13,11 +13,13 @@ static bool refuse(Scanner *scanner, const char *problem) {
     return false;
 }
 
-static const char *string_problem(char byte) {
+static const char *string_problem(const Scanner *scanner) {
+    char byte = *scanner->at;
     if (byte == '\n' || byte == '\r')
         return "a string holds a raw line break (close the string, write \\n, or use base64 -w0)";
     if (byte == '\\')
-        return "a string holds an invalid escape or \\u0000";
+        return scanner->allows_nul ? "a string holds an invalid escape or half a surrogate pair"
+                                   : "a string holds an invalid escape or \\u0000";
     return byte & 0x80 ? "a string is not UTF-8" : "a string holds a raw control character";
 }
 
@@ -32,8 +34,10 @@ static bool scan_string(Scanner *scanner) {
             break;
         uint32_t character;
         size_t length = escape_read(at, scanner->end - at, &character);
+        if (length == 0 && scanner->allows_nul && scan_sees(scanner, ESCAPED_NUL))
+            length = strlen(ESCAPED_NUL);
         if (length == 0)
-            return refuse(scanner, string_problem(*at));
+            return refuse(scanner, string_problem(scanner));
         at += length;
     }
     scanner->at++;

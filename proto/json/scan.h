@@ -29,7 +29,10 @@ typedef struct {
 typedef struct {
     const char *at, *end;
     const char *problem;
+    bool allows_nul; // in a string, as ESCAPED_NUL
 } Scanner;
+
+#define ESCAPED_NUL "\\u0000"
 
 // The problem of any scan that fails at the end of the text.
 extern const char SCAN_ENDED_EARLY[];

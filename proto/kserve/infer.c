@@ -4,6 +4,10 @@
 #include "compute/base/checked.h"
 #include "compute/base/pace.h"
 
+static bool is_given(JobRequest *request, size_t index) {
+    return *request_input(request, index) || request->texts.inputs;
+}
+
 bool infer_find_input(JobRequest *request, const char *name, const char *field, size_t *index,
                       Error *error) {
     ModelPorts inputs = request->model->signature.inputs;
@@ -17,9 +21,8 @@ bool infer_find_input(JobRequest *request, const char *name, const char *field, 
         return fail(error, ERROR_INVALID_VALUE, path.text,
                     "%s is \"%.130s\", which is not an input of the model; %s", path.text, name,
                     ports_advise(inputs, name).text);
-    return !*request_input(request, *index) ||
-           fail(error, ERROR_INVALID_VALUE, path.text, "%s gives \"%.130s\" a second time",
-                path.text, name);
+    return !is_given(request, *index) || fail(error, ERROR_INVALID_VALUE, path.text,
+                                              "%s gives \"%.130s\" a second time", path.text, name);
 }
 
 bool infer_check_input(const Model *model, size_t index, const Array *type, const char *field,
@@ -75,7 +78,7 @@ void infer_set_schedule(JobRequest *request, int64_t priority, int64_t timeout_u
 static bool check_all_given(JobRequest *request, Error *error) {
     ModelPorts inputs = request->model->signature.inputs;
     for (size_t i = 0; i < inputs.count; i++)
-        if (!*request_input(request, i))
+        if (!is_given(request, i))
             return fail(error, ERROR_MISSING_FIELD, "inputs",
                         "inputs lacks \"%.130s\", which the model needs", inputs.ports[i].name);
     return true;

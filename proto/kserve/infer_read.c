@@ -5,7 +5,9 @@
 #include "compute/base/checked.h"
 #include "proto/json/numbers.h"
 #include "proto/kserve/infer_json.h"
+#include "proto/kserve/infer_texts.h"
 #include "proto/kserve/members.h"
+#include "proto/model/of_text.h"
 
 // An element of a list, with room for the name that errors give it.
 typedef struct {
@@ -89,12 +91,17 @@ static bool read_tail(const Field *size_field, const Array *array, bool is_last,
     return *tensor;
 }
 
+static bool check_one_form(const Field *data, const Field *size) {
+    return !data->value || !size->value ||
+           field_fail(data, ERROR_INVALID_VALUE,
+                      "cannot stand beside \"binary_data_size\"; leave one out");
+}
+
 static bool read_data(const Element *input, Array *array, bool is_last, Tensor **tensor) {
     Field data = field_member(&input->field, "data");
     Field size = field_member(&input->parameters, "binary_data_size");
-    if (data.value && size.value)
-        return field_fail(&data, ERROR_INVALID_VALUE,
-                          "cannot stand beside \"binary_data_size\"; leave one out");
+    if (!check_one_form(&data, &size))
+        return false;
     if (size.value) {
         bool done = read_tail(&size, array, is_last, tensor);
         array->offset += array_bytes(array);
@@ -113,13 +120,40 @@ static bool read_name(const Element *element, const char **name) {
     return field_require(&element->field, "name", &field) && field_read_string(&field, name);
 }
 
+// It is the model's only input, so it has all of the tail.
+static bool read_texts(const Element *input, JobRequest *request) {
+    const JsonReader *reader = input->field.reader;
+    Field datatype, dims, data = field_member(&input->field, "data");
+    Field size_field = field_member(&input->parameters, "binary_data_size");
+    const char *type = "";
+    Shape shape;
+    int64_t size = 0;
+    if (!field_require(&input->field, "datatype", &datatype) ||
+        !field_read_string(&datatype, &type) || !field_require(&input->field, "shape", &dims) ||
+        !field_read_shape(&dims, &shape) ||
+        !infer_expect_texts(request, type, &shape, input->name, reader->error) ||
+        !field_read_integer(&size_field, 0, INT64_MAX, &size) ||
+        !check_one_form(&data, &size_field))
+        return false;
+    if ((size_t)size != reader->tail.size)
+        return field_fail(&size_field, ERROR_INVALID_DATA,
+                          "must be %zu, as so many bytes follow the JSON", reader->tail.size);
+    return size_field.value ? infer_unpack_texts(request, reader->tail.bytes, reader->tail.size,
+                                                 input->name, reader->error)
+                            : field_require(&input->field, "data", &data) &&
+                                  infer_read_texts(request, &data, input->name);
+}
+
 // `array` comes from the input before, for its offset in the tail.
 static bool read_input(const Element *input, bool is_last, Array *array, JobRequest *request) {
     Error *error = input->field.reader->error;
     const char *name = "";
     size_t index;
-    return read_name(input, &name) && infer_find_input(request, name, input->name, &index, error) &&
-           read_type(&input->field, array) &&
+    if (!read_name(input, &name) || !infer_find_input(request, name, input->name, &index, error))
+        return false;
+    if (model_as_text(request->model))
+        return read_texts(input, request);
+    return read_type(&input->field, array) &&
            infer_check_input(request->model, index, array, input->name, error) &&
            read_data(input, array, is_last, request_input(request, index));
 }

@@ -20,7 +20,7 @@ static bool locate(const ModelFiles *files, const char *name, char path[PATH_MAX
 
 bool files_has(const ModelFiles *files, const char *name) {
     char path[PATH_MAX];
-    return locate(files, name, path) || (files->lists && files->lists(files->context, name));
+    return locate(files, name, path) || files->lists(files->context, name);
 }
 
 static bool refuse_file(const char *name, const char *cause, Error *error) {
@@ -31,7 +31,7 @@ bool files_open(const ModelFiles *files, const char *name, OpenFile *file, Error
     *file = (OpenFile){.descriptor = -1, .name = name};
     if (*name == '/' || strncmp(name, "../", 3) == 0 || strstr(name, "/../"))
         return refuse_file(name, "it lies outside the model's folder", error);
-    if (files->fetch && !files->fetch(files->context, name, error))
+    if (!files->fetch(files->context, name, error))
         return false;
     char path[PATH_MAX];
     if (!locate(files, name, path))
@@ -54,8 +54,7 @@ bool files_read(const ModelFiles *files, const OpenFile *file, size_t offset, vo
                                error);
         done += (size_t)count;
     }
-    if (files->on_read)
-        files->on_read(files->context, bytes, size);
+    files->on_read(files->context, bytes, size);
     return true;
 }
 

@@ -6,11 +6,11 @@
 typedef struct {
     const char *path;
 
-    // Each of these may be NULL.
     bool (*lists)(void *context, const char *name); // whether `fetch` could bring the file
     bool (*fetch)(void *context, const char *name, Error *error); // if there is such a file
-    void (*on_read)(void *context, const void *bytes,
-                    size_t size); // sees all that shapes the model
+    // Fails if the folder lacks the file, but may hold only a part of the model.
+    bool (*vouch)(void *context, const char *name, Error *error);
+    void (*on_read)(void *context, const void *bytes, size_t size); // all that shapes the model
     void *context;
 } ModelFiles;
 

@@ -160,9 +160,23 @@ static bool choose_task(Loading *loading) {
     model->pooling = head ? architecture->head_pooling : POOLING_MEAN;
     if (!head)
         return true;
+    model->default_prompt = NULL;
     model->width = size_max(head->array.shape.dims[0], 1);
     model->task = model->width == 1 ? TASK_RERANK : TASK_CLASSIFY;
     return read_labels(loading);
+}
+
+// A model loads without any of these, but would then give other answers than its authors meant.
+static bool check_folder_is_whole(const Loading *loading) {
+    bool has_modules = loading->modules.pooling != POOLING_DEFAULT;
+    bool guesses_pooling = loading->model->task == TASK_EMBED && !loading->options->pooling;
+    const char *names[] = {"tokenizer_config.json", guesses_pooling ? "modules.json" : NULL,
+                           has_modules ? "sentence_bert_config.json" : NULL,
+                           has_modules ? "config_sentence_transformers.json" : NULL};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i] && !loading->files->vouch(loading->files->context, names[i], loading->error))
+            return false;
+    return true;
 }
 
 static bool build(Loading *loading) {
@@ -195,7 +209,6 @@ static bool load(Loading *loading) {
         return false;
     *model = (TextModel){
         .family = architecture->family->name,
-        .precision = loading->options->precision,
         .id_count = architecture->words,
         .token_input = loading->options->token_input,
         .strips = loading->modules.pooling != POOLING_DEFAULT,
@@ -208,7 +221,7 @@ static bool load(Loading *loading) {
         !checkpoint_open(&loading->weights, files, "", error))
         return false;
     checkpoint_find_prefix(&loading->weights, architecture->family->body->words);
-    return choose_task(loading) && build(loading);
+    return choose_task(loading) && check_folder_is_whole(loading) && build(loading);
 }
 
 TextModel *text_model_load(const ModelFiles *files, const TextOptions *options, Error *error) {

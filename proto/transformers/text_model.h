@@ -35,7 +35,6 @@ typedef struct {
     const char *family;
     Plan *plan;
     Tokeniser *tokeniser;
-    Precision precision;
     Pooling pooling;
     DType weights_dtype; // as they are kept
     size_t width;        // of a text's vector, or its number of labels
@@ -63,7 +62,7 @@ const char *text_model_pooling_name(const TextModel *model);
 
 // texts.c
 
-typedef struct {
+typedef struct TextInput {
     Source text;
     Source pair;         // a second text, if it has bytes
     const uint32_t *ids; // if not NULL, these stand for the text; all are below `id_count`
@@ -73,9 +72,9 @@ typedef struct {
 typedef enum { CUT_AS_MODEL, CUT_RIGHT, CUT_LEFT, CUT_NEVER } CutSide;
 
 typedef struct {
-    const Prompt *prompt; // may be NULL
-    CutSide cut;          // CUT_NEVER refuses a text that is too long
-    size_t max_tokens;    // a lower limit than the model's, or 0
+    const Prompt *prompt;   // may be NULL
+    CutSide cut;            // CUT_NEVER refuses a text that is too long
+    size_t max_pair_tokens; // a second text is first cut to so many, unless it is 0
 
     // For showing a text's tokens: it is tokenised whole, and exactly as it is.
     bool is_verbatim, omits_special_tokens;

@@ -59,21 +59,35 @@ static bool take_ids(const TextInput *input, const TokeniserInput *limits, Token
     return tokens->tokens || fail_out_of_memory(error);
 }
 
+static bool shorten(const TextModel *model, Source *text, size_t max_tokens, Error *error) {
+    Tokens tokens;
+    TokeniserInput input = {*text, .max_tokens = max_tokens, .omits_special_tokens = true};
+    if (!tokeniser_encode(model->tokeniser, &input, &tokens, error))
+        return false;
+    if (tokens.was_cut)
+        text->size = tokens.tokens[tokens.count - 1].stop;
+    memory_free(tokens.tokens);
+    return true;
+}
+
 bool text_model_tokenise(const TextModel *model, const TextInput *input, const TextRules *rules,
                          Tokens *tokens, Error *error) {
-    size_t limit = size_min(model->max_tokens, rules->max_tokens ? rules->max_tokens : SIZE_MAX);
+    size_t limit = model->max_tokens;
     TokeniserInput given = {input->text, input->pair, rules->is_verbatim ? 0 : limit,
                             rules->cut == CUT_AS_MODEL
                                 ? tokeniser_facts(model->tokeniser)->cuts_left
                                 : rules->cut == CUT_LEFT,
                             rules->omits_special_tokens};
+    *tokens = (Tokens){0};
+    bool shortens = rules->max_pair_tokens && rules->max_pair_tokens < limit && input->pair.bytes;
+    if (shortens && !shorten(model, &given.pair, rules->max_pair_tokens, error))
+        return false;
     Buffer prompted = {0};
     if (rules->prompt && !input->ids) {
         buffer_append(&prompted, rules->prompt->text.bytes, rules->prompt->text.size);
         buffer_append(&prompted, input->text.bytes, input->text.size);
         given.text = (Source){.bytes = prompted.bytes, .size = prompted.size};
     }
-    *tokens = (Tokens){0};
     bool done = prompted.failed ? fail_out_of_memory(error)
                 : input->ids    ? take_ids(input, &given, tokens, error)
                                 : encode(model, given, rules, tokens, error);
@@ -136,7 +150,6 @@ bool text_model_start_job(const TextModel *model, const Tokens *texts, size_t co
                                            count + 1, count, picks ? count : rows};
     if (!job_start(job, model->plan, error))
         return false;
-    job->precision = model->precision;
     int64_t *data[NETWORK_INPUT_COUNT];
     for (int i = 0; i < NETWORK_INPUT_COUNT; i++) {
         job->inputs[i] = tensor_create(model->plan->graph->inputs[i].value->dtype,

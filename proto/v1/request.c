@@ -145,7 +145,8 @@ bool request_admit(const Engine *engine, JobRequest *request, size_t max_result,
                          : steps_admit(engine, &request->steps, job, max_result, error);
     return engine_check_device(engine, job->device, error) &&
            (job->plan || model->methods->start(model, request, error)) &&
-           model_admit(model, request->has_precision, engine, job, max_result, error);
+           (request->texts.inputs ||
+            model_admit(model, request->has_precision, engine, job, max_result, error));
 }
 
 void request_clear(JobRequest *request) {
@@ -153,6 +154,8 @@ void request_clear(JobRequest *request) {
         tensor_release(request->inputs[i]);
     memory_free(request->inputs);
     memory_free(request->wanted);
+    pool_free(&request->texts.pool);
+    request->texts = (RequestTexts){0};
     steps_clear(&request->steps);
     job_clear(&request->job);
     model_release(request->model);

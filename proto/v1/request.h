@@ -22,12 +22,21 @@ typedef struct {
 
 enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_PRIORITY = 2, LOWEST_PRIORITY = 3 };
 
+// What a text model is given in place of tensors.
+typedef struct {
+    struct TextInput *inputs; // in the pool
+    size_t count, strings_given;
+    bool are_pairs;
+    Pool pool;
+} RequestTexts;
+
 // Start from a zeroed one, and end with request_clear, whether or not reading succeeded.
 typedef struct {
     StepList steps;  // what the client wrote, unless the job comes with its plan
     Model *model;    // owned; NULL if the job names none
     Tensor **inputs; // owned; in the order of the model's, unless that is a list of steps
     bool *wanted;    // for each of the model's outputs; NULL wants all
+    RequestTexts texts;
     Job job;
     bool has_precision; // the client chose the job's
     bool names_outputs; // the answer has "outputs" in place of "result"
@@ -50,7 +59,8 @@ static inline bool request_wants(const JobRequest *request, size_t output) {
     return !request->wanted || request->wanted[output];
 }
 
-// Gives the job its plan, unless it has one, and admits it.
+// Gives the job its plan, unless it has one, and admits it. A job of texts is admitted later,
+// part by part.
 bool request_admit(const Engine *engine, JobRequest *request, size_t max_result, Error *error);
 
 // Releases all that it holds. Any thread.

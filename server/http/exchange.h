@@ -34,6 +34,7 @@ struct Exchange {
     void *state;
     void (*release)(void *state);       // when the exchange ends, in whatever way
     void (*on_client_left)(Exchange *); // a hint to answer soon
+    WriteError *write_error;            // in place of the route's
 
     // Private to http/, but for the two marked below.
     Http *http;

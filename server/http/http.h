@@ -25,15 +25,19 @@ extern const Intake BUFFERED;
 // it.
 extern const Intake COMPRESSIBLE;
 
+// Spells an error as the clients of some protocol expect it.
+typedef void WriteError(Buffer *out, const Error *error);
+
 typedef struct {
     const char *method;  // GET serves HEAD too
     const char *pattern; // may hold one "{name}"; it is also the route's label in metrics
     // Called once the body is in. It answers now or later: see exchange.h.
     void (*handle)(Exchange *exchange);
-    const Intake *intake; // NULL: a body is discarded
-    bool while_stopping;  // served during a drain and while loading; it must then answer at once
-    bool keyless;         // served without the API key
-    bool changes;         // it stores, removes, loads or unloads, so --read-only refuses it
+    const Intake *intake;    // NULL: a body is discarded
+    bool while_stopping;     // served during a drain and while loading; it must then answer at once
+    bool keyless;            // served without the API key
+    bool changes;            // it stores, removes, loads or unloads, so --read-only refuses it
+    WriteError *write_error; // NULL: in our own form
 } Route;
 
 typedef struct {

@@ -69,12 +69,19 @@ void response_record_unsent(const Exchange *exchange) {
     record(exchange, STATUS_CLIENT_LEFT, ERROR_NONE, clock_now());
 }
 
+static WriteError *error_writer(const Exchange *exchange) {
+    if (exchange->write_error)
+        return exchange->write_error;
+    const Route *route = exchange->route;
+    return route && route->write_error ? route->write_error : reply_write_error;
+}
+
 // Settles the reply's bytes, and returns its status.
 static unsigned conclude(Exchange *exchange) {
     ErrorCode code = exchange->error.code;
     if (code) {
         buffer_clear(&exchange->reply);
-        reply_write_error(&exchange->reply, &exchange->error);
+        error_writer(exchange)(&exchange->reply, &exchange->error);
         exchange->content_type = NULL;
     }
     buffer_clear(&exchange->body);

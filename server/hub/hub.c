@@ -149,6 +149,15 @@ bool hub_fetch(HubRepository *repository, const char *name, HubNeed need, Error 
     return done;
 }
 
+bool hub_vouch(const HubRepository *repository, const char *name, Error *error) {
+    return repository->web || hub_has(repository, name) ||
+           cache_knows_absent(&repository->cache, name) ||
+           fail(error, ERROR_NOT_FOUND, NULL,
+                "the cache may hold only a part of the model: it lacks %s, which changes the "
+                "answers, and %s; start once with the hub, or name a folder that is whole",
+                name, repository->why_only_cache.message);
+}
+
 void hub_close(HubRepository *repository) {
     if (!repository)
         return;

@@ -33,6 +33,10 @@ typedef enum { HUB_REQUIRED, HUB_OPTIONAL } HubNeed;
 // no failure.
 bool hub_fetch(HubRepository *repository, const char *name, HubNeed need, Error *error);
 
+// Fails if it is unknown whether the repository has the file: the hub was not reached, and the
+// cache has neither the file nor a mark of its absence.
+bool hub_vouch(const HubRepository *repository, const char *name, Error *error);
+
 // Call it as soon as all files are fetched; the folder stays. Unless a fetch failed, the cache now
 // takes the revision to mean this commit, so a broken update never hides a whole older copy.
 void hub_close(HubRepository *repository);

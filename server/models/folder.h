@@ -13,7 +13,7 @@
 typedef struct {
     const char *path;   // where a fetched file is PATH/NAME
     HubRepository *hub; // owned; NULL for a folder on disk
-    Checksum revision;  // of all that folder_map gave
+    Checksum revision;  // of all that was read from it
 
     // Private.
     char home[PATH_MAX]; // where the first file really lies

@@ -128,8 +128,7 @@ static Model *read_model(NamedModel *named, Error *error) {
     bool has_config = folder_has(folder, "config.json");
     bool has_onnx = folder_find(folder, ONNX_ENDING, other);
     if (has_config && (!has_onnx || folder_find(folder, ".safetensors", (char[PATH_MAX]){0})))
-        return text_model_read(named->name, folder, &named->options, named->config->max_result,
-                               error);
+        return text_model_read(named->name, folder, &named->options, error);
     if (folder_has(folder, ONNX_FILE)) {
         memcpy(named->file, ONNX_FILE, sizeof ONNX_FILE);
         return read_onnx(named, error);

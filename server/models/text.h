@@ -6,5 +6,4 @@
 #include "server/models/options.h"
 
 // For a folder that has config.json. It blocks. NULL on failure.
-Model *text_model_read(const char *name, Folder *folder, const ModelOptions *options,
-                       size_t max_value_bytes, Error *error);
+Model *text_model_read(const char *name, Folder *folder, const ModelOptions *options, Error *error);

@@ -66,6 +66,19 @@ void metrics_count_batch(Metrics *metrics, size_t rows) {
     observe(&metrics->batch_rows, ROWS, (double)rows);
 }
 
+void metrics_count_texts(Metrics *metrics, const char *model, size_t inputs, size_t tokens,
+                         size_t cut_inputs) {
+    TextMetrics *entry = metrics->texts, *end = entry + MAX_TEXT_MODELS;
+    while (entry < end && entry->model && entry->model != model)
+        entry++;
+    if (entry == end)
+        return;
+    entry->model = model;
+    entry->counts[TEXT_INPUTS] += inputs;
+    entry->counts[TEXT_TOKENS] += tokens;
+    entry->counts[TEXT_CUT_INPUTS] += cut_inputs;
+}
+
 static void write_family(Buffer *out, const char *name, const char *type, const char *help) {
     buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
@@ -144,6 +157,22 @@ static void write_jobs(Buffer *out, const Metrics *metrics) {
                       metrics->operations[dtype]);
 }
 
+static void write_texts(Buffer *out, const Metrics *metrics) {
+    static const struct {
+        const char *name, *help;
+    } COUNTERS[TEXT_COUNTER_COUNT] = {
+        {"gemmd_text_inputs_total", "Texts or pairs that a text model computed."},
+        {"gemmd_text_tokens_total", "Their tokens, after cutting."},
+        {"gemmd_text_truncated_total", "Those of them that were cut to the model's limit."},
+    };
+    for (size_t counter = 0; counter < TEXT_COUNTER_COUNT; counter++) {
+        write_family(out, COUNTERS[counter].name, "counter", COUNTERS[counter].help);
+        for (size_t i = 0; i < MAX_TEXT_MODELS && metrics->texts[i].model; i++)
+            buffer_printf(out, "%s{model=\"%s\"} %" PRIu64 "\n", COUNTERS[counter].name,
+                          metrics->texts[i].model, metrics->texts[i].counts[counter]);
+    }
+}
+
 static void write_readings(Buffer *out, const Readings *readings) {
     write_single(out, "gemmd_queue_depth", "gauge", "Jobs accepted and not yet answered.",
                  (double)readings->queue_depth);
@@ -199,6 +228,7 @@ static void write_process(Buffer *out) {
 void metrics_write(const Metrics *metrics, const Readings *readings, Buffer *out) {
     write_requests(out, metrics);
     write_jobs(out, metrics);
+    write_texts(out, metrics);
     write_readings(out, readings);
     write_process(out);
 }

@@ -10,7 +10,7 @@
 #include "proto/model/labels.h"
 #include "proto/model/model.h"
 #include "proto/text/decimal.h"
-#include "server/service.h"
+#include "server/text/run.h"
 
 typedef struct {
     Ticket ticket; // first, so that a ticket leads back to its call
@@ -18,15 +18,17 @@ typedef struct {
     const JobCodec *codec;
     PayloadHeaders headers;
     JobRequest request;
+    TextRun *texts; // while they are under way, in place of the ticket
     Framing framing;
     uint64_t decode_ns, encode_ns;
     size_t rows;
     bool admitted, client_left;
-    char server_timing[SERVER_TIMING_SIZE], json_length[DECIMAL_SIZE];
+    char server_timing[SERVER_TIMING_SIZE], json_length[DECIMAL_SIZE], cut_text[DECIMAL_SIZE];
     max_align_t state[]; // the codec's
 } JobCall;
 
 static void submit(Exchange *exchange);
+static void submit_texts(JobCall *call);
 static void on_computed(Ticket *ticket);
 static void encode(Exchange *exchange);
 static void finish(Exchange *exchange);
@@ -84,7 +86,10 @@ static void on_client_left(Exchange *exchange) {
     const Service *service = exchange->context;
     JobCall *call = exchange->state;
     call->client_left = true;
-    scheduler_cancel(service->scheduler, &call->ticket);
+    if (call->texts)
+        text_run_cancel(call->texts);
+    else
+        scheduler_cancel(service->scheduler, &call->ticket);
 }
 
 void jobs_serve(Exchange *exchange, const JobCodec *codec) {
@@ -122,6 +127,10 @@ static void submit(Exchange *exchange) {
         finish(exchange);
         return;
     }
+    if (call->request.texts.inputs) {
+        submit_texts(call);
+        return;
+    }
     uint64_t timeout_us = call->request.timeout_us;
     ticket->job = &call->request.job;
     ticket->on_done = on_computed;
@@ -146,6 +155,45 @@ static double cost_to_encode(const JobCall *call) {
     return cost;
 }
 
+static void go_on_to_encode(JobCall *call) {
+    if (call->exchange->error.code || call->client_left)
+        finish(call->exchange);
+    else
+        exchange_work(call->exchange, effort_of(call, cost_to_encode(call)), encode, finish);
+}
+
+static void on_texts_computed(TextRun *run) {
+    JobCall *call = run->context;
+    call->texts = NULL;
+    call->exchange->error = run->error;
+    call->request.job.outputs[0] = tensor_retain(run->result.rows);
+    call->request.job.cost.rows = call->ticket.stacked_rows = run->count;
+    call->decode_ns += run->tokenise_ns;
+    call->ticket.compute_ns = run->compute_ns;
+    *decimal_write_unsigned(call->cut_text, run->result.cut_count) = '\0';
+    text_run_clear(run);
+    go_on_to_encode(call);
+}
+
+static void submit_texts(JobCall *call) {
+    JobRequest *request = &call->request;
+    if (!(call->texts = pool_alloc(&request->texts.pool, sizeof(TextRun)))) {
+        error_set_out_of_memory(&call->exchange->error);
+        finish(call->exchange);
+        return;
+    }
+    *call->texts = (TextRun){request->model,
+                             request->texts.inputs,
+                             request->texts.count,
+                             {.prompt = model_as_text(request->model)->default_prompt},
+                             "text",
+                             .priority = request->priority,
+                             .timeout_us = request->timeout_us,
+                             .on_done = on_texts_computed,
+                             .context = call};
+    text_run_start(call->exchange->context, call->texts);
+}
+
 static void on_computed(Ticket *ticket) {
     JobCall *call = (JobCall *)ticket;
     Exchange *exchange = call->exchange;
@@ -159,10 +207,7 @@ static void on_computed(Ticket *ticket) {
         metrics_count_job(&service->metrics, &job->cost,
                           as_seconds(clock_now() - ticket->arrival - ticket->compute_ns),
                           as_seconds(ticket->compute_ns));
-    if (job->error.code || call->client_left)
-        finish(exchange);
-    else
-        exchange_work(exchange, effort_of(call, cost_to_encode(call)), encode, finish);
+    go_on_to_encode(call);
 }
 
 static void encode(Exchange *exchange) {
@@ -199,6 +244,8 @@ static void describe_answer(Exchange *exchange) {
     JobCall *call = exchange->state;
     exchange->content_type = call->framing.content_type;
     exchange_add_header(exchange, "Server-Timing", call->server_timing);
+    if (*call->cut_text)
+        exchange_add_header(exchange, CUT_TEXTS_HEADER, call->cut_text);
     if (call->framing.json_size) {
         *decimal_write_unsigned(call->json_length, call->framing.json_size) = '\0';
         exchange_add_header(exchange, JSON_LENGTH_HEADER, call->json_length);

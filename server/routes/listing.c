@@ -2,6 +2,7 @@
 #include "server/routes/listing.h"
 
 #include "compute/base/pace.h"
+#include "proto/embeddings/reply.h"
 #include "proto/v1/reply.h"
 
 static void write_revision(Buffer *out, Checksum revision) {
@@ -89,10 +90,23 @@ static bool add_if_damaged(void *context, const Holding *holding) {
     return goes_on;
 }
 
+static bool add_for_openai(void *context, const Holding *holding) {
+    List *list = context;
+    if (holding->damage)
+        return true;
+    bool goes_on = begin_element(list);
+    openai_write_model(list->out, holding->name);
+    return goes_on;
+}
+
 void listing_write_all(Buffer *out, const Snapshot *snapshot, NameSpace space) {
     buffer_append_text(out, space == MODEL_NAMES ? "{\"models\":[" : "{\"tensors\":[");
     if (tree_each(snapshot->names[space], NULL, add_if_sound, &(List){.out = out}) &&
         snapshot->usage.damaged > 0)
         tree_each(snapshot->names[space], NULL, add_if_damaged, &(List){.out = out});
+    if (space == MODEL_NAMES) {
+        buffer_append_text(out, "],\"object\":\"list\",\"data\":[");
+        tree_each(snapshot->names[space], NULL, add_for_openai, &(List){.out = out});
+    }
     buffer_append_text(out, "]}\n");
 }

@@ -1,6 +1,8 @@
 // Every route that the service answers.
 #include "server/routes/routes.h"
 
+#include "proto/embeddings/reply.h"
+
 const Route ROUTES[] = {
     {"POST", "/v1/matmul", post_matmul, .intake = &COMPRESSIBLE},
     {"POST", "/v1/cast", post_cast, .intake = &COMPRESSIBLE},
@@ -29,6 +31,17 @@ const Route ROUTES[] = {
     {"GET", "/v2/health/live", kserve_get_live, .while_stopping = true, .keyless = true},
     {"GET", "/v2/health/ready", .handle = kserve_get_ready, .keyless = true},
     {"GET", "/v2", kserve_get_server, .while_stopping = true},
+    {"POST", "/v1/embeddings", post_embeddings, &COMPRESSIBLE, .write_error = openai_write_error},
+    {"POST", "/v1/rerank", post_cohere_rerank, &COMPRESSIBLE, .write_error = cohere_write_error},
+    {"POST", "/v2/rerank", post_cohere_rerank, &COMPRESSIBLE, .write_error = cohere_write_error},
+    {"POST", "/embed", post_embed, &COMPRESSIBLE, .write_error = tei_write_error},
+    {"POST", "/rerank", post_rerank, &COMPRESSIBLE, .write_error = tei_write_error},
+    {"POST", "/predict", post_predict, &COMPRESSIBLE, .write_error = tei_write_error},
+    {"POST", "/similarity", post_similarity, &COMPRESSIBLE, .write_error = tei_write_error},
+    {"POST", "/tokenize", post_tokenize, &COMPRESSIBLE, .write_error = tei_write_error},
+    {"POST", "/", post_by_kind, &COMPRESSIBLE, .write_error = tei_write_error},
+    {"GET", "/info", get_text_info, .write_error = tei_write_error},
+    {"GET", "/health", get_readiness, .keyless = true, .write_error = tei_write_error},
     {"GET", "/v1/info", get_info, .while_stopping = true},
     {"GET", "/healthz", get_health, .while_stopping = true, .keyless = true},
     {"GET", "/readyz", .handle = get_readiness, .keyless = true},

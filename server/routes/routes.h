@@ -48,6 +48,17 @@ void kserve_post_index(Exchange *exchange);
 void kserve_post_load(Exchange *exchange);
 void kserve_post_unload(Exchange *exchange);
 
+// text.c
+void post_embeddings(Exchange *exchange);
+void post_cohere_rerank(Exchange *exchange);
+void post_embed(Exchange *exchange);
+void post_rerank(Exchange *exchange);
+void post_predict(Exchange *exchange);
+void post_similarity(Exchange *exchange);
+void post_tokenize(Exchange *exchange);
+void post_by_kind(Exchange *exchange);
+void get_text_info(Exchange *exchange);
+
 // operations.c
 void get_health(Exchange *exchange);
 void get_readiness(Exchange *exchange);

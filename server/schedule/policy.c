@@ -93,6 +93,10 @@ static size_t rows_of(const Ticket *ticket) {
     return size_max(ticket->job->cost.rows, 1);
 }
 
+static size_t max_rows_of(const PolicyOptions *options, const Ticket *ticket) {
+    return ticket->max_rows ? ticket->max_rows : options->max_batch_rows;
+}
+
 // The next ticket of the list that can be stacked with this one.
 static Ticket *next_peer(const Ticket *ticket) {
     const Job *job = ticket->job;
@@ -108,10 +112,10 @@ static bool is_ready(const PolicyOptions *options, const Ticket *ticket, uint64_
     if (!ticket->job->cost.weights || ticket->goes_alone ||
         now >= ticket->arrival + options->batch_delay_ns)
         return true;
-    size_t rows = 0;
-    for (; ticket && rows < options->max_batch_rows; ticket = next_peer(ticket))
+    size_t rows = 0, max_rows = max_rows_of(options, ticket);
+    for (; ticket && rows < max_rows; ticket = next_peer(ticket))
         rows = size_add(rows, rows_of(ticket));
-    return rows >= options->max_batch_rows;
+    return rows >= max_rows;
 }
 
 static Ticket *first_ready(const PolicyOptions *options, const Track *track, uint64_t now) {
@@ -148,7 +152,7 @@ static void form_batch(const PolicyOptions *options, Track *track, uint64_t now)
     Room room = {MAX_BATCH_TICKETS, SIDE_BY_SIDE_COST * (double)options->threads};
     Ticket *ticket = first_ready(options, track, now);
     Device device = ticket->job->device;
-    while (start_stack(ticket, options->max_batch_rows, &room) && room.tickets > 0) {
+    while (start_stack(ticket, max_rows_of(options, ticket), &room) && room.tickets > 0) {
         ticket = first_ready(options, track, now);
         if (!ticket || ticket->job->device != device || ticket->job->cost.microseconds > room.cost)
             break;

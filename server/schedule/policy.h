@@ -24,6 +24,7 @@ typedef struct Ticket {
     void (*on_done)(struct Ticket *); // gets it back on the loop, with a result or an error
     int priority;                     // 1 is the highest
     uint64_t arrival, deadline;       // the deadline may be NEVER
+    size_t max_rows;                  // of a stack that it leads; 0 for the policy's own
     bool goes_alone;                  // it does not wait out the batch delay
     atomic_bool cancelled;            // any thread
 

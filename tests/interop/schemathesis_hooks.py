@@ -4,6 +4,7 @@ import schemathesis
 
 # Random names find nothing, and a deadline that passes would be a 5xx by design.
 STRINGS = {"ref": "index", "model": "search", "var": "input", "from": "input"}
+TEXT_MODELS = {"rerank": "reranker", "predict": "classifier"}  # else the embedder
 DEADLINES = ("timeout_ms", "timeout")
 
 
@@ -26,6 +27,10 @@ def steer(value):
 @schemathesis.hook
 def before_call(context, case, kwargs):
     case.body = steer(case.body)
+    if "Text" in case.operation.tags and case.path != "/health":
+        case.query["model"] = TEXT_MODELS.get(case.path.rpartition("/")[2], "embedder")
+        if isinstance(case.body, dict):
+            case.body.pop("model", None)
     # These describe a body that it cannot make.
     if case.media_type == "application/json":
         for header in ("Content-Encoding", "Inference-Header-Content-Length"):

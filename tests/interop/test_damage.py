@@ -178,7 +178,10 @@ def test_version_1_with_another_generation_keeps_its_rows(binary, tmp_path):
 
 @pytest.mark.parametrize(
     ("file", "harm"),
-    [("head.safetensors", flip), ("head.model.json", lambda old: old.replace(b'"c"', b'"alpha": 2, "c"'))],
+    [
+        ("head.safetensors", flip),
+        ("head.model.json", lambda old: old.replace(b'"c"', b'"alpha": 2, "c"')),
+    ],
 )
 def test_version_1_is_checked_once_it_is_migrated(binary, serve, tmp_path, file, harm):
     shutil.copytree(FIXTURES[1], tmp_path, dirs_exist_ok=True)

@@ -81,7 +81,10 @@ CHANGES = {
     "append": (None, lambda gemmd: grow(gemmd, 1)),
     "append to a file placed by hand": (None, lambda gemmd: append(gemmd, "hand", npy(B))),
     "replace": (lambda gemmd: grow(gemmd, 2), lambda gemmd: put(gemmd, "pair", npy(B))),
-    "delete": (lambda gemmd: grow(gemmd, 2), lambda gemmd: gemmd.call("DELETE", "/v1/tensors/pair")),
+    "delete": (
+        lambda gemmd: grow(gemmd, 2),
+        lambda gemmd: gemmd.call("DELETE", "/v1/tensors/pair"),
+    ),
     "merge into the base": (lambda gemmd: grow(gemmd, 14), lambda gemmd: grow(gemmd, 1)),
     "merge rows": (lambda gemmd: grow_large(gemmd, 15), lambda gemmd: grow_large(gemmd, 1)),
 }

@@ -13,14 +13,20 @@ import pytest
 
 from loadtest.service import HOST, PATIENCE_SECONDS
 from tests.interop.programs import ROOT
+from tests.interop.text_models import one_of_each_kind
 
 METHODS = ("put", "post", "get", "delete")
 
 
 @pytest.fixture(scope="module")
-def server(serve):
+def text_models(tmp_path_factory):
+    return one_of_each_kind(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="module")
+def server(serve, text_models):
     """For the tests that change nothing."""
-    with serve() as gemmd:
+    with serve(*text_models) as gemmd:
         gemmd.store("index", [[1]])
         gemmd.call("PUT", "/v1/models/search", {"steps": [{"op": "top_k", "k": 1}]})
         yield gemmd
@@ -49,7 +55,8 @@ def operations(api):
 
 
 def example_path(path, parameters):
-    return path.format(**{each["name"]: each.get("example") for each in parameters})
+    path = path.format(**{each["name"]: each.get("example") for each in parameters})
+    return "/info?model=embedder" if path == "/info" else path
 
 
 def examples_of(holder):
@@ -98,10 +105,16 @@ def properties(api, schema):
     return inherited | schema.get("properties", {})
 
 
+def message_of(refusal):
+    """In any dialect."""
+    error = refusal.get("error", refusal)
+    return error if isinstance(error, str) else error["message"]
+
+
 def choices(server, method, path, document):
     """What the server lists when it refuses the "?" in a request."""
-    message = server.call(method, path, document, expect=400)["error"]
-    return set(re.search(r"\(of (.*)\)$", message)[1].split(", "))
+    message = message_of(server.call(method, path, document, expect=400))
+    return set(re.search(r"(?:\(|use one )of (.*?)\)?$", message)[1].split(", "))
 
 
 STRAY = {"?": 1}
@@ -118,6 +131,13 @@ STRAY = {"?": 1}
         ("EarlierResult", "/v1/matmul", {"a": 1, "b": 1, "c": {"var": "input", **STRAY}}),
         ("TopK", "/v1/run", {"x": 1, "model": "search", "top_k": STRAY}),
         ("Model", "/v1/models/new", STRAY),
+        ("EmbeddingsRequest", "/v1/embeddings", STRAY),
+        ("DocumentsRequest", "/v1/rerank", STRAY),
+        ("EmbedRequest", "/embed", STRAY),
+        ("RerankRequest", "/rerank", STRAY),
+        ("PredictRequest", "/predict?model=classifier", STRAY),
+        ("SimilarityRequest", "/similarity", STRAY),
+        ("TokenizeRequest", "/tokenize?model=embedder", STRAY),
         ("Port", "/v1/models/new", {"steps": [], "input": STRAY}),
     ],
 )
@@ -148,7 +168,7 @@ def test_queries_have_the_parameters_that_the_server_takes(api, server):
     for method, path, _, parameters in operations(api):
         if path.startswith("/v1/") and path != "/v1/info":
             target = example_path(path, parameters) + "?stray=1"
-            message = server.call(method, target, expect=400)["error"]
+            message = message_of(server.call(method, target, expect=400))
             taken = set(message.partition("this route takes ")[2].split(", ")) - {"none"}
             assert {each["name"] for each in parameters if each["in"] == "query"} == taken, path
 
@@ -164,7 +184,7 @@ def test_kserve_requests_have_the_fields_that_the_server_reads(api):
     described = {
         field
         for _, path, operation, _ in operations(api)
-        if path.startswith("/v2") and "requestBody" in operation
+        if "KServe" in operation["tags"] and "requestBody" in operation
         for field in nested(operation["requestBody"]["content"]["application/json"]["schema"])
     }
     source = "".join(file.read_text() for file in (ROOT / "proto/kserve").iterdir())
@@ -180,7 +200,8 @@ def turn(entry):
     return 0 if method == "PUT" else 3 if path.endswith("load") else 1
 
 
-def test_the_examples_work(api, gemmd):
+def test_the_examples_work(api, start, text_models):
+    gemmd = start(*text_models)
     for method, path, operation, parameters in sorted(operations(api), key=turn):
         request = operation.get("requestBody")
         response = follow(api, operation["responses"]["200"])
@@ -205,9 +226,9 @@ CHECKS = (
 )
 
 
-def test_schemathesis_finds_nothing(api, start, tmp_path, monkeypatch):
+def test_schemathesis_finds_nothing(api, start, text_models, tmp_path, monkeypatch):
     """For a longer search, set SCHEMATHESIS_SEED and SCHEMATHESIS_EXAMPLES."""
-    gemmd = start("--max-result", "1M")
+    gemmd = start("--max-result", "1M", *text_models)
     for name in ("index", "growing"):
         gemmd.store(name, [[1, 0], [0, 1], [0.6, 0.8]])
     gemmd.call("PUT", "/v1/models/search", {"steps": [{"op": "top_k", "k": 2}]})

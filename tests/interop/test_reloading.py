@@ -139,7 +139,9 @@ class Store:
         action = self.random.choice(["put", "delete", "load", "append"], p=[0.02, 0.02, 0.1, 0.86])
         keys = {f"{name}/x": rows, f"{name}/y": more}
         if action == "load":
-            load(gemmd, "m", [times("u", trans_b=True), times("v")], {"u": npy(rows), "v": npy(rows)})
+            load(
+                gemmd, "m", [times("u", trans_b=True), times("v")], {"u": npy(rows), "v": npy(rows)}
+            )
             self.tensors |= {"u": rows, "v": rows}
         elif action == "put" or f"{name}/x" not in self.tensors:
             put(gemmd, name, save({"x": rows, "y": more}))

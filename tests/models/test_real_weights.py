@@ -12,7 +12,7 @@ LEAST_RECALL = {"fp16": 0.995, "int8": 0.98, "uint4": 0.94, "uint2": 0.84}
 def output_of(gemmd, name):
     lines = printed(name, f"http://{HOST}:{gemmd.port}")
     assert gemmd.call("GET", "/v1/tensors") == {"tensors": []}
-    assert gemmd.call("GET", "/v1/models") == {"models": []}
+    assert gemmd.call("GET", "/v1/models")["models"] == []
     return lines
 
 

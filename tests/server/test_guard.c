@@ -89,9 +89,10 @@ START_TEST(all_but_probes_need_a_key) {
         expect_done("GET", probes[i], NULL);
     for (const Route *route = ROUTES; route->method; route++) {
         ck_assert(!route->keyless || (!route->intake && strcmp(route->method, "GET") == 0));
-        if (!route->keyless)
-            expect_error(ask_route(route, "Authorization: Bearer secret-3\r\n"), 401,
-                         "unauthorized");
+        const Response *refusal = ask_route(route, "Authorization: Bearer secret-3\r\n");
+        // Each dialect has the code in a place of its own.
+        ck_assert(route->keyless ||
+                  (refusal->status == 401 && strstr(refusal->body, "\"code\":\"unauthorized\"")));
         ck_assert_int_ne(ask_route(route, "Authorization: Bearer secret-one\r\n")->status, 401);
     }
     expect_error(ask("GET", "/metrics", NULL), 401, "unauthorized");
