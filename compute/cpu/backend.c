@@ -2,12 +2,14 @@
 #include "compute/run/backend.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "compute/base/memory.h"
 #include "compute/cpu/gemm/cache.h"
 #include "compute/cpu/gemm/gemm.h"
 #include "compute/cpu/primitives/head.h"
 #include "compute/cpu/team.h"
+#include "compute/cpu/tiles.h"
 #include "compute/cpu/top_k.h"
 
 static const uint64_t SLICE_NS = 4 * NS_PER_MS, LONG_SLICE_NS = 20 * NS_PER_MS;
@@ -40,7 +42,9 @@ typedef struct {
     Gemm *gemm;
     size_t member;
     PackedWeights *packed; // in a job that only packs
-    max_align_t state[];   // the head's, or the product
+    // These are not zeroed.
+    RowLink row_links[MAX_ROW_LINKS];
+    max_align_t state[HEAD_STATE_BYTES / sizeof(max_align_t)]; // the head's, or the product
 } CpuCall;
 HEAD_HOLDS(Product);
 
@@ -149,7 +153,7 @@ static bool build_epilogue(CpuBackend *backend, CpuCall *call, Error *error) {
     const BoundStage *bound = &call->base.bound;
     const Node *head = stage_head(bound->stage);
     Epilogue *epilogue = &call->epilogue;
-    *epilogue = (Epilogue){backend->cpu.kernels, fuse_begin(bound), {0}};
+    *epilogue = (Epilogue){backend->cpu.kernels, fuse_begin(bound), .row_links = call->row_links};
     if (call->weights) {
         call->product = (Product *)call->state;
         *call->product = (Product){.recipe = choose_recipe(backend, &call->base)};
@@ -162,6 +166,8 @@ static bool build_epilogue(CpuBackend *backend, CpuCall *call, Error *error) {
             return fail_out_of_memory(error);
         epilogue->sink = top_k_sink(call->top);
     }
+    if (call->product)
+        epilogue_expect_rows(epilogue, call->product->recipe.weights.columns);
     return !epilogue->chain.failed || fail_out_of_memory(error);
 }
 
@@ -177,10 +183,10 @@ static void begin(Backend *base, Call *given) {
     Job *job = given->job;
     const BoundStage *bound = &given->bound;
     const Node *node = stage_head(bound->stage);
-    *call = (CpuCall){.base = *given,
-                      .head = {backend->cpu.kernels, node, bound->sizes, bound->inputs,
-                               bound->outputs, bound_source(bound), &call->epilogue, &job->error,
-                               .state = call->state}};
+    memset(&call->phase, 0, offsetof(CpuCall, row_links) - offsetof(CpuCall, phase));
+    call->head = (Head){backend->cpu.kernels, node,           bound->sizes,
+                        bound->inputs,        bound->outputs, bound_source(bound),
+                        &call->epilogue,      &job->error,    .state = call->state};
     if (node->primitive == PRIMITIVE_PRODUCT && !job->only_packs)
         call->weights = tensor_retain(bound->inputs[1]);
     if (job->only_packs) {
@@ -246,7 +252,7 @@ static Backend *create(Cpu cpu, bool is_alone, Error *error) {
         return NULL;
     }
     *backend = (CpuBackend){{.name = cpu.kernels->name,
-                             .call_size = sizeof(CpuCall) + HEAD_STATE_BYTES,
+                             .call_size = sizeof(CpuCall),
                              .slice_ns = SLICE_NS,
                              .long_slice_ns = LONG_SLICE_NS,
                              .begin = begin,

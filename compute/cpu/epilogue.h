@@ -13,10 +13,15 @@ typedef struct {
     void *context;
 } Sink;
 
+enum { MAX_ROW_LINKS = 8 };
+
 typedef struct {
     const Kernels *kernels;
     Chain chain;
     Sink sink; // if it is set, it takes the place of the chain's output
+    // For tiles.h: the same links for rows of this length, unless it is 0.
+    size_t row_length, row_link_count;
+    RowLink *row_links; // room for MAX_ROW_LINKS
 } Epilogue;
 
 // `values` holds any number of a dtype of whole bytes, and is not changed.

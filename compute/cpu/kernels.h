@@ -15,6 +15,8 @@ enum {
     // One depth block of a packed row of a. The line after it holds the sums of its segments.
     ROW_BYTES = 1024,
     ROW_STRIDE = ROW_BYTES + CACHE_LINE,
+    LEAST_Q7_CODE = 64,
+    Q7_SPAN = 128,
 };
 
 static const struct {
@@ -25,9 +27,9 @@ static const struct {
 } FORMATS[FORMAT_COUNT] = {
     [FORMAT_FP32] = {DTYPE_FP32, 32, 1, false},      [FORMAT_FP16] = {DTYPE_FP16, 16, 1, false},
     [FORMAT_BF16_ROWS] = {DTYPE_BF16, 16, 1, false}, [FORMAT_BF16] = {DTYPE_BF16, 16, 2, false},
-    [FORMAT_Q8] = {DTYPE_UINT8, 8, 4, true},         [FORMAT_Q4] = {DTYPE_UINT4, 4, 8, true},
-    [FORMAT_Q2] = {DTYPE_UINT2, 2, 16, true},        [FORMAT_FP64] = {DTYPE_FP64, 64, 1, false},
-    [FORMAT_INT64] = {DTYPE_INT64, 64, 1, false},
+    [FORMAT_Q8] = {DTYPE_UINT8, 8, 4, true},         [FORMAT_Q7] = {DTYPE_UINT8, 8, 4, true},
+    [FORMAT_Q4] = {DTYPE_UINT4, 4, 8, true},         [FORMAT_Q2] = {DTYPE_UINT2, 2, 16, true},
+    [FORMAT_FP64] = {DTYPE_FP64, 64, 1, false},      [FORMAT_INT64] = {DTYPE_INT64, 64, 1, false},
 };
 
 static inline size_t line_bytes(PanelFormat format) {
@@ -144,6 +146,24 @@ typedef struct {
     void (*correct)(const Strip *strip, const RowCorrection *rows, ColumnCorrections columns);
 } PackKernels;
 
+// Values on their way to an epilogue: some rows of a matrix, from some column on.
+typedef struct {
+    const uint8_t *values;
+    size_t stride; // bytes between rows
+    DType dtype;
+    size_t row, rows, column, columns;
+    size_t row_length; // of the matrix
+} Tile;
+
+// A link in fp32 whose operand is found by row and column.
+typedef struct {
+    int op;
+    bool varies_by_column;
+    float constant;
+    const float *operand; // NULL for a unary op
+    size_t row_step;
+} RowLink;
+
 // Starts at -Infinity and 0.
 typedef struct {
     float highest, sum;
@@ -165,4 +185,6 @@ typedef struct {
     // Softmax, a stretch of a row at a time. `count` is a multiple of PANEL. Scores become
     // e^(score - highest). Returns the factor by which the row's earlier weights shrink.
     float (*weigh_scores)(float *scores, size_t count, RunningSoftmax *row);
+    // Whole panels of fp32 or int32, through adds, subs, muls and maxes, to their places in `out`.
+    void (*apply_row_links)(const Tile *tile, const RowLink *links, size_t count, float *out);
 } Kernels;

@@ -76,6 +76,13 @@ void view_copy_rows(const Kernels *kernels, const View *view, Rows rows, DType d
                     uint8_t *buffers) {
     const Tensor *tensor = view->tensor;
     bool is_flat = view_is_flat(view);
+    if (is_flat && dtype == tensor->dtype && dtype != DTYPE_BOOL) {
+        size_t size = dtype_bits(dtype) / 8;
+        const uint8_t *row = element_at(tensor->data, dtype, rows.position);
+        for (size_t i = 0; i < rows.rows; i++)
+            memcpy(buffers + i * ROW_STRIDE, row + i * rows.step * size, rows.count * size);
+        return;
+    }
     for (size_t i = 0; i < rows.rows; i++, rows.position += rows.step, buffers += ROW_STRIDE) {
         if (is_flat)
             convert(kernels, dtype, buffers, tensor->dtype, tensor->data, rows.position,

@@ -16,6 +16,8 @@ typedef struct {
     DType to;       // they are cast to this
     DType quantise; // or to this, with a scale for each column
     size_t block;   // if not 0, for each so many values of a column
+    // int8 codes without blocks stay within 64 of 0, which lets AVX2 multiply them much faster.
+    bool spares_a_bit;
 } WeightOptions;
 
 typedef struct {
@@ -76,7 +78,8 @@ const Tensor *graph_known(Graph *graph, Value *value);
 // Fails the build in that way.
 noreturn void graph_needs_inputs(Graph *graph);
 
-// graph_known for an integer value of at most MAX_SIZES numbers, which may depend on inputs' shapes.
+// graph_known for an integer value of at most MAX_SIZES numbers, which may depend on inputs'
+// shapes.
 enum { MAX_SIZES = 4096 };
 const Dim *graph_known_sizes(Graph *graph, Value *value, size_t *count);
 

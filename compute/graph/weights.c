@@ -21,6 +21,8 @@ static Value *quantise(Graph *graph, Value *b, bool trans_b, const WeightOptions
     entries.at[depth_axis] = size ? (entries.at[depth_axis] + size - 1) / size : 1;
     const size_t *blocks = size ? block : NULL;
     FittedScales fitted = graph_fit_scales(graph, b, &entries, blocks, options->quantise);
+    if (options->spares_a_bit && options->quantise == DTYPE_INT8 && !size)
+        fitted.scale = graph_binary_scalar(graph, OP_MUL, fitted.scale, INT8_MAX / 64.0);
     Value *codes =
         graph_quantise(graph, b, fitted.scale, fitted.zero_point, blocks, options->quantise, false);
     return graph_dequantise(graph, codes, fitted.scale, fitted.zero_point, blocks, b->dtype);

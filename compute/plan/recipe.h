@@ -25,6 +25,7 @@ typedef enum {
     FORMAT_BF16,
     FORMAT_BF16_ROWS, // as the client sent it
     FORMAT_Q8,
+    FORMAT_Q7, // Q8 whose codes all lie from 64 to 192; no recipe has it, but a kernel may
     FORMAT_Q4,
     FORMAT_Q2,
     FORMAT_FP64,

@@ -37,6 +37,39 @@ static MatmulCase rows_times(Random *random, DType dtype, size_t rows, Tensor *w
     return matmul;
 }
 
+// Once packing has seen that all weights lie within 64 of their middle, a kernel runs whose pairs
+// of products only just fit 16 bits. One weight beyond that must keep it from running.
+START_TEST(small_weights_are_exact_up_to_their_limit) {
+    enum { DEPTH = 1101, COLUMNS = 37 };
+    bool is_signed = _i & 1, transposed = _i & 2, exceeds = _i & 4;
+    Random random = {_i};
+    double middle = is_signed ? 0 : 128;
+    for (size_t e = 0; e < engine_count; e++) {
+        Tensor *weights =
+            tensor_filled(is_signed ? DTYPE_INT8 : DTYPE_UINT8,
+                          transposed ? SHAPE(COLUMNS, DEPTH) : SHAPE(DEPTH, COLUMNS), 0);
+        Tensor *rows = tensor_filled(DTYPE_INT8, SHAPE(9, DEPTH), 0);
+        for (size_t i = 0; i < (size_t)DEPTH * COLUMNS; i++)
+            tensor_set(weights, i, middle + (random_below(&random, 4) ? 64 : -64));
+        for (size_t i = 0; i < (size_t)9 * DEPTH; i++)
+            tensor_set(rows, i, random_below(&random, 3) ? -128 : 127);
+        if (exceeds)
+            tensor_set(weights, (size_t)DEPTH * COLUMNS - 1, middle - 65);
+        weights->stored = true;
+        MatmulCase matmul = matmul_of(rows, weights);
+        matmul.trans_b = transposed;
+        Tensor *expected = matmul_run(engines[e], &matmul, false, GUARD_END);
+        for (int use = 0; use < 2; use++) {
+            Tensor *result = job_run(engines[e], matmul_job(&matmul));
+            ck_assert(tensor_identical(result, expected));
+            tensor_release(result);
+        }
+        tensor_release(expected);
+        matmul_clear(&matmul);
+    }
+}
+END_TEST
+
 START_TEST(stacks_jobs_that_share_weights) {
     static const size_t rows[] = {1, 2, 0, 5, 1, 14, 3, 37};
     enum { COUNT = COUNT_OF(rows), ALL_ROWS = 63 };
@@ -238,6 +271,7 @@ END_TEST
 
 SUITE(batch) {
     use_engines(tests);
+    tcase_add_loop_test(tests, small_weights_are_exact_up_to_their_limit, 0, 8);
     tcase_add_loop_test(tests, stacks_jobs_that_share_weights, 0, PAIRING_COUNT);
     tcase_add_loop_test(tests, keeps_the_jobs_of_a_mixed_batch_apart, 0, PLAIN_PAIRING_COUNT);
     tcase_add_loop_test(tests, gives_the_same_bits_on_any_number_of_threads, 0,

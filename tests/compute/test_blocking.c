@@ -98,11 +98,9 @@ START_TEST(a_large_product_keeps_64_threads_evenly_busy) {
     Cpu cpu = {isa_kernels(isa_table()), 64, 1 << 20};
     Problem problem = {FAMILY_FP32,
                        {&weights, true, 1, shape[1], shape[2], FORMAT_FP16, 0},
-                       true,
-                       shape[0],
-                       shape[0],
-                       false,
-                       0};
+                       .prepacked = true,
+                       .rows = shape[0],
+                       .group_rows = shape[0]};
     Blocking blocking = blocking_choose(&cpu, &problem);
     size_t tasks = ceil_div(blocking.band_rows, blocking.block_rows) *
                    ceil_div(shape[1], blocking.task_columns);

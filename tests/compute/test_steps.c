@@ -59,6 +59,35 @@ START_TEST(fusing_changes_no_value) {
 }
 END_TEST
 
+// What networks have behind their products, which takes a short cut.
+START_TEST(fusing_floats_changes_no_bit) {
+    static const Op OPS_TRIED[] = {OP_ADD, OP_SUB, OP_MUL, OP_MAX, OP_GELU, OP_RELU, OP_LAYER_NORM};
+    Random random = {_i};
+    for (int round = 0; round < 60; round++) {
+        size_t rows = 1 + random_below(&random, 15), columns = 8 * (1 + random_below(&random, 12));
+        const Shape shapes[] = {SCALAR, SHAPE(columns), SHAPE(rows, 1), SHAPE(rows, columns)};
+        DType dtype = _i ? DTYPE_INT8 : DTYPE_FP32;
+        StepJob job = step_job(tensor_random(&random, dtype, SHAPE(rows, 5)), OP_MATMUL,
+                               tensor_random(&random, dtype, SHAPE(5, columns)));
+        for (size_t steps = 1 + random_below(&random, 5); steps > 0; steps--) {
+            Op op = OPS_TRIED[random_below(&random, COUNT_OF(OPS_TRIED))];
+            Tensor *operand =
+                op == OP_GELU || op == OP_RELU
+                    ? NULL
+                    : tensor_random(&random, DTYPE_FP32, shapes[random_below(&random, 4)]);
+            job_then(&job, op, operand)->swap =
+                op != OP_LAYER_NORM && random_below(&random, 4) == 0;
+        }
+        Engine *engine = engines[(size_t)round % engine_count];
+        Tensor *fused = job_run(engine, job_copy(&job)), *whole = job_run(engine, unfused(&job));
+        ck_assert_msg(tensor_identical(fused, whole), "%s, round %d", engine_name(engine), round);
+        tensor_release(fused);
+        tensor_release(whole);
+        step_job_clear(&job);
+    }
+}
+END_TEST
+
 START_TEST(adds_a_low_rank_update) {
     size_t rank = _i;
     StepJob job = step_job(TENSOR(DTYPE_FP16, SHAPE(1, 2), 1, 2), OP_MATMUL,
@@ -164,6 +193,7 @@ END_TEST
 SUITE(steps) {
     use_engines(tests);
     tcase_add_loop_test(tests, fusing_changes_no_value, 0, PAIRING_COUNT);
+    tcase_add_loop_test(tests, fusing_floats_changes_no_bit, 0, 2);
     tcase_add_loop_test(tests, adds_a_low_rank_update, 0, 3);
     tcase_add_test(tests, reads_earlier_values);
     tcase_add_loop_test(tests, rounds_at_a_cast_and_at_the_end_only, 0, 2);

@@ -40,7 +40,9 @@ static void choose_kernel(Blocking *blocking, const Cpu *cpu, const Problem *pro
     else if (problem->family != FAMILY_FP32 && coded && problem->group_rows > FEW_ROWS &&
              family[FORMAT_Q8].row_value_bytes == family[format].row_value_bytes)
         blocking->format = FORMAT_Q8;
-    blocking->kernel = &family[blocking->format];
+    bool takes_q7 = problem->is_q7 && family[FORMAT_Q7].multiply;
+    blocking->row_format = takes_q7 ? FORMAT_Q7 : format;
+    blocking->kernel = &family[takes_q7 ? FORMAT_Q7 : blocking->format];
 }
 
 static size_t choose_depth(const Blocking *blocking, const Problem *problem) {

@@ -12,6 +12,7 @@ typedef struct {
     Family family;
     WeightsSpec weights;
     bool prepacked;
+    bool is_q7; // packing has found that
     size_t rows;
     size_t group_rows; // consecutive rows that meet the same matrix of b
     bool in_place;     // b is not packed at all
@@ -22,6 +23,7 @@ typedef struct {
     const Microkernel *kernel;
     // What the kernel reads. If that is wider than b, each block is widened once for all its rows.
     PanelFormat format;
+    PanelFormat row_format; // which a's bytes are arranged to meet
 
     size_t band_rows;                   // rows of a that are packed at a time
     size_t block_rows;                  // of a task

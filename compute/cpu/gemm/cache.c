@@ -35,8 +35,35 @@ static size_t count_parts(const PackedWeights *packed) {
     return ceil_div(packed->source.spec.columns - first_column(packed), packed->task_columns);
 }
 
+static bool exceeds_q7(const WeightsSpec *spec, const WeightsBlock *block) {
+    DType dtype = spec->tensor->dtype;
+    if (dtype != DTYPE_INT8 && dtype != DTYPE_UINT8)
+        return true;
+    uint8_t least = dtype == DTYPE_INT8 ? (uint8_t)-LEAST_Q7_CODE : LEAST_Q7_CODE, highest = 0;
+    size_t stride = spec->transposed ? spec->depth : spec->columns;
+    size_t first =
+        spec->transposed ? block->column * stride + block->k : block->k * stride + block->column;
+    size_t rows = spec->transposed ? block->columns : block->depth;
+    size_t length = spec->transposed ? block->depth : block->columns;
+    const uint8_t *row =
+        (const uint8_t *)spec->tensor->data + block->matrix * spec->depth * spec->columns + first;
+    for (size_t i = 0; i < rows && highest <= Q7_SPAN; i++) {
+#pragma omp simd reduction(max : highest)
+        for (size_t j = 0; j < length; j++) {
+            uint8_t code = (uint8_t)(row[i * stride + j] - least);
+            highest = code > highest ? code : highest;
+        }
+    }
+    return highest > Q7_SPAN;
+}
+
+bool packed_weights_are_q7(const PackedWeights *packed) {
+    return packed->source.spec.format == FORMAT_Q8 && work_is_done(&packed->packing) &&
+           !packed->exceeds_q7;
+}
+
 static void pack_task(void *context, size_t task, Scratch *scratch) {
-    const PackedWeights *packed = context;
+    PackedWeights *packed = context;
     const WeightsSpec *spec = &packed->source.spec;
     size_t passes = ceil_div(spec->depth, PASS_DEPTH);
     size_t parts = count_parts(packed);
@@ -48,6 +75,8 @@ static void pack_task(void *context, size_t task, Scratch *scratch) {
     block.depth = size_min(PASS_DEPTH, spec->depth - block.k);
     Panels panels = packed_weights_block(packed, &block);
     weights_pack(&packed->source, &block, &panels, block.k == 0, scratch);
+    if (spec->format == FORMAT_Q8 && !packed->exceeds_q7 && exceeds_q7(spec, &block))
+        packed->exceeds_q7 = true;
     if (FORMATS[spec->format].coded && !spec->segment)
         packed->source.kernels->pack.sum_columns(spec->format, &panels,
                                                  packed_weights_sums(packed, &block), true);

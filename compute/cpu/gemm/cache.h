@@ -15,7 +15,8 @@ typedef struct PackedWeights {
     size_t users;
     Tensor *holder; // of its last user
     PanelStore store;
-    size_t capacity;    // bytes
+    size_t capacity; // bytes
+    atomic_bool exceeds_q7;
     bool replaces_data; // once it is complete, the tensor may let go of its own bytes
     bool is_idle;
     TAILQ_ENTRY(PackedWeights) idle_link;
@@ -30,6 +31,9 @@ PackedWeights *packed_weights_acquire(const Kernels *kernels, const WeightsSpec 
 
 // Accepts NULL. Call it before releasing the tensor.
 void packed_weights_release(PackedWeights *packed);
+
+// False until all is packed.
+bool packed_weights_are_q7(const PackedWeights *packed);
 
 Panels packed_weights_block(const PackedWeights *packed, const WeightsBlock *block);
 

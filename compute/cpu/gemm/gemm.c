@@ -28,6 +28,7 @@ static void pack_rows(void *context, size_t task, Scratch *scratch) {
     Gemm *gemm = context;
     const Pass *pass = &gemm->pass;
     RowPacking packing = {.kernels = gemm->kernels,
+                          .format = gemm->blocking.row_format,
                           .k = pass->k,
                           .depth = pass->depth,
                           .block_depth = gemm->blocking.block_depth,
@@ -55,8 +56,10 @@ static void choose_weights(Gemm *gemm, const Cpu *cpu) {
     WeightsSpec *spec = &gemm->problem.weights;
     gemm->packed = packed_weights_acquire(gemm->kernels, spec);
     gemm->problem.prepacked = gemm->packed;
-    if (gemm->packed)
+    if (gemm->packed) {
+        gemm->problem.is_q7 = packed_weights_are_q7(gemm->packed);
         return;
+    }
     problem_for_single_use(cpu, &gemm->problem);
     weights_source_init(&gemm->source, gemm->kernels, spec);
 }

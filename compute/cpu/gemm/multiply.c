@@ -1,6 +1,8 @@
 // One task: a block of packed rows by some columns of b, through one pass of K.
 #include "compute/cpu/gemm/fetch.h"
 
+#include "compute/cpu/tiles.h"
+
 static bool ends_sums(const Task *task) {
     return task->block.k + task->block.depth == task->gemm->problem.weights.depth;
 }
@@ -31,19 +33,26 @@ static void *direct_output(const Task *task, size_t row, size_t rows) {
 static void deliver(const Task *task, size_t row, size_t rows, DType dtype, const uint8_t *sums,
                     size_t stride) {
     size_t columns = task->gemm->problem.weights.columns;
-    bool contiguous = task->block.columns == columns && stride == dtype_bytes(dtype, columns);
     const Member *member = gemm_member_at(task->gemm, row);
-    for (size_t end = row + rows, count; row < end; row += count, sums += count * stride) {
-        member += row == member->end_row;
-        count = contiguous ? size_min(end, member->end_row) - row : 1;
+    for (size_t end = row + rows, count; row < end;
+         row += count, sums += count * stride, member++) {
+        count = size_min(end, member->end_row) - row;
         if (!member->product)
             continue;
-        size_t position = (row - member->first_row) * columns + task->block.column;
-        epilogue_apply(member->epilogue, position, count * task->block.columns, dtype, sums,
-                       task->scratch);
-        // The same row of the next tile, which would otherwise wait for memory line by line.
-        if (!contiguous && row + rows < member->end_row)
-            epilogue_prefetch(member->epilogue, position + rows * columns, task->block.columns);
+        Tile tile = {sums,
+                     stride,
+                     dtype,
+                     row - member->first_row,
+                     count,
+                     task->block.column,
+                     task->block.columns,
+                     columns};
+        epilogue_apply_tile(member->epilogue, &tile, task->scratch);
+        // The next tile's rows, which would otherwise wait for memory line by line.
+        for (size_t next = end;
+             tile.columns < columns && next < size_min(end + rows, member->end_row); next++)
+            epilogue_prefetch(member->epilogue, (next - member->first_row) * columns + tile.column,
+                              tile.columns);
     }
 }
 

@@ -73,7 +73,7 @@ static void pack_byte_rows(const Product *product, const RowPacking *packing, Sc
         ((float *)product->row_scales->data)[packing->row + i] =
             find_row_scale(packing->kernels, product, packing->row + i, scratch);
     begin_corrections(product, packing, scratch);
-    ByteRows bytes = {.format = product->recipe.weights.format,
+    ByteRows bytes = {.format = packing->format,
                       .rows = packing->rows,
                       .flip = is_flipped(product) ? 0x80 : 0,
                       .segment = product->recipe.weights.segment};

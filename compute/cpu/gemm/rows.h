@@ -7,6 +7,7 @@
 // Some rows of a product, and where they go for one pass of K.
 typedef struct {
     const Kernels *kernels;
+    PanelFormat format;
     size_t row, rows, k, depth;
     size_t block_depth, block_stride; // each depth block is that many bytes after the last
     uint8_t *out;

@@ -9,11 +9,13 @@ typedef uint32_t Element;
 // Without an exact four-way dot product, 8-bit codes go two at a time and a is held in 16 bits.
 #define ROW_VALUE_BYTES(format) ((format) == FORMAT_Q8 && !DOT_BYTES_EXACT ? 2U : 1U)
 
-// Where the dot product takes only signed bytes, 8-bit codes are moved into their range.
+// Q7 codes are moved down to at most 128. Two of their products with bytes then fit 16 bits, so
+// even a dot product that saturates is exact. Where the dot product takes only signed bytes, 8-bit
+// codes are moved into their range.
 #ifdef DOT_BYTES_SIGNED
 #define CODE_BIAS(format) ((format) == FORMAT_Q8 ? 128 : 0)
 #else
-#define CODE_BIAS(format) 0
+#define CODE_BIAS(format) ((format) == FORMAT_Q7 ? LEAST_Q7_CODE : 0)
 #endif
 
 INLINE Words biased(Words codes, int32_t bias) {
@@ -28,6 +30,8 @@ INLINE Words load_codes(PanelFormat format, const uint8_t *line, unsigned step) 
 #if !DOT_BYTES_EXACT
     if (format == FORMAT_Q8)
         return code_pair(words, step);
+    if (format == FORMAT_Q7) // only padding can borrow, and it meets zeros
+        return words - LEAST_Q7_CODE * 0x01010101U;
 #endif
     return biased(byte_field(words, FORMATS[format].bits, step), CODE_BIAS(format));
 }
@@ -45,7 +49,7 @@ INLINE Words multiply_add(PanelFormat format, Words sums, Words codes, Words val
 enum { DOT_ROWS = DOT_BYTES_EXACT ? TILE_ROWS : 4 };
 #define Q8_ROWS (DOT_BYTES_EXACT ? PLAIN_ROWS : 4)
 
-#define DEFINE_DOT_FAMILY(table)                                                                   \
+#define DEFINE_DOT_FAMILY(table, ...)                                                              \
     DEFINE_MICROKERNEL(multiply_q8, FORMAT_Q8, Q8_ROWS)                                            \
     DEFINE_MICROKERNEL(multiply_q4, FORMAT_Q4, DOT_ROWS)                                           \
     DEFINE_MICROKERNEL(multiply_q2, FORMAT_Q2, DOT_ROWS)                                           \
@@ -56,4 +60,4 @@ enum { DOT_ROWS = DOT_BYTES_EXACT ? TILE_ROWS : 4 };
                        CODE_BIAS(FORMAT_Q4)},                                                      \
         [FORMAT_Q2] = {multiply_q2, DOT_ROWS, ROW_VALUE_BYTES(FORMAT_Q2), BYTE_SPEED,              \
                        CODE_BIAS(FORMAT_Q2)},                                                      \
-    };
+        __VA_ARGS__};

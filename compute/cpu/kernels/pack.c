@@ -176,7 +176,7 @@ INLINE int32_t sum_lanes(Words words) {
 INLINE void store_arranged(PanelFormat format, uint8_t *out, Words words) {
     typedef int8_t Group __attribute__((vector_size(16), aligned(1), may_alias));
     typedef int16_t Widened __attribute__((vector_size(32), aligned(1), may_alias));
-    if (format == FORMAT_Q8 && ROW_VALUE_BYTES(format) == 1) {
+    if (FORMATS[format].bits == 8 && ROW_VALUE_BYTES(format) == 1) {
         *(Words *)out = words;
         return;
     }
@@ -233,6 +233,7 @@ static void arrange_rows(const ByteRows *given, uint8_t *out, RowCorrection *cor
         const uint8_t *values = rows.values + row * rows.stride;
         switch (rows.format) {
         case FORMAT_Q8: corrections[row].term += arrange_row(FORMAT_Q8, &rows, values, out); break;
+        case FORMAT_Q7: corrections[row].term += arrange_row(FORMAT_Q7, &rows, values, out); break;
         case FORMAT_Q4: corrections[row].term += arrange_row(FORMAT_Q4, &rows, values, out); break;
         default: corrections[row].term += arrange_row(FORMAT_Q2, &rows, values, out); break;
         }

@@ -17,4 +17,5 @@ void ISA_NAME(install)(Kernels *kernels) {
     kernels->lanes[DTYPE_UINT64] = &ISA_NAME(lanes_uint64);
     kernels->find_not_below = ISA_NAME(find_not_below);
     kernels->weigh_scores = ISA_NAME(weigh_scores);
+    kernels->apply_row_links = ISA_NAME(apply_row_links);
 }

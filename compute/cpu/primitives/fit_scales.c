@@ -3,6 +3,7 @@
 // Threads raise each entry's reach atomically. A maximum is exact, so their order does not matter.
 
 #include <math.h>
+#include <string.h>
 
 #include "compute/base/checked.h"
 #include "compute/cpu/convert.h"
@@ -23,10 +24,10 @@ typedef struct {
 HEAD_HOLDS(AutoScale);
 
 // Floats from 0 up are ordered as their bits are, and NaN comes after them all.
-static void raise_reach(atomic_uint *reach, double value) {
-    if (value <= 0)
-        return;
-    unsigned bits = (unsigned)code_from_double(DTYPE_FP32, fabs(value));
+static void raise_reach(atomic_uint *reach, float value) {
+    unsigned bits;
+    value = value <= 0 ? 0 : fabsf(value);
+    memcpy(&bits, &value, sizeof bits);
     unsigned seen = atomic_load_explicit(reach, memory_order_relaxed);
     while (bits > seen && !atomic_compare_exchange_weak(reach, &seen, bits))
         continue;
@@ -46,8 +47,8 @@ static void measure(void *context, size_t position, size_t count, DType dtype, c
             double bounds[2] = {floats[done], floats[done]};
             if (length > 1)
                 kernels->lanes[DTYPE_FP32]->range(floats + done, length, bounds);
-            raise_reach(&scaler->reach[line.entry][0], -bounds[0]);
-            raise_reach(&scaler->reach[line.entry][1], bounds[1]);
+            raise_reach(&scaler->reach[line.entry][0], (float)-bounds[0]);
+            raise_reach(&scaler->reach[line.entry][1], (float)bounds[1]);
             done += length;
         }
     }

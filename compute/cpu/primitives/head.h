@@ -18,7 +18,7 @@ typedef struct {
     Tensor *const *inputs;
     Tensor *const *outputs; // of the stage
     const Tensor *source;   // the input that an element-wise node starts from
-    const Epilogue *epilogue;
+    Epilogue *epilogue;
     Error *error;
     size_t turn; // how many works it has given
     void *state; // the kernel's own, and not zeroed

@@ -6,6 +6,7 @@
 
 #include "compute/base/checked.h"
 #include "compute/cpu/primitives/head.h"
+#include "compute/cpu/tiles.h"
 
 enum { MAX_SWEEPS = 3, STRETCH = 128 * RUN };
 
@@ -128,7 +129,11 @@ static void scale_row(const Normalisation *all, const Row *row, size_t position,
         count = size_min(RUN, end - position);
         all->kernels->affine(out, read_run(all, row, position, count, scratch), count, row->center,
                              row->factor);
-        epilogue_apply(all->head->epilogue, position, count, all->head->node->lane, out, scratch);
+        size_t index = position / all->length;
+        Tile tile = {out,   0,          all->head->node->lane,
+                     index, 1,          position - index * all->length,
+                     count, all->length};
+        epilogue_apply_tile(all->head->epilogue, &tile, scratch);
     }
 }
 
@@ -188,6 +193,7 @@ static void begin(const Head *head, Normalisation *all) {
     for (int axis = shape->rank - node->axes.count; axis < shape->rank; axis++)
         all->length *= shape->dims[axis];
     all->rows = shape_count(shape) / all->length;
+    epilogue_expect_rows(head->epilogue, all->length);
     all->task_values = epilogue_task_values(head->epilogue);
     all->task_rows = ceil_div(all->task_values / 4, all->length);
     reader_init(&all->source, head->inputs[0], false, shape);
