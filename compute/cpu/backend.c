@@ -122,7 +122,7 @@ static Work *next_in_phase(CpuCall *call) {
 // Sets the call's state, and its work if it is running.
 static void find_work(CpuBackend *backend, CpuCall *call) {
     Call *base = &call->base;
-    if (call->gemm)
+    if (call->gemm && call->phase == PHASE_HEAD)
         call->work = NULL; // another member may have moved the GEMM on
     while (!(call->work = next_in_phase(call))) {
         if (base->job->error.code || call->phase == PHASE_SORT) {

@@ -67,6 +67,10 @@ void engine_start_threads(Engine *engine) {
     engine->backends[DEVICE_CPU]->start_threads(engine->backends[DEVICE_CPU]);
 }
 
+void engine_slice_finely(Engine *engine) {
+    engine->backends[DEVICE_CPU]->slice_ns = 0;
+}
+
 // The first stage that the device cannot run, or NULL.
 static const Stage *find_unsupported(const Backend *backend, const Plan *plan) {
     for (size_t i = 0; backend->supports && i < plan->stage_count; i++)

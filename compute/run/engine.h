@@ -48,6 +48,9 @@ bool engine_check_device(const Engine *engine, Device device, Error *error);
 // On the compute thread, before any job, so that no job can find the system out of threads.
 void engine_start_threads(Engine *engine);
 
+// For tests: a slice on the CPU then ends at its first chance, as it may on a busy machine.
+void engine_slice_finely(Engine *engine);
+
 // Checks the job's inputs, measures it, picks its device and refuses it if it can never fit in
 // memory. Any thread.
 bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *error);

@@ -55,7 +55,9 @@ void use_engines(TCase *tests) {
 }
 
 Engine *engine_with_threads(const Engine *engine, int threads) {
-    return engine_for(engine_name(engine), threads);
+    Engine *other = engine_for(engine_name(engine), threads);
+    engine_slice_finely(other);
+    return other;
 }
 
 const char *engine_name(const Engine *engine) {

@@ -31,7 +31,8 @@ bool same_as_alone(const Tensor *result, const Tensor *alone);
 // Gives each test of the suite its `engines`, and fails it if it leaves memory in use.
 void use_engines(TCase *tests);
 
-// The same back end with another number of threads. The caller destroys it.
+// The same back end with another number of threads, and the shortest slices. The caller destroys
+// it.
 Engine *engine_with_threads(const Engine *engine, int threads);
 
 const char *engine_name(const Engine *engine);
