@@ -7,6 +7,7 @@
 #include "proto/binary.h"
 #include "proto/files/npy.h"
 #include "proto/json/scan.h"
+#include "proto/onnx/onnx.h"
 
 #define SAVE_TORCH "load it with torch.load, and save its tensors with safetensors.torch.save_file"
 #define SAVE_ARRAYS "save them with numpy.save or safetensors.numpy.save_file"
@@ -78,10 +79,16 @@ static Head skip_blanks(Head head) {
 }
 
 // JSON has no control characters but its white space, and raw numbers seldom lack them.
-static bool is_json(Head head) {
+static bool is_text(Head head) {
     for (size_t i = 0; i < head.size; i++)
         if (byte_at(head, i) < ' ' && !is_one_of(byte_at(head, i), "\t\r\n"))
             return false;
+    return true;
+}
+
+static bool is_json(Head head) {
+    if (!is_text(head))
+        return false;
     Head text = skip_blanks(head);
     Scanner scanner = {.at = text.bytes, .end = text.bytes + text.size};
     // The JSON reader has the better advice on a comment or a Markdown fence.
@@ -111,15 +118,14 @@ static const char *judge(Head head) {
     for (size_t i = 0; i < COUNT_OF(SIGNATURES); i++)
         if (starts_with(head, SIGNATURES[i].start))
             return SIGNATURES[i].verdict;
-    int first = byte_at(head, 0), second = byte_at(head, 1), third = byte_at(head, 2);
+    int first = byte_at(head, 0), second = byte_at(head, 1);
     if (starts_with(head, (Head)HEAD("PK\3\4")) || starts_with(head, (Head)HEAD("PK\5\6")))
         return judge_zip(head);
     if ((first == 0x80 && second >= 2 && second <= 5) ||
         (is_one_of(first, "c(}]") && contains(head, "cnumpy")))
         return "a Python pickle, which gemmd never opens as it can run code; load its arrays "
                "yourself, and " SAVE_ARRAYS;
-    // The protobuf field ir_version, and then the tag of another field of a model.
-    if (first == 8 && second >= 3 && second < ' ' && is_one_of(third, "\x12\x1a\x22\x28\x32\x3a"))
+    if (onnx_is_model(head.bytes, head.size))
         return "an ONNX model; PUT it to /v1/models/NAME, or take its weights with "
                "onnx.numpy_helper.to_array, and " SAVE_ARRAYS;
     if ((is_one_of(first, "{[") && second == 0) || (first == 0 && is_one_of(second, "{[")))
@@ -153,19 +159,49 @@ static bool refuse_unknown(Head head, Error *error) {
                 ", and if it holds raw values, " SAVE_ARRAYS);
 }
 
+static FileFormat format_of(Head head) {
+    return starts_with(head, (Head)HEAD(NPY_MAGIC)) ? FILE_NPY
+           : is_safetensors(head)                   ? FILE_SAFETENSORS
+           : is_npz(head)                           ? FILE_NPZ
+                                                    : FILE_JSON;
+}
+
 bool sniff_format(const char *bytes, size_t size, FileFormat *format, Error *error) {
     Head head = {bytes, size_min(size, SNIFF_BYTES)};
     if (size == 0)
         return fail(error, ERROR_INVALID_DATA, NULL,
                     "the file is empty; send JSON, .npy or .safetensors, as with `curl -T FILE`");
-    *format = starts_with(head, (Head)HEAD(NPY_MAGIC)) ? FILE_NPY
-              : is_safetensors(head)                   ? FILE_SAFETENSORS
-              : is_npz(head)                           ? FILE_NPZ
-                                                       : FILE_JSON;
+    *format = format_of(head);
     if (*format != FILE_JSON)
         return true;
     const char *verdict = judge(head);
     if (verdict)
         return fail(error, ERROR_INVALID_DATA, NULL, "the file is %s", verdict);
     return is_json(head) || refuse_unknown(head, error);
+}
+
+static const char *judge_as_model(Head head) {
+    if (format_of(head) != FILE_JSON)
+        return "one of tensors, not a model; PUT it to /v1/tensors/NAME, or give --model the "
+               "folder "
+               "that has it and its config.json";
+    if (starts_with(head, (Head)HEAD("PK\3\4")) || byte_at(head, 0) == 0x80)
+        return "a zip archive or a Python pickle, as PyTorch and scikit-learn save them; export "
+               "the "
+               "model to ONNX, with torch.onnx.export or skl2onnx";
+    if (starts_with(head, (Head)HEAD("\x89HDF")) || starts_with(head, (Head)HEAD("GGUF")))
+        return "in the format HDF5 or GGUF, which gemmd does not read; export the model to ONNX";
+    // The JSON reader knows what is wrong with a text that starts as a definition does.
+    if (byte_at(skip_blanks(head), 0) == '{')
+        return NULL;
+    const char *verdict = judge(head);
+    return verdict || is_text(head) ? verdict : "neither ONNX nor a list of steps; " AS_IT_IS;
+}
+
+bool sniff_model(const char *bytes, size_t size, FileFormat *format, Error *error) {
+    *format = onnx_is_model(bytes, size) ? FILE_ONNX : FILE_JSON;
+    const char *verdict = size == 0 || *format == FILE_ONNX
+                              ? NULL
+                              : judge_as_model((Head){bytes, size_min(size, SNIFF_BYTES)});
+    return !verdict || fail(error, ERROR_INVALID_DATA, NULL, "the file is %s", verdict);
 }

@@ -13,3 +13,6 @@ enum { SNIFF_BYTES = 256 };
 // Give it at least SNIFF_BYTES, or all there is; it looks no further. For anything but these
 // formats it fails, and says what the bytes are and what to send instead.
 bool sniff_format(const char *bytes, size_t size, FileFormat *format, Error *error);
+
+// The same for a model, which is FILE_ONNX. Any text is left to the reader of JSON.
+bool sniff_model(const char *bytes, size_t size, FileFormat *format, Error *error);

@@ -9,6 +9,7 @@
 #include "proto/json/loader.h"
 #include "proto/kserve/infer.h"
 #include "proto/kserve/members.h"
+#include "proto/onnx/onnx.h"
 
 static const char FILE_PREFIX[] = "file:", VERSION_PREFIX[] = "file:" KSERVE_VERSION "/";
 
@@ -85,6 +86,23 @@ const char *repository_parameter(const Load *load, const char *name) {
     return entry && !text ? "" : text;
 }
 
+// Beside a list of steps, a file of tensors may have any name.
+static bool find_onnx(Load *load, bool has_config, Error *error) {
+    const LoadFile *misnamed = NULL;
+    for (LoadFile *file = load->files; file < load->files + load->file_count; file++) {
+        bool is_onnx = onnx_is_model(file->contents.bytes, file->contents.size);
+        if (strcmp(file->name, "model.onnx") == 0 && (is_onnx || !has_config))
+            load->onnx = file;
+        else if (is_onnx)
+            misnamed = file;
+    }
+    if (load->onnx || !misnamed)
+        return true;
+    error_set(error, ERROR_INVALID_VALUE, NULL, "an ONNX file must be called \"%smodel.onnx\"",
+              VERSION_PREFIX);
+    return repository_blame(misnamed, error);
+}
+
 static bool read_load(const JsonReader *reader, Load *load) {
     Field root = field_root(reader), parameters;
     if (!kserve_parameters(&root, &parameters))
@@ -100,9 +118,8 @@ static bool read_load(const JsonReader *reader, Load *load) {
             !read_file(&field, &load->files[load->file_count++]))
             return false;
     }
-    for (size_t i = 0; i < load->file_count; i++)
-        if (strcmp(load->files[i].name, "model.onnx") == 0)
-            load->onnx = &load->files[i];
+    if (!find_onnx(load, config.value, reader->error))
+        return false;
     if (config.value)
         return read_config(&config, load) && (!load->onnx || read_triton_config(&config, load));
     return load->file_count == 0 || load->onnx ||

@@ -6,7 +6,8 @@
 
 Model *build_onnx_model(const char *name, OnnxSource source, const ModelOptions *options,
                         Error *error) {
-    if (!options_forbid(options, OPTION_POOLING, "is for text models, not for an ONNX file", error))
+    if (!options_forbid(options, FIRST_TEXT_OPTION, "is for text models, not for an ONNX file",
+                        error))
         return NULL;
     source.weights = options->weights;
     bool has_precision = option_value(options, OPTION_PRECISION);

@@ -26,10 +26,13 @@ bool folder_has(const Folder *folder, const char *name) {
     return folder->hub ? hub_has(folder->hub, name) : access(path_of(folder, name).text, F_OK) == 0;
 }
 
-static bool take_if_ending(const char *name, const char *ending, char found[PATH_MAX]) {
+bool name_ends_in(const char *name, const char *ending) {
     size_t length = strlen(name), tail = strlen(ending);
-    return length > tail && strcmp(name + length - tail, ending) == 0 &&
-           snprintf(found, PATH_MAX, "%s", name) > 0;
+    return length > tail && strcmp(name + length - tail, ending) == 0;
+}
+
+static bool take_if_ending(const char *name, const char *ending, char found[PATH_MAX]) {
+    return name_ends_in(name, ending) && snprintf(found, PATH_MAX, "%s", name) > 0;
 }
 
 bool folder_find(const Folder *folder, const char *ending, char name[PATH_MAX]) {

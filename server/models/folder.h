@@ -20,6 +20,8 @@ typedef struct {
     Buffer mappings;
 } Folder;
 
+bool name_ends_in(const char *name, const char *ending);
+
 bool folder_has(const Folder *folder, const char *name);
 
 // Whether it has a file whose name ends so. On disk, subfolders do not count. `name` gets the

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "proto/files/sniff.h"
-
 typedef struct Record {
     char name[MAX_NAME_LENGTH + 1]; // first, so that a name can be compared with a record
     ModelStatus status;
@@ -146,26 +144,6 @@ bool models_check_name(const char *name, Error *error) {
            (strcmp(name, "stats") != 0 ||
             fail(error, ERROR_INVALID_VALUE, "name",
                  "\"stats\" is taken by the route /v2/models/stats; choose another name"));
-}
-
-static bool starts_with(const char *bytes, size_t size, const char *start) {
-    return size >= strlen(start) && memcmp(bytes, start, strlen(start)) == 0;
-}
-
-bool models_check_file(const char *bytes, size_t size, Error *error) {
-    if (starts_with(bytes, size, "version https://git-lfs"))
-        return fail(
-            error, ERROR_INVALID_DATA, NULL,
-            "the file is a pointer of Git LFS, not the model; fetch that with git lfs pull");
-    FileFormat format;
-    if (sniff_format(bytes, size, &format, &(Error){0}) && format != FILE_JSON)
-        return fail(error, ERROR_INVALID_DATA, NULL,
-                    "the file holds tensors, not a model; PUT it to /v1/tensors/NAME, or give "
-                    "--model the folder that has it and its config.json");
-    return !(starts_with(bytes, size, "PK\3\4") || starts_with(bytes, size, "\x80")) ||
-           fail(error, ERROR_INVALID_DATA, NULL,
-                "the file is a zip archive or a Python pickle, as PyTorch and scikit-learn save "
-                "them; export it to ONNX, with torch.onnx.export or skl2onnx");
 }
 
 Model *models_take_cold(Models *models) {

@@ -41,10 +41,6 @@ void models_each(Models *models, VisitModel *visit, void *context);
 
 bool models_check_name(const char *name, Error *error);
 
-// Refuses the first bytes of what people take for a model, but gemmd does not: a checkpoint, a
-// pickle, a pointer of Git LFS.
-bool models_check_file(const char *bytes, size_t size, Error *error);
-
 // A new reference to a model that was loaded, or whose weights were replaced, since it was last
 // taken. NULL if there is none.
 Model *models_take_cold(Models *models);

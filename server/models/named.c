@@ -7,6 +7,7 @@
 
 #include "compute/base/budget.h"
 #include "compute/base/checked.h"
+#include "proto/files/sniff.h"
 #include "server/models/build.h"
 #include "server/models/text.h"
 
@@ -34,7 +35,7 @@ static bool parse(NamedModel *named, Word given, Error *error) {
     if (snprintf(whole, sizeof whole, "%.*s", (int)given.length, given.text) >= PATH_MAX)
         return fail(error, ERROR_INVALID_VALUE, NULL, "it is too long");
     char *source = whole, *mark = strpbrk(whole, "=/?");
-    if (mark && *mark == '=') {
+    if (mark && *mark == '=' && !exists(whole)) {
         snprintf(named->name, sizeof named->name, "%.*s", (int)(mark - whole), whole);
         source = mark + 1;
     }
@@ -45,17 +46,15 @@ static bool parse(NamedModel *named, Word given, Error *error) {
     return options_parse(&named->options, query ? query : "", error);
 }
 
-// Without ".onnx".
-static size_t length_of_stem(const char *name) {
-    size_t length = strlen(name), ending = strlen(ONNX_ENDING);
-    return length > ending && strcmp(name + length - ending, ONNX_ENDING) == 0 ? length - ending
-                                                                               : length;
-}
-
-static void name_after(NamedModel *named, const char *path) {
+// Unless it was given a name.
+static bool name_after(NamedModel *named, const char *path, Error *error) {
+    if (*named->name)
+        return models_check_name(named->name, error);
     const char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
-    if (!*named->name)
-        snprintf(named->name, sizeof named->name, "%.*s", (int)length_of_stem(last), last);
+    size_t length = strlen(last) - (name_ends_in(last, ONNX_ENDING) ? strlen(ONNX_ENDING) : 0);
+    snprintf(named->name, sizeof named->name, "%.*s", (int)length, last);
+    return models_check_name(named->name, error) ||
+           fail(error, error->code, NULL, "%s; write NAME= before the source", error->message);
 }
 
 static bool open_on_disk(NamedModel *named, Error *error) {
@@ -64,14 +63,16 @@ static bool open_on_disk(NamedModel *named, Error *error) {
     memcpy(copy, named->source, sizeof copy);
     snprintf(named->file, sizeof named->file, "%s", basename(copy));
     bool is_nameless = strcmp(named->file, ".") == 0 || strcmp(named->file, "..") == 0;
-    name_after(named, is_nameless && realpath(named->source, copy) ? copy : named->file);
+    if (!name_after(named, is_nameless && realpath(named->source, copy) ? copy : named->file,
+                    error))
+        return false;
     memcpy(copy, named->source, sizeof copy);
     bool is_folder = stat(copy, &status) == 0 && S_ISDIR(status.st_mode);
     snprintf(named->place, sizeof named->place, "%s", is_folder ? copy : dirname(copy));
     if (is_folder)
         *named->file = '\0';
     named->folder.path = named->place;
-    return models_check_name(named->name, error);
+    return true;
 }
 
 static bool open_on_hub(NamedModel *named, Error *error) {
@@ -79,15 +80,15 @@ static bool open_on_hub(NamedModel *named, Error *error) {
     snprintf(named->place, sizeof named->place, "%.*s", (int)(colon - source), source);
     snprintf(named->file, sizeof named->file, "%s", colon + (*colon == ':'));
     // "models/x.onnx" has the form of an id, but is a path that was mistyped.
-    if (!hub_is_id(named->place) || length_of_stem(named->place) < strlen(named->place))
+    if (!hub_is_id(named->place) || name_ends_in(named->place, ONNX_ENDING))
         return fail(error, ERROR_NOT_FOUND, NULL,
                     "there is no such file or folder, and it is no id of the hub, which has the "
                     "form org/name[@revision][:path/x.onnx]");
     char id[PATH_MAX];
     snprintf(id, sizeof id, "%.*s", (int)strcspn(source, "@:"), source);
-    name_after(named, *named->file ? named->file : id);
-    if (!models_check_name(named->name, error) ||
-        !(named->folder.hub = hub_open(named->place, named->log, error)))
+    if (!name_after(named, *named->file ? named->file : id, error))
+        return false;
+    if (!(named->folder.hub = hub_open(named->place, named->log, error)))
         return false;
     named->folder.path = hub_folder(named->folder.hub);
     return true;
@@ -111,7 +112,7 @@ static bool open_beside(void *context, const char *name, OnnxBytes *bytes, Error
 static Model *read_onnx(NamedModel *named, Error *error) {
     Source file;
     if (!folder_map(&named->folder, named->file, &file, error) ||
-        !models_check_file(file.bytes, file.size, error))
+        !sniff_model(file.bytes, file.size, &(FileFormat){0}, error))
         return NULL;
     OnnxSource source = {{file.bytes, file.size, .mapped = file.size > 0},
                          open_beside,

@@ -76,7 +76,11 @@ static bool read_precision(ModelOptions *options, Error *error) {
 }
 
 bool options_check(ModelOptions *options, Error *error) {
-    return read_weights(options, error) && read_precision(options, error);
+    if (!read_weights(options, error) || !read_precision(options, error))
+        return false;
+    options->weights.spares_a_bit =
+        options->precision == PRECISION_INT8 && options->weights.quantise == DTYPE_INT8;
+    return true;
 }
 
 static bool parse_pair(ModelOptions *options, const char *pair, size_t length, Error *error) {

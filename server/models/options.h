@@ -9,11 +9,11 @@ typedef enum {
     OPTION_QUANTIZE,
     OPTION_BLOCK,
     OPTION_PRECISION,
-    // Only text models take the rest.
     OPTION_POOLING,
     OPTION_MAX_TOKENS,
     OPTION_TOKEN_INPUT,
-    OPTION_COUNT
+    OPTION_COUNT,
+    FIRST_TEXT_OPTION = OPTION_POOLING // only text models take those from here on
 } Option;
 
 extern const char *const OPTION_NAMES[OPTION_COUNT + 1]; // ends with NULL

@@ -113,7 +113,7 @@ static Model *stage_onnx(Exchange *exchange, ModelUpload *upload, const Load *lo
     const Buffer *onnx = &load->onnx->contents;
     Model *model = (files || fail_out_of_memory(error)) &&
                            read_options(load, &upload->options, error) &&
-                           models_check_file(onnx->bytes, onnx->size, error)
+                           sniff_model(onnx->bytes, onnx->size, &(FileFormat){0}, error)
                        ? models_stage_files(exchange, files, load->file_count, error)
                        : NULL;
     memory_free(files);

@@ -3,7 +3,6 @@
 
 #include "compute/base/budget.h"
 #include "compute/base/checked.h"
-#include "proto/onnx/onnx.h"
 #include "server/routes/changes.h"
 #include "server/routes/listing.h"
 #include "server/routes/models.h"
@@ -141,15 +140,12 @@ static Model *stage_body(Exchange *exchange, ModelUpload *upload, Error *error) 
     return models_stage_steps(exchange, payload_body(exchange), error);
 }
 
-static bool sniff_model(const char *bytes, size_t size, FileFormat *format, Error *error) {
-    *format = onnx_is_model(bytes, size) ? FILE_ONNX : FILE_JSON;
-    return *format == FILE_ONNX || models_check_file(bytes, size, error);
-}
-
 static bool read_query(const Exchange *exchange, ModelOptions *options, Error *error) {
-    if (!exchange_check_query_among(exchange, OPTION_NAMES, error))
+    const char *known[FIRST_TEXT_OPTION + 1] = {0};
+    memcpy(known, OPTION_NAMES, FIRST_TEXT_OPTION * sizeof *known);
+    if (!exchange_check_query_among(exchange, known, error))
         return false;
-    for (Option option = 0; option < OPTION_COUNT; option++) {
+    for (Option option = 0; option < FIRST_TEXT_OPTION; option++) {
         const char *value = exchange_parameter(exchange, OPTION_NAMES[option]);
         if (value && !options_set(options, option, value, strlen(value), error))
             return false;

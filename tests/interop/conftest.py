@@ -19,12 +19,11 @@ def binary(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def serve(pytestconfig):
+def serve(binary):
     """`with serve("--threads", "1") as gemmd:` runs a server for the block."""
 
     @contextmanager
     def serve(*flags):
-        binary = pytestconfig.getoption("binary").resolve()
         with serving(binary, *flags) as port, closing(Gemmd(port)) as client:
             yield client
 

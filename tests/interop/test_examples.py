@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from safetensors.numpy import save_file
 
 from loadtest.service import HOST, PATIENCE_SECONDS, free_port
 from tests.interop.manual import PAGES, ROOT, blocks
+from tests.interop.served_models import file_of, fraud_detector
 
 EXAMPLES = ROOT / "docs/examples"
 DOWNLOADING = {"semantic_search.py", "sentiment_head.py"}  # see tests/models/
@@ -152,6 +154,7 @@ def readers_files(tmp_path, monkeypatch):
     np.save("embeddings.npy", values[:10])
     np.save("more.npy", values[10:])
     save_file({"classifier.weight": values[:2]}, "model.safetensors")
+    Path("fraud.onnx").write_bytes(file_of(fraud_detector()))
 
 
 @pytest.mark.parametrize(

@@ -217,7 +217,10 @@ def test_the_examples_work(api, start, text_models):
             if "application/json" in response["content"]:
                 assert answer.body.endswith(b"\n"), path
                 check_against(api, response, answer.json())
-                assert answer.json() == examples_of(response).get(name, answer.json())
+                actual = answer.json()
+                if path.endswith("/index"):  # its example knows nothing of the text models
+                    actual = [model for model in actual if model["name"] == "search"]
+                assert actual == examples_of(response).get(name, actual)
 
 
 CHECKS = (
