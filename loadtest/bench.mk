@@ -6,13 +6,14 @@ BENCH_BUILD := $(BUILD)/pic
 ONEDNN ?= $(BUILD)/onednn
 ONEDNN_READY := $(if $(shell command -v micromamba),$(ONEDNN)/lib/libdnnl.so)
 
-.PHONY: bench bench-engine bench-http bench-search
+.PHONY: bench bench-engine bench-http bench-search bench-networks
 
 # One after the other, since each needs the machine to itself.
-bench: ## Run bench-engine, bench-http and bench-search
+bench: ## Run bench-engine, bench-http, bench-search and bench-networks
 	@$(MAKE) bench-engine
 	@$(MAKE) bench-http
 	@$(MAKE) bench-search
+	@$(MAKE) bench-networks
 
 bench-engine: packages-build $(VENV)/bench/ready $(ONEDNN_READY) ## Time the engine beside its peers (ARGS="--rows int8")
 	@$(MAKE) BUILD=$(BENCH_BUILD) CUDA=0 CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition' \
@@ -28,6 +29,10 @@ bench-search: packages-build $(VENV)/bench/ready ## Time exact search over HTTP 
 	@$(MAKE) all
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 		$(BENCH_PYTHON) -m loadtest.search --binary $(BUILD)/gemmd $(ARGS)
+
+bench-networks: packages-build $(VENV)/bench/ready ## Time ONNX files beside ONNX Runtime and OpenVINO (ARGS="minilm --sizes 1x16")
+	@$(MAKE) all $(if $(CAN_EXPORT),$(EXPORTS)/vision/ready)
+	$(BENCH_PYTHON) -m loadtest.networks --binary $(BUILD)/gemmd --exports $(EXPORTS)/vision $(ARGS)
 
 # The static libgomp cannot go into a shared library.
 $(BUILD)/libshim.so: $(call objects,loadtest/scoreboard/*.c) $(COMPUTE)
