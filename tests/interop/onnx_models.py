@@ -29,7 +29,7 @@ def parse(graph, opset=21, functions="", **constants):
 
 def checked(answer):
     if answer.status in (400, 413, 422):
-        raise RefusedError(answer.json()["error"]["message"])
+        raise RefusedError(answer.json()["error"])
     assert answer.status in (200, 201), answer.body
     return answer.json()
 
@@ -42,7 +42,8 @@ def upload(gemmd, model):
 
 def infer(gemmd, **inputs):
     """The outputs of the model that was last uploaded, in its order."""
-    request = {"model": "onnx", "inputs": {name: tensor(x) for name, x in inputs.items()}}
+    tensors = {name: tensor(x) for name, x in inputs.items()}
+    request = {"model": "onnx", "inputs": tensors, "encoding": "base64"}
     answer = checked(gemmd.send("POST", "/v1/run", json_body(request), expect=None))
     return [
         np.array(y["data"], object).reshape(y["shape"]) if y["dtype"] == "string" else array(y)

@@ -24,6 +24,7 @@ from tests.interop.served_models import file_of, fraud_detector
 
 EXAMPLES = ROOT / "docs/examples"
 DOWNLOADING = {"semantic_search.py", "sentiment_head.py"}  # see tests/models/
+EXPORTING = ROOT / "docs/exporting.md"  # likewise
 OUTPUTS = {
     "lora.py": [
         "rank 8 agrees with numpy: True",
@@ -157,13 +158,7 @@ def readers_files(tmp_path, monkeypatch):
     Path("fraud.onnx").write_bytes(file_of(fraud_detector()))
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if any(block.kind for block in blocks(page))],
-    ids=lambda page: page.name,
-)
-def test_a_page(page, pytestconfig, readers_files):
-    binary = pytestconfig.invocation_params.dir / pytestconfig.getoption("binary")
+def run_page(page, binary, run_python=run_python):
     names = {}
     with ExitStack() as servers:
         port = servers.enter_context(server(binary))
@@ -179,3 +174,12 @@ def test_a_page(page, pytestconfig, readers_files):
                 output = run_curl(block, port) if is_curl else run_python(block, port, names)
                 if block.answer:
                     check_answer(block.answer, output)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page != EXPORTING and any(block.kind for block in blocks(page))],
+    ids=lambda page: page.name,
+)
+def test_a_page(page, pytestconfig, readers_files):
+    run_page(page, pytestconfig.invocation_params.dir / pytestconfig.getoption("binary"))

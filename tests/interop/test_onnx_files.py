@@ -249,7 +249,7 @@ def test_a_bad_request_names_the_node_or_the_input(gemmd, graph):
     with pytest.raises(RefusedError, match=r"node \d \("):
         infer(gemmd, x=X, i=np.array([0, 3]))
     for inputs in ({}, {"x": X.ravel()}, {"x": X.reshape(1, 4)}, {"x": X.astype(np.int32)}):
-        with pytest.raises(RefusedError, match='"x"'):
+        with pytest.raises(RefusedError, match=r"inputs\.x\b"):
             infer(gemmd, i=np.array([0, 1]), **inputs)
 
 
