@@ -215,6 +215,7 @@ static OnnxPort *read_ports(OnnxReader *reader, Wire graph, bool are_outputs, On
     return ports;
 }
 
+// Each walk over the graph brings back pages of a mapped file, so the weights are copied out last.
 static void read_graph(OnnxReader *reader, Wire graph) {
     OnnxBody *body = &reader->file->graph;
     if (wire_count(graph, GRAPH_SPARSE_INITIALIZERS))
@@ -225,14 +226,19 @@ static void read_graph(OnnxReader *reader, Wire graph) {
     body->initializers = onnx_alloc(reader, count, sizeof *body->initializers);
     Wire rest = graph;
     for (WireField field; wire_find(&rest, GRAPH_INITIALIZERS, &field);)
-        body->initializers[body->initializer_count++] =
-            onnx_read_tensor(reader, wire_message(&field, "TensorProto"), NULL);
+        body->initializers[body->initializer_count++].name =
+            onnx_tensor_name(reader, wire_message(&field, "TensorProto"));
     qsort(body->initializers, body->initializer_count, sizeof(OnnxTensor), compare_initializers);
 
     reader->file->inputs = read_ports(reader, graph, false, &body->inputs);
     reader->file->outputs = read_ports(reader, graph, true, &body->outputs);
     if (body->outputs.count == 0)
         onnx_refuse(reader, "the graph has no output");
+
+    OnnxTensor *next = body->initializers;
+    for (WireField field; wire_find(&graph, GRAPH_INITIALIZERS, &field);)
+        *next++ = onnx_read_tensor(reader, wire_message(&field, "TensorProto"), NULL);
+    qsort(body->initializers, body->initializer_count, sizeof(OnnxTensor), compare_initializers);
 }
 
 void onnx_read_messages(OnnxReader *reader, Wire model) {

@@ -43,6 +43,7 @@ Wire onnx_message(OnnxReader *reader, Wire message, uint32_t number, const char 
 
 // Fills in the file from a ModelProto.
 void onnx_read_messages(OnnxReader *reader, Wire model);
+const char *onnx_tensor_name(OnnxReader *reader, Wire tensor);
 // `owner` is the label of the node that holds it, or NULL for an initializer.
 OnnxTensor onnx_read_tensor(OnnxReader *reader, Wire tensor, const char *owner);
 

@@ -184,8 +184,12 @@ static OnnxBytes find_external(const Described *tensor) {
     return (OnnxBytes){length ? file.bytes + offset : NULL, length, file.mapped};
 }
 
+const char *onnx_tensor_name(OnnxReader *reader, Wire message) {
+    return onnx_text(reader, message, TENSOR_NAME);
+}
+
 OnnxTensor onnx_read_tensor(OnnxReader *reader, Wire message, const char *owner) {
-    OnnxTensor result = {.name = onnx_text(reader, message, TENSOR_NAME)};
+    OnnxTensor result = {.name = onnx_tensor_name(reader, message)};
     Described tensor = {.reader = reader, .message = message};
     if (owner)
         snprintf(tensor.label, sizeof tensor.label, "the tensor of %.180s", owner);
