@@ -25,9 +25,22 @@ static bool strides_equal(const Dim *a, const Dim *b, int rank) {
     return a && b ? memcmp(a, b, (size_t)rank * sizeof(Dim)) == 0 : a == b;
 }
 
+static bool parameters_are_same(const Value *a, const Value *b) {
+    return a && b ? values_are_same(a, b) : a == b;
+}
+
+static bool scalings_are_same(const Scaling *a, const Scaling *b) {
+    if (!a || !b)
+        return a == b;
+    return parameters_are_same(a->scale, b->scale) &&
+           parameters_are_same(a->zero_point, b->zero_point) &&
+           memcmp(a->block, b->block, sizeof a->block) == 0;
+}
+
 bool values_are_same(const Value *a, const Value *b) {
     return a->root == b->root && dims_equal(&a->dims, &b->dims) && a->offset == b->offset &&
-           a->scaling == b->scaling && strides_equal(a->strides, b->strides, a->dims.rank);
+           strides_equal(a->strides, b->strides, a->dims.rank) &&
+           (!a->scaling || a->dtype == b->dtype) && scalings_are_same(a->scaling, b->scaling);
 }
 
 // Gives the root itself where it can, and a root for a part of a shape.

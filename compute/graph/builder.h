@@ -89,6 +89,7 @@ const Dim *value_read_sizes(Graph *graph, const Value *value, size_t *count);
 
 Value *recognise_activation(Graph *graph, const Node *node);
 Value *recognise_normalisation(Graph *graph, const Node *node);
+Value *recognise_scaled_product(Graph *graph, const Node *node);
 Value *recognise_attention(Graph *graph, Value *weights, Value *v);
 
 // The node that gives the value, if that is a root and the node has this primitive and op.

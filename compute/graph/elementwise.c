@@ -9,7 +9,36 @@ static Value *recognise(Graph *graph, const Node *node) {
         !dtype_is_float(node->outputs[0]->dtype) || (node->op != OP_MUL && node->op != OP_DIV))
         return NULL;
     Value *value = recognise_activation(graph, node);
-    return value ? value : recognise_normalisation(graph, node);
+    value = value ? value : recognise_normalisation(graph, node);
+    return value ? value : recognise_scaled_product(graph, node);
+}
+
+// Whether no operand changes along an axis, counted from the last.
+static bool only_repeats(const Node *node, int from_last) {
+    for (size_t i = 0; i < node->input_count; i++) {
+        const Value *operand = node->inputs[i];
+        int axis = operand ? operand->dims.rank - from_last : -1;
+        if (axis >= 0 && operand->dims.at[axis] != 1 &&
+            (!operand->strides || operand->strides[axis] != 0))
+            return false;
+    }
+    return true;
+}
+
+// Exporters expand a mask to the size of the scores, and only then work on it. This cuts the
+// operands down to one entry of each such axis, and gives the shape that is left.
+static Dims drop_repeats(Graph *graph, Node *node, Dims dims) {
+    if (graph->rewriting != REWRITE_FREELY || dims_count(graph, &dims) == 0)
+        return dims;
+    for (int from_last = 1; from_last <= dims.rank; from_last++) {
+        if (!only_repeats(node, from_last))
+            continue;
+        dims.at[dims.rank - from_last] = 1;
+        for (Value **input = node->inputs; input < node->inputs + node->input_count; input++)
+            if (*input && (*input)->dims.rank >= from_last)
+                *input = graph_slice(graph, *input, (*input)->dims.rank - from_last, 0, 1, 1);
+    }
+    return dims;
 }
 
 // The first operand of full size that a job computes has the say.
@@ -24,10 +53,11 @@ static bool choose_order(Graph *graph, const Node *node, const Dims *dims, int o
 
 // Gives the node its output, and adds it.
 static Value *add_elementwise(Graph *graph, Node *node, DType dtype) {
-    Dims dims = {0};
+    Dims whole = {0};
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i])
-            dims = dims_broadcast(graph, &dims, &node->inputs[i]->dims);
+            whole = dims_broadcast(graph, &whole, &node->inputs[i]->dims);
+    Dims dims = drop_repeats(graph, node, whole);
     int order[MAX_RANK];
     bool permutes = choose_order(graph, node, &dims, order);
     Dims stored = dims;
@@ -41,7 +71,7 @@ static Value *add_elementwise(Graph *graph, Node *node, DType dtype) {
     Value *value = recognise(graph, node);
     if (!value)
         value = graph_add(graph, node);
-    return permutes ? graph_untranspose(graph, value, order) : value;
+    return graph_expand(graph, permutes ? graph_untranspose(graph, value, order) : value, &whole);
 }
 
 static Node *new_elementwise(Graph *graph, int op, Value *const *operands, size_t count) {

@@ -78,6 +78,12 @@ static bool varies(const Scaling *scaling) {
                        (scaling->zero_point && scaling->zero_point->dims.rank > 0));
 }
 
+// As in a table of rotary angles. It is not worth packing for.
+static bool is_outer_product(const Value *a, const Value *b, const Matmul *matmul) {
+    return a->dims.rank > 1 && a->dims.at[a->dims.rank - 1] == 1 && !matmul->trans_b &&
+           b->dims.at[b->dims.rank - 2] == 1 && dtype_is_float(a->dtype) && !b->root->constant;
+}
+
 Value *graph_product(Graph *graph, Value *a, Value *b, Value *c, Matmul matmul) {
     DType dtype = result_dtype(graph, a, b, c);
     matmul.depth_axes = matmul.depth_axes > 1 ? matmul.depth_axes : 1;
@@ -86,6 +92,8 @@ Value *graph_product(Graph *graph, Value *a, Value *b, Value *c, Matmul matmul) 
     Dims dims = result_dims(graph, &a->dims, &b->dims, &matmul);
     bool is_bare = !c && matmul.alpha == 1 && !matmul.trans_a && matmul.depth_axes == 1;
     if (is_bare && graph->rewriting == REWRITE_FREELY && b->dims.rank > 1) {
+        if (is_outer_product(a, b, &matmul))
+            return graph_binary(graph, OP_MUL, a, b);
         Value *attended =
             recognise_attention(graph, a, matmul.trans_b ? swap_last_axes(graph, b) : b);
         if (attended)

@@ -1,5 +1,5 @@
-// Finds activations and normalisations that a model spells out. It matches on what the arithmetic
-// comes to, so neither the order of factors nor the form of a constant matters.
+// Finds activations, normalisations and scaled products that a model spells out. It matches on what
+// the arithmetic comes to, so neither the order of factors nor the form of a constant matters.
 #include <math.h>
 
 #include "compute/base/checked.h"
@@ -201,4 +201,47 @@ Value *recognise_normalisation(Graph *graph, const Node *node) {
             result = normalise_by(graph, value, reciprocal->inputs[1]);
     }
     return result;
+}
+
+// Scaled products
+
+// The product of bytes by one constant matrix whose sums the value holds as fp32, or NULL.
+static const Node *sums_of_bytes(const Value *value) {
+    const Node *cast = made_by(value, PRIMITIVE_CAST, 0);
+    if (!cast || cast->inputs[1] || cast->inputs[2] || value->dtype != DTYPE_FP32)
+        return NULL;
+    const Node *product = made_by(cast->inputs[0], PRIMITIVE_PRODUCT, 0);
+    return product && product->outputs[0]->dtype == DTYPE_INT32 && product->lane == DTYPE_INT64 &&
+                   graph_is_constant(product->inputs[1]) && product->inputs[1]->dims.rank == 2
+               ? product
+               : NULL;
+}
+
+static Value *with_scale(Graph *graph, Value *codes, Value *scale) {
+    const Scaling *scaling = codes->scaling;
+    return graph_dequantise(graph, value_codes(graph, codes), scale,
+                            scaling ? scaling->zero_point : NULL,
+                            scaling && scaling->blocked ? scaling->block : NULL, DTYPE_FP32);
+}
+
+// Matches sums * (the scale of a * those of b's columns), as dynamic quantisation writes it.
+Value *recognise_scaled_product(Graph *graph, const Node *node) {
+    for (size_t side = 0; side < 4 && node->op == OP_MUL; side++) {
+        const Value *sums = node->inputs[side % 2], *scales = node->inputs[1 - side % 2];
+        const Node *product = sums_of_bytes(sums), *both = elementwise(scales->root, OP_MUL);
+        if (!product || !both || scales->strides ||
+            !dims_equal(&sums->dims, &node->outputs[0]->dims))
+            continue;
+        Value *of_a = both->inputs[side / 2], *of_b = both->inputs[1 - side / 2];
+        Dim count = dims_count(graph, &scales->dims);
+        if (dims_count(graph, &of_a->dims) != 1 || !graph_is_constant(of_b) ||
+            (count != 1 && count != scales->dims.at[scales->dims.rank - 1]))
+            continue;
+        Dims by_column = {2, {1, 1}};
+        by_column.at[!product->matmul.trans_b] = count;
+        Value *b = with_scale(graph, product->inputs[1], graph_reshape(graph, of_b, &by_column));
+        return graph_product(graph, with_scale(graph, product->inputs[0], of_a), b, NULL,
+                             product->matmul);
+    }
+    return NULL;
 }

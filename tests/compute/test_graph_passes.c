@@ -148,6 +148,75 @@ static Value *rounded(Network *net, Value *x) {
     return graph_binary(net->graph, OP_SUB, x, graph_cast(net->graph, whole, DTYPE_FP32));
 }
 
+// A mask that is expanded first, and worked on afterwards.
+static Value *masked(Network *net, Value *x) {
+    Graph *graph = net->graph;
+    int axis = (int)pick(net, 3);
+    Value *all = graph_expand(graph, graph_slice(graph, net->kept[0], axis, 0, 1, 1), &x->dims);
+    Value *mask =
+        graph_select(graph, graph_binary_scalar(graph, OP_GT, all, 0), all, number(net, -1));
+    return commute(net, OP_ADD, x, mask);
+}
+
+static Value *outer(Network *net, Value *x) {
+    Graph *graph = net->graph;
+    Value *column = graph_slice(graph, graph_unary(graph, OP_TANH, x), 2, 0, 1, 1);
+    return graph_matmul(graph, column, graph_slice(graph, x, 1, 0, 1, 1));
+}
+
+// A scale for all the weights, or for each column.
+static Value *some_scales(Network *net, Shape by_column) {
+    Shape shape = pick(net, 2) ? by_column : (Shape){0};
+    return constant_of(net->graph, tensor_between(&net->random, DTYPE_FP32, shape, 1e-3, 3e-3));
+}
+
+static Value *codes(Network *net, DType dtype, Shape shape) {
+    return constant_of(net->graph, tensor_random(&net->random, dtype, shape));
+}
+
+// Takes half of each, in a way that fuses behind neither.
+static Value *combine(Network *net, Value *const siblings[2]) {
+    Value *halves[2];
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = graph_slice(net->graph, siblings[i], 2, (Dim)pick(net, 2), WIDTH / 2, 2);
+    return graph_concat(net->graph, halves, 2, 2);
+}
+
+// It quantises the input, which no pass has touched: a last bit could change a code.
+static Value *dynamic_int8(Network *net, Value *x) {
+    Graph *graph = net->graph;
+    x = net->kept[0];
+    FittedScales fitted = graph_fit_scales(graph, x, &(Dims){0}, NULL, DTYPE_UINT8);
+    Value *a = graph_quantise(graph, x, fitted.scale, fitted.zero_point, NULL, DTYPE_UINT8, false);
+    Value *siblings[2];
+    for (size_t i = 0; i < 2; i++) {
+        Value *b = graph_dequantise(graph, codes(net, DTYPE_INT8, SHAPE(WIDTH, WIDTH)), NULL,
+                                    codes(net, DTYPE_INT8, (Shape){0}), NULL, DTYPE_INT32);
+        Value *sums = graph_matmul(
+            graph, graph_dequantise(graph, a, NULL, fitted.zero_point, NULL, DTYPE_INT32), b);
+        Value *scales = commute(net, OP_MUL, fitted.scale, some_scales(net, SHAPE(WIDTH)));
+        Value *y = commute(net, OP_MUL, graph_cast(graph, sums, DTYPE_FP32), scales);
+        siblings[i] = commute(net, OP_ADD, y, weights(net, SHAPE(WIDTH)));
+    }
+    return combine(net, siblings);
+}
+
+static Value *four_bits(Network *net, Value *x) {
+    Value *siblings[2];
+    bool transposed = pick(net, 2);
+    Shape entries = transposed ? SHAPE(WIDTH, 2) : SHAPE(2, WIDTH);
+    size_t block[MAX_RANK] = {transposed ? 1 : 16, transposed ? 16 : 1};
+    for (size_t i = 0; i < 2; i++) {
+        Value *all = codes(net, DTYPE_UINT4, SHAPE(WIDTH, WIDTH));
+        Value *scale = graph_binary_scalar(net->graph, OP_MUL, weights(net, entries), 0.1);
+        Value *zero = codes(net, DTYPE_UINT4, transposed ? entries : (Shape){0});
+        Value *b = graph_dequantise(net->graph, all, scale, zero, block, DTYPE_FP32);
+        siblings[i] =
+            graph_product(net->graph, x, b, NULL, (Matmul){.alpha = 1, .trans_b = transposed});
+    }
+    return combine(net, siblings);
+}
+
 static const struct {
     Value *(*block)(Network *net, Value *x);
     const char *plan;
@@ -159,6 +228,10 @@ static const struct {
     {rms_norm, "rms_norm"},
     {layer_norm, "layer_norm"},
     {convolution, "assemble, matmul mul relu"},
+    {outer, "tanh, mul"},
+    {dynamic_int8, "fit_scales, cast, matmul, assemble"},
+    {four_bits, "matmul, assemble"},
+    {masked, "gt, select, add"},
     {attention, NULL},
     {near_miss, NULL},
     {residual, NULL},

@@ -124,8 +124,8 @@ BAD_NODES = [
     ('w = Constant<value_string="a">() y = Add(x, w)', "holds strings"),
     ("s = Constant<value_ints=[1, 1, 1, 1, 1, 1, 1, 1, -1]>() y = Reshape(x, s)", "than 8 axes"),
     (
-        "s = Constant<value_ints=[100000, 100000]>() c = ConstantOfShape(s) y = Exp(c)",
-        r"node 2 \(Exp\)",
+        "s = Constant<value_ints=[100000, 100000]>() c = ConstantOfShape(s) y = Trilu(c)",
+        r"node 2 \(Trilu\)",
     ),
     (
         "a = Resize(x) b = LSTM(a) c = Resize(b) d = If(c) e = local.Own(d) y = SequenceAt(e)",
