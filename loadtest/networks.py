@@ -2,7 +2,8 @@
 
 gemmd is called over HTTP with binary bodies, and the peers in this process. OpenVINO is compiled
 for each size, and held to fp32. Error is gemmd's distance from ONNX Runtime. Each size gets a new
-gemmd, for its time until /readyz and its peak resident memory.
+gemmd, for its time until /readyz and the memory of its whole process: resident after the runs, and
+at its peak, which may come while it loads.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 from loadtest.machine import cpu_name
-from loadtest.process import peak_resident_bytes
+from loadtest.process import peak_resident_bytes, resident_bytes
 from loadtest.service import JSON_LENGTH, Client, json_body, running_gemmd
 from loadtest.table import Table, median_time, megabytes, ratio_cells
 from loadtest.timing import time_in_turns
@@ -36,7 +37,7 @@ EXPORTED = ["resnet-50", "vit-base"]
 TEXT_SIZES, IMAGE_SIZES = ["1x16", "32x128"], ["1", "8"]
 COLUMNS = {"File": 11, "Size": 6, "gemmd": 10, "ORT": 10, "OpenVINO": 10, "Over ORT": 0}
 COLUMNS |= {"Over best": 0, "Range": 12, "Error": 7}
-COLUMNS |= {"Ready": 6, "Weights": 8, "Arena": 8, "Peak": 8, "Over both": 0}
+COLUMNS |= {"Ready": 6, "Weights": 8, "Arena": 8, "Resident": 8, "Over both": 0, "Peak": 8}
 
 
 def made_up_input(port: onnx.ValueInfoProto, sizes: list[int]) -> NDArray[Any]:
@@ -114,14 +115,14 @@ def measure(file: Path, inputs: Arrays, weights: int, options: argparse.Namespac
         answer, tail = run(client, inputs, profile=True)
         error = largest_error(answer, tail, peers[0]())
         ours, *theirs = time_in_turns([lambda: run(client, inputs), *peers], options.rounds)
-        peak = peak_resident_bytes(gemmd[1])
+        resident, peak = resident_bytes(gemmd[1]), peak_resident_bytes(gemmd[1])
     arena = answer["profile"]["arena_bytes"]
     return [
         *map(median_time, [ours, *theirs]),
         ratio_cells(theirs[0], ours)[0],
         *ratio_cells(min(theirs, key=median), ours),
-        *(f"{error:.1e}", f"{ready:.2f} s", *map(megabytes, [weights, arena, peak])),
-        f"{peak / (weights + arena):.2f}x",
+        *(f"{error:.1e}", f"{ready:.2f} s", *map(megabytes, [weights, arena, resident])),
+        *(f"{resident / (weights + arena):.2f}x", megabytes(peak)),
     ]
 
 

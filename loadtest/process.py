@@ -24,5 +24,9 @@ def anonymous_bytes(pid: int) -> int:
     return _status_bytes(pid, "RssAnon")
 
 
+def resident_bytes(pid: int) -> int:
+    return _status_bytes(pid, "VmRSS")
+
+
 def peak_resident_bytes(pid: int) -> int:
     return _status_bytes(pid, "VmHWM")
