@@ -40,11 +40,13 @@ def _as_array(output):
     return output.astype(str) if output.dtype == object else output
 
 
-def peer(model):
+def peer(model, optimises=True):
     """ONNX Runtime as a function, for a path or the bytes of a file."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = 1
+    if not optimises:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Its quickest int8 products saturate on AVX2.
     options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

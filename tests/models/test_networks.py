@@ -1,5 +1,7 @@
 """Tiny networks, as both of PyTorch's exporters write them, at sizes other than the export's."""
 
+import re
+from collections import Counter
 from contextlib import ExitStack
 
 import numpy as np
@@ -33,6 +35,12 @@ def inputs_for(export, batch, length):
     ids = np.where(mask, random.integers(3, 100, mask.shape), 1)
     types = {"token_type_ids": ids % 2} if export.startswith("bert") else {}
     return {"input_ids": ids, "attention_mask": mask} | types
+
+
+def stages_of(gemmd, model):
+    """The ops and the kernel of each stage of its plan."""
+    stages = gemmd.call("GET", f"/v1/models/{model}/plan")["stages"]
+    return [([node["op"] for node in stage["nodes"]], stage["kernel"]) for stage in stages]
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +86,41 @@ def test_requests_stack_and_keep_their_bits(export, alone, patient):
         assert max(answer["batch"]["requests"] for answer in answers) > 1
         for answer, outputs in zip(answers, expected, strict=True):
             assert_same_bits(outputs_of(answer), outputs)
+
+
+# How often each stage must occur in the plan of two layers, less the additions of biases. A
+# product that stands alone is that of Q, K and V together.
+ENCODER = {"matmul": 2, "attention": 2, "matmul+gelu": 2, "matmul+add": 4, "matmul+tanh": 1}
+ENCODER |= {"layer_norm": 5}
+STAGES = {
+    "modernbert": {"matmul": 4, "attention": 2, "gelu+mul": 2, "matmul+add": 4, "layer_norm": 5},
+    "qwen3": {"matmul": 2, "attention": 2, "matmul+silu": 2, "matmul+mul": 2, "matmul+add": 4}
+    | {"rms_norm": 9},
+    "gpt2": {"matmul": 2, "attention": 2, "matmul+gelu_tanh": 2, "matmul+add": 4, "layer_norm": 5},
+    "vit": ENCODER | {"matmul+add": 5},
+    "resnet": {"matmul+add+relu": 10, "matmul+add": 2},
+}
+SPELT_OUT = {"softmax", "erf", "sqrt", "sigmoid", "sizes"}
+
+
+def outline(ops):
+    """Without the gains and biases that follow a norm, come before an activation, or repeat."""
+    text = re.sub(r"(\+add)+(\+mul(\+add)+)?", "+add", "+".join(ops))
+    return re.sub(r"(?<=norm)\+.*|\+add(?=\+gelu)", "", text)
+
+
+@every_export
+def test_its_plan_is_fused(export, alone):
+    stages = [ops for ops, _ in stages_of(alone, export)]
+    assert not SPELT_OUT & {op for ops in stages for op in ops}
+    heavy = Counter(
+        outline(ops) for ops in stages if re.match("matmul|attention|gelu|relu|.*norm", ops[0])
+    )
+    assert heavy == STAGES.get(export.split("-")[0], ENCODER)
+
+
+@pytest.mark.parametrize("export", [name for name in EXPORTS if name.startswith(("bert", "xlm"))])
+def test_nothing_is_as_large_as_the_scores(export, alone):
+    request = {"model": export, "inputs": inputs_for(export, 2, 131), "profile": True}
+    stages = alone.call("POST", "/v1/run", request)["profile"]["stages"]
+    assert max(node["shape"].count(131) for stage in stages for node in stage["nodes"]) == 1
