@@ -9,11 +9,11 @@
 enum { EXIT_USAGE = 2, HEALTH_TIMEOUT_MS = 3000 };
 
 static bool verify(const Config *config, const Log *log) {
+    static const atomic_bool NEVER_STOP;
     Error error;
-    Store *store =
-        store_create(&(StoreOptions){config->data_dir, .read_only = true, log, build_model,
-                                     &(atomic_bool){false}, config->max_result},
-                     &error);
+    Store *store = store_create(&(StoreOptions){config->data_dir, .read_only = true, log,
+                                                build_model, &NEVER_STOP, config->max_result},
+                                &error);
     if (!store)
         LOG(log, LOG_ERROR, "not_verified", {"error", .text = error.message});
     bool whole = store && store_verify(store);

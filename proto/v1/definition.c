@@ -25,11 +25,22 @@ static void copy_quoting_words(Buffer *out, const char *text, const char *end) {
     buffer_append(out, text, end - text);
 }
 
+bool definition_is_saved(Body body) {
+    size_t end = strlen(SAVED_CHECKSUM_END);
+    return body.size >= SAVED_MEMBERS_AT &&
+           memcmp(body.bytes, SAVED_CHECKSUM_START, SAVED_CHECKSUM_AT) == 0 &&
+           memcmp(body.bytes + SAVED_MEMBERS_AT - end, SAVED_CHECKSUM_END, end) == 0 &&
+           strspn(body.bytes + SAVED_CHECKSUM_AT, "0123456789abcdef") ==
+               SAVED_MEMBERS_AT - end - SAVED_CHECKSUM_AT;
+}
+
 static bool copy_strictly(Buffer *out, Body body, json_t *root, Error *error) {
     if (!json_is_object(root))
         return fail(error, ERROR_INVALID_VALUE, NULL,
                     "a model must be a JSON object such as {\"steps\": [{\"op\": \"relu\"}]}");
-    const char *members = (const char *)memchr(body.bytes, '{', body.size) + 1;
+    const char *members = definition_is_saved(body)
+                              ? body.bytes + SAVED_MEMBERS_AT
+                              : (const char *)memchr(body.bytes, '{', body.size) + 1;
     buffer_append_text(out, "{");
     if (json_object_size(root) > 0 && !json_object_get(root, "format_version"))
         buffer_printf(out, "\"format_version\": %d,", MODEL_FORMAT_VERSION);

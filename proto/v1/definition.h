@@ -14,7 +14,16 @@ typedef struct Definition {
     atomic_size_t references;
 } Definition;
 
-// Checks the syntax alone. NULL on failure.
+// A saved definition starts with a checksum of the rest, in 16 digits between these two.
+#define SAVED_CHECKSUM_START "{\"checksum\":\""
+#define SAVED_CHECKSUM_END "\","
+enum {
+    SAVED_CHECKSUM_AT = sizeof SAVED_CHECKSUM_START - 1,
+    SAVED_MEMBERS_AT = SAVED_CHECKSUM_AT + 16 + sizeof SAVED_CHECKSUM_END - 1
+};
+bool definition_is_saved(Body body);
+
+// Checks the syntax alone, and drops a saved one's checksum. NULL on failure.
 Definition *definition_parse(Body body, Error *error);
 
 // Both accept NULL.

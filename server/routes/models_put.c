@@ -136,7 +136,6 @@ static Model *stage_body(Exchange *exchange, ModelUpload *upload, Error *error) 
         return NULL;
     if (upload->file.format == FILE_ONNX)
         return models_stage_files(exchange, &file, 1, error);
-    steps_file_strip(&exchange->body);
     return models_stage_steps(exchange, payload_body(exchange), error);
 }
 

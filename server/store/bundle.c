@@ -113,12 +113,11 @@ void bundle_finish(Bundle *bundle) {
     add_up(bundle);
 }
 
-// Either of `old` and `added` may be NULL.
-static bool join_member(Bundle *joined, const char *key, const BundleMember *old,
+// `added` may be NULL.
+static bool join_member(Bundle *joined, const char *key, const BundleMember *first,
                         const BundleMember *added, const Growth *growth, Error *error) {
-    const BundleMember *first = old ? old : added;
-    Tensor *tensor = old && added ? tensor_grow(old->tensor, added->tensor, growth, error)
-                                  : tensor_retain(first->tensor);
+    Tensor *tensor = added ? tensor_grow(first->tensor, added->tensor, growth, error)
+                           : tensor_retain(first->tensor);
     if (!tensor)
         return key && !error_is_shortage(error) &&
                fail(error, error->code, NULL, "%.100s: %s", first->name, error->message);
@@ -126,7 +125,7 @@ static bool join_member(Bundle *joined, const char *key, const BundleMember *old
         return false;
     BundleMember *member = &joined->members[joined->count - 1];
     member->digest = first->digest;
-    if (old && added)
+    if (added)
         finish_member(member);
     return true;
 }
@@ -143,10 +142,10 @@ Bundle *bundle_join(const Bundle *bundle, const Bundle *more, const Growth *grow
         int order = i == bundle->count ? 1
                     : j == more->count ? -1
                                        : strcmp(bundle->members[i].name, more->members[j].name);
-        const BundleMember *old = order <= 0 ? &bundle->members[i++] : NULL;
-        const BundleMember *added = order >= 0 ? &more->members[j++] : NULL;
-        const char *key = old ? bundle_key(bundle, old) : bundle_key(more, added);
-        done = join_member(joined, key, old, added, growth, error);
+        const Bundle *from = order <= 0 ? bundle : more;
+        const BundleMember *first = &from->members[order <= 0 ? i++ : j++];
+        done = join_member(joined, bundle_key(from, first), first,
+                           order == 0 ? &more->members[j++] : NULL, growth, error);
     }
     if (done) {
         add_up(joined);

@@ -20,7 +20,7 @@ static bool log_holding(void *context, const Holding *holding) {
         LOG(log, LOG_ERROR, "skipped", file, {"error", .text = holding->damage});
     else if (holding->model)
         LOG(log, LOG_INFO, "loaded", file, {"revision", .text = revision.text});
-    else
+    else if (holding->bundle)
         LOG(log, LOG_INFO, "loaded", file, {"tensors", .number = (double)holding->bundle->count},
             {"bytes", .number = (double)holding->bundle->bytes},
             {"revision", .text = revision.text});

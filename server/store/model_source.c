@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "compute/base/memory.h"
+#include "proto/v1/definition.h"
 
 static const char OPTIONS_KEY[] = "options";
 
@@ -75,53 +76,35 @@ Model *model_source_build(const Holding *holding, BuildModel *build, const Catal
     return model;
 }
 
-#define CHECKSUM_START "{\"checksum\":\""
-#define CHECKSUM_END "\","
-enum {
-    CHECKSUM_AT = sizeof CHECKSUM_START - 1,
-    MEMBERS_AT = CHECKSUM_AT + HEX_DIGITS + sizeof CHECKSUM_END - 1
-};
-
-static bool find_checksum(const char *bytes, size_t size, Checksum *checksum) {
-    return size >= MEMBERS_AT && memcmp(bytes, CHECKSUM_START, CHECKSUM_AT) == 0 &&
-           hex_read(bytes + CHECKSUM_AT, checksum) &&
-           memcmp(bytes + CHECKSUM_AT + HEX_DIGITS, CHECKSUM_END, strlen(CHECKSUM_END)) == 0;
-}
-
 bool steps_file_write(Body text, int directory, Draft *draft, Error *error) {
     if (!draft_open(draft, directory, error))
         return false;
     draft->checksum = checksum_add(0, text.bytes + 1, text.size - 1);
-    char start[MEMBERS_AT + 1];
-    snprintf(start, sizeof start, CHECKSUM_START "%s" CHECKSUM_END, hex_text(draft->checksum).text);
-    return draft_write(draft, start, MEMBERS_AT, error) &&
+    char start[SAVED_MEMBERS_AT + 1];
+    snprintf(start, sizeof start, SAVED_CHECKSUM_START "%s" SAVED_CHECKSUM_END,
+             hex_text(draft->checksum).text);
+    return draft_write(draft, start, SAVED_MEMBERS_AT, error) &&
            draft_write(draft, text.bytes + 1, text.size - 1, error) && draft_finish(draft, error);
 }
 
 Bundle *steps_file_read(const char *name, const Source *file, Checksum *checksum, Error *error) {
-    Checksum own;
-    bool has_own = find_checksum(file->bytes, file->size, &own);
-    size_t skipped = has_own ? MEMBERS_AT : 0;
+    bool is_saved = definition_is_saved((Body){.bytes = file->bytes, .size = file->size});
+    size_t skipped = is_saved ? SAVED_MEMBERS_AT : 0;
     *checksum = checksum_add(0, file->bytes + skipped, file->size - skipped);
-    if (has_own && own != *checksum) {
+    if (is_saved &&
+        memcmp(file->bytes + SAVED_CHECKSUM_AT, hex_text(*checksum).text, HEX_DIGITS) != 0) {
         error_set(error, ERROR_INVALID_DATA, NULL,
                   "it does not match its checksum (if you changed it, take \"checksum\" out)");
         return NULL;
     }
-    // The copy starts one byte early, to make room for the brace.
-    ModelFile text = {STEPS_FILE, .contents = {.bytes = file->bytes + skipped - has_own,
-                                               .size = file->size - skipped + has_own}};
+    // A copy of a long text might not fit beside its model. A short one is not worth a mapping.
+    enum { LEAST_MAPPED = 4096 };
+    ModelFile text = {STEPS_FILE,
+                      .contents = file->size < LEAST_MAPPED
+                                      ? (Source){.bytes = file->bytes, .size = file->size}
+                                      : *file};
     Bundle *bundle = model_source_pack(name, &(ModelSource){MODEL_OF_STEPS, "", &text, 1}, error);
-    if (bundle && has_own)
-        *(char *)bundle->members[0].tensor->data = '{';
     if (bundle)
         bundle_finish(bundle);
     return bundle;
-}
-
-void steps_file_strip(Buffer *file) {
-    if (!find_checksum(file->bytes, file->size, &(Checksum){0}))
-        return;
-    file->size -= MEMBERS_AT - 1;
-    memmove(file->bytes + 1, file->bytes + MEMBERS_AT, file->size - 1);
 }

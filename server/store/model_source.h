@@ -36,8 +36,5 @@ Checksum model_source_revision(const Bundle *bundle);
 // lack.
 bool steps_file_write(Body text, int directory, Draft *draft, Error *error);
 
-// A finished bundle of the text. Fails if the file carries another checksum than the one it gives.
+// A finished bundle of the file. Fails if the file carries another checksum than the one it gives.
 Bundle *steps_file_read(const char *name, const Source *file, Checksum *checksum, Error *error);
-
-// Takes the checksum out of a file of steps, if it has one.
-void steps_file_strip(Buffer *file);

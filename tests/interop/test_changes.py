@@ -166,7 +166,7 @@ def test_integers_in_a_file_are_normalised_too(gemmd):
 @pytest.mark.parametrize("query", ["to=fp8e4m3", "to=bf16", "quantize=int8"])
 def test_the_scales_of_a_checkpoint_are_left_alone(gemmd, query):
     scale = np.full((4, 1), 1.2345e-5, np.float32)
-    scales = {key: scale for key in ["a.weight_scale", "a.weight_scale_inv", "b.scales"]}
+    scales = dict.fromkeys(["a.weight_scale", "a.weight_scale_inv", "b.scales"], scale)
     weights = {"a.weight": A.astype(ml_dtypes.bfloat16), "upscale.weight": A}
     put(gemmd, f"f?{query}", save(weights | scales))
     append(gemmd, "f/b.scales", npy(scale[:0]))

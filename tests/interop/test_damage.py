@@ -1,4 +1,4 @@
-"""What happens to a data directory behind gemmd's back is noticed, and nothing is deleted for it."""
+"""Damage to a data directory is noticed, and nothing is deleted for it."""
 
 import re
 import shutil

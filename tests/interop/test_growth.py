@@ -39,6 +39,9 @@ def test_a_store_that_has_filled_its_memory_loads_again(serve, tmp_path, flags):
     limits = ["--data-dir", tmp_path, "--max-memory", "40M", "--threads", "1"]
     rows = npy(matrix(1000, 384))
     with serve(*limits) as gemmd:
+        gemmd.call(
+            "PUT", "/v1/models/inline", {"steps": [{"op": "add", "other": matrix(1, 960_000)}]}
+        )
         put(gemmd, "z", npy(matrix(12_000, 384)))
         for _ in range(6):
             append(gemmd, "z", rows)
