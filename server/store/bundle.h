@@ -70,6 +70,9 @@ const char *bundle_key(const Bundle *bundle, const BundleMember *member);
 
 // bundle_file.c
 
+// Below this a file is copied: a process may have only some 65,000 mappings.
+enum { LEAST_MAPPED_FILE = 256 << 10 };
+
 // Reads a .npy or .safetensors file into an unfinished bundle. Large ones lend their bytes if the
 // source does, which must then be a mapping.
 Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Error *error);

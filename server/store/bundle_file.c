@@ -12,9 +12,6 @@
 
 #define OUR_NOTES "gemmd-store."
 
-// Below this a file is copied: a process may have only some 65,000 mappings.
-enum { LEAST_MAPPED = 256 << 10 };
-
 // The first ones follow CONVERSION_SETTINGS.
 enum {
     NOTE_GENERATION = CONVERSION_SETTING_COUNT,
@@ -103,7 +100,7 @@ static bool read_members(Bundle *bundle, const Archive *archive, const Source *f
 
 Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Error *error) {
     Source source =
-        file->size < LEAST_MAPPED ? (Source){.bytes = file->bytes, .size = file->size} : *file;
+        file->size < LEAST_MAPPED_FILE ? (Source){.bytes = file->bytes, .size = file->size} : *file;
     if (format == FILE_NPY) {
         Array array;
         Tensor *tensor =
@@ -142,11 +139,15 @@ static Checksum sum_file(const Bundle *bundle, const Source *file, size_t *digit
 Bundle *bundle_read_checked(const char *name, const Source *file, Checksum *checksum,
                             Error *error) {
     FileFormat format;
+    if (!sniff_format(file->bytes, file->size, &format, error))
+        return NULL;
     Bundle *bundle = NULL;
-    if (sniff_format(file->bytes, file->size, &format, error) &&
-        (format == FILE_NPY || format == FILE_SAFETENSORS ||
-         fail(error, ERROR_INVALID_DATA, NULL, "this is no .npy or .safetensors file")))
+    if (format == FILE_NPZ) // no client sent it, so only memory bounds what it inflates to
+        bundle = bundle_read_npz(name, file, SIZE_MAX, error);
+    else if (format == FILE_NPY || format == FILE_SAFETENSORS)
         bundle = bundle_read(name, format, file, error);
+    else
+        error_set(error, ERROR_INVALID_DATA, NULL, "this is no .npy, .npz or .safetensors file");
     if (!bundle)
         return NULL;
     bundle_finish(bundle);

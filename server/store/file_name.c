@@ -7,8 +7,12 @@
 #include <string.h>
 
 static const char *const SUFFIXES[APPENDED_ROWS] = {
-    [BASE_TENSORS] = ".safetensors",     [BASE_NPY] = ".npy",   [BASE_STEPS] = ".model.json",
-    [BASE_MODEL_FILES] = ".model.files", [BASE_ONNX] = ".onnx",
+    [BASE_TENSORS] = ".safetensors",
+    [BASE_NPY] = ".npy",
+    [BASE_NPZ] = ".npz",
+    [BASE_STEPS] = ".model.json",
+    [BASE_MODEL_FILES] = ".model.files",
+    [BASE_ONNX] = ".onnx",
 };
 
 enum { APPEND_DIGITS = 12, ROWS_MARK_LENGTH = 1 + HEX_DIGITS + 1 + APPEND_DIGITS };

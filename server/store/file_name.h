@@ -12,6 +12,7 @@ typedef enum { TENSOR_NAMES, MODEL_NAMES, NAME_SPACE_COUNT } NameSpace;
 typedef enum {
     BASE_TENSORS,
     BASE_NPY, // only ever placed by hand
+    BASE_NPZ, // likewise
     BASE_STEPS,
     BASE_MODEL_FILES,
     BASE_ONNX, // likewise

@@ -20,7 +20,10 @@ struct Store {
     bool reload_failed;     // for another cause than those names
     bool may_be_incomplete; // what is served was loaded without a sound manifest or listing
 
-    ManifestWriter manifest; // needs `writers`
+    // These need `writers`.
+    ManifestWriter manifest;
+    bool was_marked; // what is served came from a directory that a gemmd has written to
+
     atomic_flag merging;
 };
 

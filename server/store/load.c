@@ -62,6 +62,11 @@ static bool record(Store *store, const Scan *scan, Error *error) {
     return scan->manifest.version == DIRECTORY_VERSION || directory_write_version(directory, error);
 }
 
+static void serve(Store *store, const Scan *scan) {
+    store_publish(store, scan->snapshot);
+    store->was_marked = scan->manifest.version > 0 || !store->directory.refusal;
+}
+
 static void set_incomplete(Store *store, bool may_be_incomplete) {
     pthread_mutex_lock(&store->readers);
     store->may_be_incomplete = may_be_incomplete;
@@ -122,7 +127,10 @@ void store_load(Store *store) {
     if (scanned) {
         skipped = report(store, &scan);
         take_over(store, &scan);
-        store_publish(store, scan.snapshot);
+        serve(store, &scan);
+        // A writer has made a new one. A replica cannot tell what else may be missing.
+        store_set_refused(store, NULL,
+                          scan.manifest.state == MANIFEST_MISSING && store->directory.refusal);
     } else {
         store->directory.refusal = "the data directory could not be read; restart this server";
         if (error.code != ERROR_STOPPING)
@@ -186,10 +194,52 @@ static bool log_if_sound(void *log, const Holding *holding) {
     return holding->damage || log_holding(log, holding);
 }
 
+// Without a manifest, names that are lost would look as if they had been deleted.
 static bool scan_again(const Store *store, Scan *scan, Error *error) {
-    return scan_directory(store, scan, error) &&
-           (scan->manifest.state != MANIFEST_DAMAGED ||
-            fail(error, ERROR_DAMAGED, NULL, MANIFEST_FILE " is damaged; restore it"));
+    if (!scan_directory(store, scan, error))
+        return false;
+    const Manifest *manifest = &scan->manifest;
+    if (manifest->state >= MANIFEST_MISSING)
+        return fail(error, ERROR_DAMAGED, NULL, MANIFEST_FILE " is %s; restore it",
+                    manifest->state == MANIFEST_MISSING ? "missing" : "damaged");
+    return !store->was_marked || manifest->version > 0 || scan->found_count > 0 ||
+           fail(error, ERROR_DAMAGED, NULL,
+                "the data directory has become empty; check its link or its mount");
+}
+
+typedef struct {
+    const Log *log;
+    Snapshot *next;
+} Withdrawal;
+
+static bool withdraw(void *context, const Holding *served) {
+    const Withdrawal *withdrawal = context;
+    Error error = {0};
+    Holding *holding = holding_copy(served, 0, &error);
+    if (!holding)
+        return false;
+    bundle_release(holding->bundle);
+    holding->bundle = NULL;
+    error_set(&error, ERROR_INVALID_DATA, NULL,
+              "%s was written into while it was in use; replace files with mv",
+              served->files[0].name.text);
+    bool done = holding_set_damage(holding, &error) &&
+                snapshot_put(withdrawal->next, holding, &error) &&
+                log_holding((void *)withdrawal->log, holding);
+    holding_release(holding);
+    return done;
+}
+
+// A failed reload keeps what was served, but these no longer have it: they would answer wrongly.
+static void withdraw_overwritten(Store *store, const Scan *scan) {
+    if (!scan->overwritten || scan->overwritten->usage.names == 0)
+        return;
+    Error ignored;
+    Withdrawal withdrawal = {store->options.log, snapshot_copy(store->now, &ignored)};
+    if (withdrawal.next && each_changed(scan->overwritten, NULL, withdraw, &withdrawal) &&
+        follow_tensors(store, withdrawal.next, NULL, MISFIT_DAMAGE, &ignored))
+        store_publish(store, withdrawal.next);
+    snapshot_release(withdrawal.next);
 }
 
 void store_reload(Store *store) {
@@ -199,14 +249,16 @@ void store_reload(Store *store) {
     Scan scan;
     Error error = {0};
     pthread_mutex_lock(&store->writers);
+    bool scanned = scan_again(store, &scan, &error);
+    if (!scanned || scan.snapshot->usage.damaged > 0)
+        withdraw_overwritten(store, &scan);
     Snapshot *before = snapshot_retain(store->now);
     Review found = {store, .error = &error};
-    bool scanned = scan_again(store, &scan, &error) &&
-                   (found.refused = snapshot_copy(NULL, &error)) &&
-                   each_changed(scan.snapshot, before, review, &found);
+    scanned = scanned && (found.refused = snapshot_copy(NULL, &error)) &&
+              each_changed(scan.snapshot, before, review, &found);
     size_t refused = scanned ? found.refused->usage.damaged : 0;
     if (scanned && refused == 0 && record(store, &scan, &error)) {
-        store_publish(store, scan.snapshot);
+        serve(store, &scan);
         set_incomplete(store, false);
         each_changed(scan.snapshot, before, log_if_sound, (void *)log);
         if (found.changed > 0 || scan.snapshot->usage.names != before->usage.names)

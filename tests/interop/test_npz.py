@@ -66,6 +66,16 @@ def test_every_array_is_stored_and_outlasts_a_restart(
             np.testing.assert_array_equal(fetch(gemmd, f"f/{key}"), array)
 
 
+@SAVERS
+def test_one_placed_by_hand_is_adopted_and_grows(serve, tmp_path, save):
+    save(tmp_path / "f.npz", **ARRAYS)
+    with serve("--data-dir", tmp_path) as gemmd:
+        gemmd.send("POST", "/v1/tensors/f/empty/rows", npy(np.ones(4)))
+    with serve("--data-dir", tmp_path) as gemmd:
+        for key, array in (ARRAYS | {"empty": np.ones((1, 4))}).items():
+            np.testing.assert_array_equal(fetch(gemmd, f"f/{key}"), array)
+
+
 def test_it_is_converted_appended_and_loaded_like_any_file(gemmd):
     file = npz(np.savez_compressed, w=np.float32([[1, 2]]), bias=np.float32([3]))
     answer = gemmd.send("PUT", "/v1/tensors/f?to=fp16", file).json()

@@ -11,7 +11,7 @@ from safetensors.numpy import save
 
 from loadtest.service import wait_until
 from tests.interop.client import npy, to_array
-from tests.interop.directories import killable, loaded, place, reload, revisions, verify
+from tests.interop.directories import files, killable, loaded, place, reload, revisions, verify
 from tests.interop.stored import append, assert_holds, get, load, matrix, names, put, times
 
 A, B = matrix(4, 8, 1), matrix(2, 8, 2)
@@ -67,6 +67,46 @@ def test_a_failed_reload_keeps_all_that_was_served(binary, serve, tmp_path, flag
         reload(process, lambda: gemmd.metric("gemmd_damaged_names") == 0)
         assert answer(gemmd) == 22
     assert verify(binary, tmp_path) == 0
+
+
+@pytest.mark.parametrize("lost", [["gemmd.manifest", "w.safetensors", "m.model.json"], ["*"]])
+def test_a_reload_never_takes_a_loss_for_a_deletion(writer, binary, tmp_path, lost):
+    whole = files(tmp_path)
+    with killable(binary, tmp_path, flags=["--read-only"]) as (process, replica):
+        for pattern in lost:
+            for path in tmp_path.glob(pattern):
+                path.unlink()
+        reload(process, lambda: replica.metric("gemmd_damaged_names") == 1)
+        replica.call("GET", "/readyz")
+        assert answer(replica) == 11
+        for name, content in whole.items():
+            place(tmp_path / name, content)
+        reload(process, lambda: replica.metric("gemmd_damaged_names") == 0)
+
+
+def test_a_replica_that_starts_without_the_manifest_raises_the_metric(writer, start, tmp_path):
+    (tmp_path / "gemmd.manifest").unlink()
+    replica = start("--data-dir", tmp_path, "--read-only")
+    assert (answer(replica), replica.metric("gemmd_damaged_names")) == (11, 1)
+
+
+@pytest.mark.parametrize("harm", [lambda file: file.write(b"!"), lambda file: file.truncate()])
+def test_a_mapped_file_that_is_written_into_is_served_no_more(writer, binary, tmp_path, harm):
+    large, path = matrix(1000, 256), tmp_path / "large.safetensors"
+    put(writer, "large", npy(large))
+    writer.call("PUT", "/v1/models/search", {"steps": [times("large", trans_b=True)]})
+    whole = path.read_bytes()
+    with killable(binary, tmp_path, flags=["--read-only"]) as (process, replica):
+        with path.open("r+b") as file:
+            file.seek(len(whole) // 2)
+            harm(file)
+        reload(process, lambda: replica.metric("gemmd_damaged_names") == 2)
+        assert replica.call("GET", "/v1/tensors/large", expect=503)["code"] == "damaged"
+        replica.call("POST", "/v1/run", {"model": "search", "x": large[0]}, 503)
+        assert answer(replica) == 11
+        place(path, whole)
+        reload(process, lambda: replica.metric("gemmd_damaged_names") == 0)
+        assert_holds(replica, "large", large)
 
 
 def test_a_damaged_replica_is_ready_once_its_file_is_back(writer, binary, tmp_path):
@@ -157,6 +197,10 @@ class Store:
         assert names(gemmd) == sorted(self.tensors)
         for name, array in self.tensors.items():
             np.testing.assert_array_equal(to_array(get(gemmd, name)), array)
+        if "u" in self.tensors:
+            u = np.float64(self.tensors["u"])
+            result = gemmd.compute("run", model="m", x=A)
+            np.testing.assert_allclose(result, A @ u.T @ u, atol=1e-4 * len(u))
 
 
 def listing(gemmd):
