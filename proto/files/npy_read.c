@@ -69,11 +69,17 @@ static const char *explain(const char *code) {
     }
 }
 
-// numpy writes "f4", but also reads "f" and "float32", which other programs write.
+// numpy writes "f4", but also reads "f", "float32" and "single", which other programs write.
 static DType find_dtype(const char *code) {
     static const char LETTERS[] = "?bBhHiIqQefd";
     static const char *const SIZED[] = {"b1", "i1", "u1", "i2", "u2", "i4",
                                         "u4", "i8", "u8", "f2", "f4", "f8"};
+    static const char *const WORDS[][2] = {
+        {"half", "f2"},  {"single", "f4"}, {"double", "f8"}, {"float", "f8"}, {"byte", "i1"},
+        {"ubyte", "u1"}, {"short", "i2"},  {"ushort", "u2"}, {"intc", "i4"},  {"uintc", "u4"}};
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (strcmp(code, WORDS[i][0]) == 0)
+            code = WORDS[i][1];
     if (*code && !code[1] && strchr(LETTERS, *code))
         code = SIZED[strchr(LETTERS, *code) - LETTERS];
     for (DType dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++) {

@@ -133,6 +133,9 @@ static size_t bytes_before(const Tensor *tensor, size_t row) {
 
 static Tensor *next_chunk(const Converter *converter, Error *error) {
     Tensor *source = converter->source;
+    // Otherwise bare numbers would be normalised in fp32.
+    if (source->as_fp64 && converter->conversion.dtype == DTYPE_FP64)
+        return tensor_retain(source->as_fp64);
     if (!is_cut(converter))
         return tensor_retain(source);
     Shape shape = source->shape;

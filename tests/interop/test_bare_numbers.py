@@ -29,6 +29,13 @@ def test_a_target_gets_them_exactly(gemmd, dtype, given, expected):
     assert gemmd.compute("run", x=given, model="m").tolist() == expected
 
 
+def test_an_upload_to_fp64_normalises_them_in_fp64(gemmd):
+    gemmd.call("PUT", "/v1/tensors/w?to=fp64&normalize=l2", [[0.3, 0.4]])
+    gemmd.call("POST", "/v1/tensors/w/rows", [0.3, 0.4])
+    rows = to_array(gemmd.call("GET", "/v1/tensors/w"))
+    np.testing.assert_allclose(rows, [[0.6, 0.8]] * 2, rtol=1e-15)
+
+
 def test_a_wide_quantised_target_keeps_its_scale_in_fp32(gemmd):
     job = {"x": [123456789], "to": {"dtype": "int32", "scale": 0.5}}
     result = gemmd.call("POST", "/v1/cast", job)["result"]

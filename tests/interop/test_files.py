@@ -62,7 +62,10 @@ def test_npy_of_every_version_and_shape(repack, shape):
         check_npy(repack, np.array(sample(shape, "f"), order="F"), version)
 
 
-@pytest.mark.parametrize("descr", ["float32", "uint8", "bool", "f", ">d", "?", "<h", "e", "Q"])
+@pytest.mark.parametrize(
+    "descr",
+    ["float32", "uint8", "bool", "f", ">d", "?", "<h", "e", "Q", "half", "double", "ushort"],
+)
 def test_npy_with_another_spelling_of_its_dtype(repack, descr):
     content = with_descr(descr, np.array([0, 1], descr).tobytes())
     read = safetensors.numpy.load(repack(content))["x"]
