@@ -106,7 +106,10 @@ static bool take(Exchange *exchange, const char *bytes, size_t size, Error *erro
 bool upload_take(Exchange *exchange, const char *bytes, size_t size, Error *error) {
     if (take(exchange, bytes, size, error))
         return true;
-    error_blame_storage(error);
+    // A file on its way to the disk needs only its batches, whose room other requests must have.
+    const TensorUpload *upload = exchange->state;
+    if (upload->format == FILE_JSON || draft_directory(exchange) == IN_MEMORY)
+        error_blame_storage(error);
     return false;
 }
 

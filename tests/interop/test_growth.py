@@ -72,9 +72,9 @@ def test_the_manifest_stays_short(binary, tmp_path):
 
 
 def test_uploads_that_find_no_descriptor_get_503(binary, tmp_path):
-    body, count = npy(matrix(1200, 256)), 90
-    launcher = ["prlimit", "--nofile=128"]
-    with killable(binary, tmp_path, launcher, ["--max-memory", "100M"]) as (_, gemmd):
+    body, count = npy(matrix(1200, 256)), 30
+    launcher = ["prlimit", "--nofile=64"]
+    with killable(binary, tmp_path, launcher, ["--max-memory", "128M"]) as (process, gemmd):
         clients = [http.client.HTTPConnection(HOST, gemmd.port) for _ in range(count)]
 
         def begin(number):
@@ -89,7 +89,8 @@ def test_uploads_that_find_no_descriptor_get_503(binary, tmp_path):
 
         with ThreadPoolExecutor(count) as pool:
             list(pool.map(begin, range(count)))
-            wait_until(lambda: len(list(tmp_path.glob(".*"))) > 10, "drafts")
+            descriptors = Path(f"/proc/{process.pid}/fd")
+            wait_until(lambda: len(list(descriptors.iterdir())) == 64, "the last descriptor")
             statuses = list(pool.map(finish, clients))
         assert 200 in statuses and set(statuses) <= {200, 503}
         assert len(names(gemmd)) == statuses.count(200)
