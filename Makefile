@@ -76,6 +76,9 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
+# xxHash keeps its sums in registers only if its loops are unrolled.
+$(BUILD)/obj/server/store/checksum.o: COMPILE += -O3
+
 # What proto/embed.h builds in.
 $(BUILD)/obj/proto/openapi.o: $(wildcard proto/openapi.json)
 $(BUILD)/obj/server/page/page.o: $(filter-out %.c,$(wildcard server/page/*))

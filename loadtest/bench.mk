@@ -6,7 +6,7 @@ BENCH_BUILD := $(BUILD)/pic
 ONEDNN ?= $(BUILD)/onednn
 ONEDNN_READY := $(if $(shell command -v micromamba),$(ONEDNN)/lib/libdnnl.so)
 
-.PHONY: bench bench-engine bench-http bench-search bench-networks
+.PHONY: bench bench-engine bench-http bench-neighbours bench-search bench-networks
 
 # One after the other, since each needs the machine to itself.
 bench: ## Run bench-engine, bench-http, bench-search and bench-networks
@@ -23,6 +23,10 @@ bench-engine: packages-build $(VENV)/bench/ready $(ONEDNN_READY) ## Time the eng
 bench-http: packages-build $(VENV)/bench/ready ## Time small requests and deadlines beside a long job
 	@$(MAKE) all
 	$(BENCH_PYTHON) -m loadtest.responsiveness --binary $(BUILD)/gemmd $(ARGS)
+
+bench-neighbours: packages-build $(VENV)/bench/ready ## Time small requests beside long answers, filters and listings
+	@$(MAKE) all
+	$(BENCH_PYTHON) -m loadtest.neighbours --binary $(BUILD)/gemmd $(ARGS)
 
 # OpenBLAS is left to find its own best kernels.
 bench-search: packages-build $(VENV)/bench/ready ## Time exact search over HTTP beside numpy and faiss

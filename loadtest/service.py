@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import io
 import json
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 HOST = "127.0.0.1"
@@ -73,6 +75,13 @@ def json_body(document: Mapping[str, Any]) -> bytes:
 def json_tensor(array: NDArray[Any]) -> dict[str, Any]:
     data = base64.b64encode(array.tobytes()).decode()
     return {"dtype": array.dtype.name, "shape": array.shape, "data": data}
+
+
+def npy(array: NDArray[Any]) -> bytes:
+    """The bytes of its .npy file."""
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
 
 
 def wait_until(condition: Callable[[], object], subject: object) -> None:

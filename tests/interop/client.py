@@ -1,19 +1,13 @@
 """A client that speaks numpy to gemmd."""
 
 import base64
-import io
 import json
 
 import numpy as np
 
-from loadtest.service import Client, json_tensor
+from loadtest.service import Client, json_tensor, npy
 
-
-def npy(array):
-    """The bytes of its .npy file."""
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
+__all__ = ["Gemmd", "npy", "to_array"]
 
 
 def to_array(tensor):
