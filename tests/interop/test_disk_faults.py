@@ -79,7 +79,10 @@ def grow_large(gemmd, count):
 CHANGES = {
     "load": (None, lambda gemmd: load(gemmd, "m", STEPS[::-1], {"u": npy(B), "v": npy(A)})),
     "append": (None, lambda gemmd: grow(gemmd, 1)),
-    "append to a file placed by hand": (None, lambda gemmd: append(gemmd, "hand", npy(B))),
+    "append to two names, one placed by hand": (
+        None,
+        lambda gemmd: append(gemmd, "hand", save({"hand": A, "large": B})),
+    ),
     "replace": (lambda gemmd: grow(gemmd, 2), lambda gemmd: put(gemmd, "pair", npy(B))),
     "delete": (
         lambda gemmd: grow(gemmd, 2),

@@ -18,8 +18,15 @@ CONNECTIONS = 32
 QUIET_SECONDS = 1.2
 SETTLING_ATTEMPTS = 10
 # The C library's heap keeps pages that are partly free, and two models keep KServe statistics for
-# up to 256 batch sizes. Nothing else may grow.
-SLACK = {"anonymous memory": 2 << 20, "mappings": 8, "gemmd_memory_bytes": 2 * (16 << 10)}
+# up to 256 batch sizes. A thread stays for each errand that was under way at once. Nothing else may
+# grow.
+SLACK = {
+    "anonymous memory": 2 << 20,
+    "threads": CONNECTIONS,
+    "other mappings": 8,
+    "gemmd_memory_bytes": 2 * (16 << 10),
+}
+MAPPINGS_OF_A_THREAD = 2  # its stack, and the guard
 
 
 class Mix:
@@ -75,9 +82,12 @@ class Server:
 
     def levels(self):
         time.sleep(QUIET_SECONDS)
+        threads = len(list((self.process / "task").iterdir()))
+        mappings = (self.process / "maps").read_text().count("\n")
         levels = {
             "anonymous memory": anonymous_bytes(self.pid),
-            "mappings": (self.process / "maps").read_text().count("\n"),
+            "threads": threads,
+            "other mappings": mappings - MAPPINGS_OF_A_THREAD * threads,
             "descriptors": len(list((self.process / "fd").iterdir())),
             "files": len(list(self.directory.iterdir())),
         }
