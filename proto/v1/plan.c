@@ -17,7 +17,9 @@ static void write_type(const Lister *lister, const Value *value) {
     for (int axis = 0; axis < value->dims.rank; axis++) {
         Dim dim = value->dims.at[axis];
         buffer_append(out, ",", axis > 0);
-        if (lister->sizes || dim_is_fixed(dim))
+        if (dim_is_fixed(dim))
+            buffer_append_unsigned(out, dim);
+        else if (lister->sizes)
             buffer_append_unsigned(out, dim_in(lister->sizes, dim));
         else
             buffer_append_json_string(out, dim_text(lister->graph, dim).text);

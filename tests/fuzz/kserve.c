@@ -3,11 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/kserve/infer.h"
+#include "proto/kserve/infer_json.h"
 #include "proto/kserve/repository.h"
+#include "proto/model/of_steps.h"
 #include "tests/fuzz/support.h"
-
-static const Signature SIGNATURE = {"input", DTYPE_FP16, .input_shape = {2, {ANY_SIZE, 2}}};
 
 static bool split(const Source *whole, const char *json_length, Body *body) {
     Error error = {0};
@@ -20,25 +19,41 @@ static bool split(const Source *whole, const char *json_length, Body *body) {
     return true;
 }
 
-static void check_infer(Body body, bool raw) {
+static Model *model_of_steps(void) {
+    static const char TEXT[] = "{\"input\":{\"dtype\":\"fp16\"},\"steps\":[{\"op\":\"relu\"}]}";
+    return model_read("m", (Body){.bytes = TEXT, .size = sizeof TEXT - 1}, &(Catalog){0},
+                      &(Error){0});
+}
+
+static void check_steps_call(Source sent, JobRequest *request) {
+    StepList *list = &request->steps;
+    require(DTYPES[list->input->dtype].kserve);
+    require(sent.size == 0 || (sent.size == tensor_bytes(list->input) &&
+                               memcmp(sent.bytes, list->input->data, sent.size) == 0));
+    check_admission(list);
+}
+
+// Takes over the model.
+static void check_infer(Model *model, Body body, bool raw) {
     Error error = {0};
     JobRequest request = {0};
-    StepList *list = &request.steps;
     Infer infer = {0};
-    if (accepted((raw ? infer_read_raw : infer_read)(body, &SIGNATURE, &request, &infer, &error),
+    require(model && request_use_model(&request, model, &error));
+    if (accepted((raw ? infer_read_raw : infer_read)(body, &request, &infer, &error) &&
+                     infer_choose_outputs(&infer, &request, &error),
                  &error)) {
-        Source sent = raw ? (Source){.bytes = body.bytes, .size = body.size} : body.tail;
-        require(DTYPES[program->input->dtype].kserve);
-        require(sent.size == 0 || (sent.size == tensor_bytes(list->input) &&
-                                   memcmp(sent.bytes, list->input->data, sent.size) == 0));
         require(request.priority >= 1 && request.priority <= LOWEST_PRIORITY);
-        if (accepted(infer_choose_outputs(&infer, &request, &error), &error)) {
-            require(infer.output_count == 1 && infer.outputs[0].kind == OUTPUT_VALUES);
-            check_admission(list);
-        }
+        size_t outputs = infer_output_count(&infer);
+        require(outputs >= 1 && outputs <= model->signature.outputs.count);
+        if (request.inputs)
+            check_inputs(&request);
+        else
+            check_steps_call(raw ? (Source){.bytes = body.bytes, .size = body.size} : body.tail,
+                             &request);
     }
     infer_clear(&infer);
-    steps_clear(list);
+    request_clear(&request);
+    model_release(model);
 }
 
 static void check_repository(Body body) {
@@ -46,7 +61,7 @@ static void check_repository(Body body) {
     accepted(repository_read_index(body, &(bool){false}, &error), &error);
     Load load = {0};
     if (accepted(repository_read_load(body, &load, &error), &error)) {
-        require(load.file_count == 0 || load.config.bytes);
+        require(load.file_count == 0 || load.config.bytes || load.onnx);
         size_t decoded = load.config.size;
         for (size_t i = 0; i < load.file_count; i++)
             decoded += load.files[i].contents.size;
@@ -71,8 +86,9 @@ void fuzz_one(const Source *input) {
 
     snprintf(length, sizeof length, "%zu", json.size);
     if (split(&whole, binary ? length : NULL, &body)) {
-        check_infer(body, false);
-        check_infer(body, true);
+        check_infer(two_input_model(), body, false);
+        check_infer(model_of_steps(), body, false);
+        check_infer(model_of_steps(), body, true);
         check_repository(body);
     } else {
         require(json.size == 0);

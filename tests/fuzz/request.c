@@ -23,6 +23,8 @@ static const Catalog TENSORS = {.find_tensor = find_tensor};
 
 static Model *find_model(void *models, const char *name, Error *error) {
     (void)models;
+    if (*name == 'o')
+        return two_input_model();
     const char *text = "{\"steps\":[{\"op\":\"matmul\",\"b\":{\"ref\":\"w\"},\"as\":\"y\"},"
                        "{\"op\":\"top_k\",\"k\":1}],\"to\":\"fp16\"}";
     return model_read(name, literal(text), &TENSORS, error);
@@ -34,10 +36,14 @@ static void check_job(JobKind kind, Body body) {
     JobRequest request = {0};
     if (accepted(request_read_job(kind, body, &CATALOG, &request, &error), &error)) {
         require(request.priority >= 1 && request.priority <= LOWEST_PRIORITY);
-        require(request.steps.input && request.steps.step_count <= MAX_STEPS);
-        check_admission(&request.steps);
+        if (request.inputs) {
+            check_inputs(&request);
+        } else {
+            require(request.steps.input && request.steps.step_count <= MAX_STEPS);
+            check_admission(&request.steps);
+        }
     }
-    steps_clear(&request.steps);
+    request_clear(&request);
 }
 
 static Source write_tensor(const Tensor *tensor, Encoding encoding) {
@@ -82,8 +88,9 @@ static void check_model(Body body) {
                        model_follow(model, &TENSORS, &error)};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         require(others[i] && others[i]->text.size == model->text.size);
-        require(others[i]->signature.output_dtype == model->signature.output_dtype);
-        require(shape_equal(&others[i]->signature.output_shape, &model->signature.output_shape));
+        const ModelPort *again = others[i]->signature.outputs.ports;
+        const ModelPort *first = model->signature.outputs.ports;
+        require(again->dtype == first->dtype && shape_equal(&again->shape, &first->shape));
         model_release(others[i]);
     }
     model_release(model);

@@ -7,6 +7,7 @@
 #include "compute/base/memory.h"
 #include "compute/run/measure.h"
 #include "compute/steps/lower.h"
+#include "proto/model/of_onnx.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     size_t used = budget_used();
@@ -85,4 +86,26 @@ void check_admission(StepList *list) {
             require(job.slot_offsets[slot] <= FUZZ_MAX_RESULT);
     }
     job_clear(&job);
+}
+
+Model *two_input_model(void) {
+    static const char BYTES[] = "\10\12\72q"                      // version, and the graph
+                                "\12\15\12\1a\22\1y\42\3Neg\72\0" // y = Neg(a)
+                                "\12\15\12\1b\22\1z\42\3Abs\72\0" // z = Abs(b)
+                                "\22\1g"                          // its name
+                                "Z\24\12\1a\22\17\12\15\10\1\22\11\12\3\22\1n\12\2\10\2" // input a
+                                "Z\20\12\1b\22\13\12\11\10\7\22\5\12\3\22\1n"            // input b
+                                "b\24\12\1y\22\17\12\15\10\1\22\11\12\3\22\1n\12\2\10\2" // output y
+                                "b\20\12\1z\22\13\12\11\10\7\22\5\12\3\22\1n"            // output z
+                                "B\4\12\0\20\25";                                        // opset 21
+    OnnxSource source = {.file = {.bytes = BYTES, .size = sizeof BYTES - 1}};
+    Model *model = model_read_onnx("onnx", &source, NULL, &(Error){0});
+    require(model);
+    return model;
+}
+
+void check_inputs(const JobRequest *request) {
+    const Tensor *a = request->inputs[0], *b = request->inputs[1];
+    require(a && a->dtype == DTYPE_FP32 && a->shape.rank == 2 && a->shape.dims[1] == 2);
+    require(b && b->dtype == DTYPE_INT64 && b->shape.rank == 1);
 }

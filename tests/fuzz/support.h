@@ -34,3 +34,10 @@ bool same_tensor(const Tensor *a, const Tensor *b);
 
 // If the program is admitted, every step reads earlier values, and what is kept fits the limit.
 void check_admission(StepList *list);
+
+// An ONNX model that takes `a`, fp32 [n,2], and `b`, int64 [n], and gives `y` and `z` of those
+// types.
+Model *two_input_model(void);
+
+// For a request that was read for that model: it has every input, of the type that the model takes.
+void check_inputs(const JobRequest *request);
