@@ -25,7 +25,6 @@ struct ModelUpload {
     Service *service;
     Model *model; // the change's
     Warmup warmup;
-    bool client_left;
     uv_work_t disposal;
 };
 

@@ -64,42 +64,25 @@ static void commit_upload(Exchange *exchange) {
         budget_trim();
 }
 
-static void commit(Exchange *exchange) {
-    Service *service = exchange->context;
+static void commit(void *exchange) {
+    Service *service = ((Exchange *)exchange)->context;
     chores_run(&service->chores, exchange, commit_upload, exchange_answer);
 }
 
-// A model that nobody waits for would go on being packed in the background, so it is given up.
-static void on_warmed(void *context) {
-    Exchange *exchange = context;
-    const ModelUpload *upload = exchange->state;
-    if (upload->client_left)
-        error_set(&exchange->error, ERROR_DEADLINE_EXCEEDED, NULL,
-                  "the client left before the model was ready, so it was not stored");
-    commit(exchange);
-}
-
-// The old model serves until the new one is packed.
+// The old model serves until the new one is packed. After an errand that was cut short, the commit
+// only frees what was staged.
 static void warm_upload(Exchange *exchange) {
     Service *service = exchange->context;
     ModelUpload *upload = exchange->state;
     if (!upload->model)
         exchange_answer(exchange);
-    else if (upload->client_left || exchange->error.code) // an abandoned errand may have staged it
-        on_warmed(exchange);
-    else if (!warmer_run(&service->warmer, &upload->warmup, upload->model, on_warmed, exchange))
+    else if (exchange->error.code ||
+             !warmer_run(&service->warmer, &upload->warmup, upload->model, commit, exchange))
         commit(exchange);
-}
-
-static void on_client_left(Exchange *exchange) {
-    ModelUpload *upload = exchange->state;
-    upload->client_left = true;
-    scheduler_cancel(upload->service->scheduler, &upload->warmup.ticket);
 }
 
 void models_serve_put(Exchange *exchange, bool is_long) {
     Service *service = exchange->context;
-    exchange->on_client_left = on_client_left;
     Effort effort = {.cost = payload_cost_to_read(exchange)};
     if (is_long)
         chores_run(&service->readings, exchange, stage_upload, warm_upload);

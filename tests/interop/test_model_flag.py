@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from loadtest.service import HOST, PATIENCE_SECONDS, wait_until, wait_until_ready
+from tests.interop import text_models
 from tests.interop.client import Gemmd
 from tests.interop.directories import killable, reload, revisions, spawned
 from tests.interop.fake_hub import FakeHub
@@ -75,6 +76,18 @@ def test_files_and_folders_with_names_and_options(start, tmp_path, hub):
     assert product_of(gemmd, "half")[1]["dtype"] == "fp16"
     assert len(set(revisions(gemmd).values())) == 4  # three hold the same
     assert hub.requests == []
+
+
+def test_safetensors_win_over_an_onnx_file_and_config_json_alone_does_not(start, tmp_path):
+    text_models.write(tmp_path / "both", text_models.files())
+    (tmp_path / "both/model.onnx").write_bytes(file_of(linear()))
+    (tmp_path / "export/config.json").write_text("{}")
+    gemmd = start(*named("both", "export"))
+    assert [each["kind"] for each in gemmd.call("GET", "/v1/models")["models"]] == ["text", "onnx"]
+    assert gemmd.call("GET", "/v1/models/both/plan")["stages"]
+    for job in ({"x": [1]}, {"inputs": {"text": ["a cat"]}}):
+        refused = gemmd.call("POST", "/v1/run", {"model": "both", **job}, 400)
+        assert "/v1/embeddings" in refused["error"]
 
 
 def test_the_working_folder_gives_its_name(start, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import socket
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from loadtest.service import JSON_LENGTH, json_body, wait_until
+from loadtest.service import HOST, JSON_LENGTH, json_body, wait_until
 from tests.interop.client import Gemmd, npy, to_array
 from tests.interop.directories import killable, loaded, place, reload, revisions, verify
 from tests.interop.onnx_models import parse
@@ -125,6 +126,16 @@ def test_a_replaced_or_refused_model_leaves_no_memory_behind(start):
     for _ in range(15):
         put(gemmd, "m", body)
         put(gemmd, "m", body[:-20], 400)
+
+
+def test_only_a_whole_upload_outlasts_its_client(gemmd):
+    body = file_of(linear(matrix(500, 1000)))
+    for name, sent in [("cut", body[:-1]), ("whole", body)]:
+        with socket.create_connection((HOST, gemmd.port)) as connection:
+            head = f"PUT /v1/models/{name} HTTP/1.1\r\nHost: {HOST}\r\nContent-Length: {len(body)}"
+            connection.sendall(f"{head}\r\n\r\n".encode() + sent)
+    wait_until(lambda: revisions(gemmd), "the model")
+    assert list(revisions(gemmd)) == ["/v1/models/whole"]
 
 
 def zipped():
