@@ -242,7 +242,7 @@ Tensor *tensor_grow(Tensor *tensor, const Tensor *more, const Growth *growth, Er
         return NULL;
     }
     grown->stored = tensor->stored;
-    if (continues)
+    if (continues && !growth->is_unused)
         grown->origin = tensor_retain(tensor->origin ? tensor->origin : tensor);
     return grown;
 }

@@ -18,6 +18,7 @@ Tensor *tensor_append_rows(Tensor *tensor, const Tensor *more, Error *error);
 typedef struct {
     MemoryUse use;
     size_t expected_bytes; // that are still to come, at most; so many are then never copied twice
+    bool is_unused; // it has no packed weights to share, so the result need not keep it alive
 } Growth;
 
 // The same, where more is known. tensor_append_rows charges USE_STORAGE and expects nothing.

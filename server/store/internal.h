@@ -93,5 +93,5 @@ bool follow_check_others(const Snapshot *before, const Snapshot *after, const ch
 
 // merge.c
 
-// Leaves each name with one file.
-void merge_all(Store *store);
+// Leaves each name with one file. False if it merged nothing.
+bool merge_all(Store *store);

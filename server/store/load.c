@@ -144,8 +144,9 @@ void store_load(Store *store) {
         seal_models(store);
     if (store->directory.refusal)
         LOG(log, LOG_WARNING, "read_only", {"reason", .text = store->directory.refusal});
-    else
-        merge_all(store);
+    // Merged rows leave memory, in which a name may then fit that did not.
+    while (!store->directory.refusal && merge_all(store) && store_usage(store).damaged > 0)
+        store_reload(store);
     budget_trim();
     if (!*store->options.stop)
         LOG(log, LOG_INFO, "ready", {"tensors", .number = (double)store_usage(store).tensors},

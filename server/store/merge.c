@@ -118,11 +118,12 @@ static bool note_if_appended(void *names, const Holding *holding) {
 }
 
 // It goes by names, as a snapshot would keep all rows in memory until the end.
-void merge_all(Store *store) {
+bool merge_all(Store *store) {
     Buffer names = {0};
     tree_each(store->now->names[TENSOR_NAMES], NULL, note_if_appended, &names);
     Change change = {.store = store};
     size_t waiting = 0, bytes = 0;
+    bool merged = false;
     for (size_t at = 0; at < names.size && !*store->options.stop;) {
         const char *name = names.bytes + at;
         at += strlen(name) + 1;
@@ -132,7 +133,7 @@ void merge_all(Store *store) {
         bytes += holding->bundle->bytes;
         if (waiting > 0 &&
             (waiting == NAMES_PER_CHANGE || bytes > most_joined_bytes() || at == names.size)) {
-            change_commit(&change, &error);
+            merged |= change_commit(&change, &error);
             change_clear(&change);
             waiting = bytes = 0;
         }
@@ -140,4 +141,5 @@ void merge_all(Store *store) {
     }
     change_clear(&change);
     buffer_clear(&names);
+    return merged;
 }

@@ -210,7 +210,8 @@ static bool read_rows_from(Reading *reading, size_t first) {
     const Directory *directory = reading->clues->directory;
     size_t members = holding->bundle->count;
     // What was acknowledged as storage must fit again, so it may use the room of work meanwhile.
-    Growth growth = {.use = USE_WORK};
+    const Holding *known = reading->clues->known;
+    Growth growth = {.use = USE_WORK, .is_unused = !known || known->bundle != holding->bundle};
     for (size_t i = first; i < holding->file_count; i++) {
         Stamp stamp = holding->files[i].stamp;
         if (!stamp.bytes)

@@ -1,7 +1,9 @@
 """Many rows, names, models and uploads stay within what a process may have."""
 
 import http.client
+import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +54,46 @@ def test_a_store_that_has_filled_its_memory_loads_again(serve, tmp_path, flags):
         before = revisions(gemmd)
     with serve(*limits, *flags) as gemmd:
         assert revisions(gemmd) == before
+
+
+def test_a_writer_loads_more_appended_rows_than_fit_in_memory_at_once(serve, tmp_path):
+    rows = npy(matrix(250, 384))
+    with serve("--data-dir", tmp_path) as gemmd:
+        for number in range(30):
+            put(gemmd, f"t{number}", rows)
+            append(gemmd, f"t{number}", rows)
+        before = revisions(gemmd)
+    with serve("--data-dir", tmp_path, "--max-memory", "16M", "--threads", "1") as gemmd:
+        assert revisions(gemmd) == before
+
+
+def test_models_on_one_tensor_share_its_packed_weights(start, tmp_path):
+    weights = matrix(1024, 1024)
+    (tmp_path / "w.npy").write_bytes(npy(weights))
+    for number in range(200):
+        (tmp_path / f"m{number}.model.json").write_text(json.dumps({"steps": [times("w")]}))
+    gemmd = start("--data-dir", tmp_path, "--read-only", "--threads", "1", "--device", "cpu")
+    assert weights.nbytes < gemmd.metric("gemmd_memory_bytes") < 3 * weights.nbytes
+    assert gemmd.metric("gemmd_batch_rows_count") == 0
+
+
+def test_the_packing_of_a_model_stops_when_its_client_leaves(start, tmp_path):
+    weights, count = matrix(2048, 1024), 200
+    (tmp_path / "weights").write_bytes(npy(weights))
+    for number in range(count):
+        (tmp_path / f"w{number}.npy").symlink_to("weights")
+    gemmd = start("--data-dir", tmp_path, "--threads", "1", "--device", "cpu")
+    steps = [times(f"w{number}", trans_b=number % 2 == 1) for number in range(count)]
+
+    def packed():
+        return gemmd.metric("gemmd_memory_bytes") // weights.nbytes
+
+    with closing(http.client.HTTPConnection(HOST, gemmd.port)) as client:
+        client.request("PUT", "/v1/models/m", json.dumps({"steps": steps}))
+        wait_until(lambda: packed() > 1, "the packing")
+    wait_until(lambda: b'status="499"' in gemmd.send("GET", "/metrics").body, "its end")
+    assert packed() < count
+    gemmd.call("GET", "/v1/models/m", expect=404)
 
 
 def test_small_tensors_grow_without_mappings_of_their_own(binary, tmp_path):
