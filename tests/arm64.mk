@@ -10,7 +10,7 @@ ARM64_MAKE = $(MAKE) BUILD=$(ARM64) CUDA=0 CC=aarch64-linux-gnu-gcc \
 
 # Emulated floats are slow, so this leaves out the suites that spend their time outside the kernels.
 ARM64_SUITES := compute-tiles compute-products compute-cast compute-quantise compute-functions \
-	proto-base64
+	compute-search proto-base64
 
 .PHONY: test-arm64 lint-arm64
 

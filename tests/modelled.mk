@@ -12,7 +12,7 @@ endef
 $(foreach isa,$(MODELLED),$(eval $(call model_rules,$(isa))))
 
 MODEL_OBJECTS := $(foreach isa,$(MODELLED),$(call isa_objects,$(isa)_model))
-PRODUCT_TESTS := $(addprefix tests/compute/test_,batch.c matmul.c products.c tiles.c)
+PRODUCT_TESTS := $(addprefix tests/compute/test_,batch.c matmul.c products.c search.c tiles.c)
 TEST_HELPERS := $(filter-out tests/compute/test_%,$(wildcard tests/compute/*.c))
 
 ifneq ($(MODELLED),)

@@ -8,6 +8,7 @@
 #include "compute/cpu/gemm/cache.h"
 #include "compute/cpu/gemm/gemm.h"
 #include "compute/cpu/primitives/head.h"
+#include "compute/cpu/sweep.h"
 #include "compute/cpu/team.h"
 #include "compute/cpu/tiles.h"
 #include "compute/cpu/top_k.h"
@@ -42,6 +43,9 @@ typedef struct {
     Gemm *gemm;
     size_t member;
     PackedWeights *packed; // in a job that only packs
+    // Where it is a search.
+    const Search *search;
+    Sweep *sweep;
     // These are not zeroed.
     RowLink row_links[MAX_ROW_LINKS];
     max_align_t state[HEAD_STATE_BYTES / sizeof(max_align_t)]; // the head's, or the product
@@ -70,8 +74,36 @@ static GemmShare share_at(const void *calls, size_t index) {
 
 static void find_work(CpuBackend *backend, CpuCall *call);
 
+static const Search *search_at(const void *calls, size_t index) {
+    return ((CpuCall *const *)calls)[index]->search;
+}
+
+static void join_searches(CpuBackend *backend, Call *const *calls, size_t count) {
+    Sweep *sweep = sweep_create(backend->cpu.kernels, search_at, calls, count);
+    for (size_t i = 0; i < count; i++) {
+        CpuCall *call = (CpuCall *)calls[i];
+        call->sweep = sweep;
+        call->base.job->batch_requests = count;
+        if (!sweep)
+            error_set_out_of_memory(&call->base.job->error);
+        find_work(backend, call);
+    }
+}
+
+// A search's output is how many hits each probe has.
+static Work *next_in_search(const CpuCall *call) {
+    Work *work = call->sweep ? sweep_next_work(call->sweep) : NULL;
+    for (size_t i = 0; !work && i < call->search->probe_count; i++)
+        ((int64_t *)call->base.bound.outputs[0]->data)[i] = (int64_t)call->search->probes[i].found;
+    return work;
+}
+
 static void join(Backend *base, Call *const *calls, size_t count) {
     CpuBackend *backend = (CpuBackend *)base;
+    if (search_at(calls, 0)) {
+        join_searches(backend, calls, count);
+        return;
+    }
     Gemm *gemm = gemm_create(&backend->cpu, share_at, calls, count);
     for (size_t i = 0; i < count; i++) {
         CpuCall *call = (CpuCall *)calls[i];
@@ -95,6 +127,9 @@ static void join(Backend *base, Call *const *calls, size_t count) {
 }
 
 static bool stacks(const Call *a, const Call *b) {
+    const Search *first = ((const CpuCall *)a)->search, *second = ((const CpuCall *)b)->search;
+    if (first || second)
+        return first && second && first->set == second->set;
     return recipes_stack(&((const CpuCall *)a)->product->recipe,
                          &((const CpuCall *)b)->product->recipe);
 }
@@ -112,6 +147,8 @@ static Work *next_in_phase(CpuCall *call) {
         Work (*next)(TopK *) = call->phase == PHASE_FILTER ? top_k_next_filtering : top_k_next_work;
         return call->top ? own(call, next(call->top)) : NULL;
     }
+    if (call->search)
+        return next_in_search(call);
     if (call->weights)
         return call->gemm ? gemm_next_work(call->gemm) : NULL;
     Work work = HEAD_KERNELS[call->head.node->primitive](&call->head);
@@ -129,9 +166,9 @@ static void find_work(CpuBackend *backend, CpuCall *call) {
             base->state = base->job->error.code ? CALL_FAILED : CALL_DONE;
             return;
         }
-        if (++call->phase == PHASE_HEAD && call->product) {
+        if (++call->phase == PHASE_HEAD && (call->product || call->search)) {
             base->state = CALL_WAITING;
-            if (!call->weights->stored)
+            if (call->weights && !call->weights->stored)
                 join(&backend->base, &base, 1);
             return;
         }
@@ -189,6 +226,8 @@ static void begin(Backend *base, Call *given) {
                         &call->epilogue,      &job->error,    .state = call->state};
     if (node->primitive == PRIMITIVE_PRODUCT && !job->only_packs)
         call->weights = tensor_retain(bound->inputs[1]);
+    if (node->primitive == PRIMITIVE_SEARCH)
+        call->search = node->table;
     if (job->only_packs) {
         begin_packing(backend, call);
     } else if (!build_epilogue(backend, call, &job->error)) {
@@ -224,6 +263,8 @@ static void end(Call *base) {
     CpuCall *call = (CpuCall *)base;
     if (call->gemm)
         gemm_leave(call->gemm, call->member);
+    if (call->sweep)
+        sweep_leave(call->sweep, call->search);
     if (call->product)
         product_end(call->product);
     packed_weights_release(call->packed);

@@ -18,7 +18,7 @@ ISA_FLAGS_neon := -march=armv8.2-a+dotprod
 # header unless it has its own.
 ISA_BASE_avx2_vnni := avx2
 ISA_SOURCES_avx2_vnni := compute/cpu/extensions/byte_dot.c \
-	$(addprefix compute/cpu/kernels/,gemm_int8.c gemm_scaled.c pack.c)
+	$(addprefix compute/cpu/kernels/,gemm_int8.c gemm_scaled.c pack.c search.c)
 ISA_BASE_avx2_ne := avx2
 ISA_SOURCES_avx2_ne := compute/cpu/extensions/ne_convert.c
 ISA_BASE_avx512_bf16 := avx512

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "compute/plan/recipe.h"
+#include "compute/search/vectors.h"
 
 enum {
     PANEL = 16,
@@ -169,6 +170,20 @@ typedef struct {
     float highest, sum;
 } RunningSoftmax;
 
+enum { SIFT_QUERIES = 32 };
+
+typedef struct {
+    const QuerySketch *query;
+    float bar;
+    unsigned rows; // a bit for each row of a sketch
+} Sifting;
+
+typedef struct {
+    // For up to SIFT_QUERIES queries, clears the bits of the rows whose bounds are below the bar.
+    void (*sift)(const Sketch *sketch, size_t lines, Sifting *siftings, size_t count);
+    double (*nearness)(const VectorFormat *format, const float *query, const void *vector);
+} SearchKernels;
+
 typedef void Expander(PanelFormat from, uint8_t *out, size_t stride, const Panels *panels);
 
 typedef struct {
@@ -179,6 +194,7 @@ typedef struct {
     Expander *expand[FORMAT_COUNT];
     PackKernels pack;
     ConvertKernels convert;
+    SearchKernels search;
     const LaneKernels *lanes[DTYPE_COUNT]; // fp32, fp64, int64 and uint64
     // The index of the first value that is not below `bar`, or `count`.
     size_t (*find_not_below)(const float *values, size_t count, float sign, float bar);

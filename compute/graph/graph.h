@@ -51,6 +51,7 @@ struct Value {
     X(SCAN, scan)                                                                                  \
     X(TOP_K, top_k)                                                                                \
     X(FIT_SCALES, fit_scales)                                                                      \
+    X(SEARCH, search)                                                                              \
     X(GATHER, gather)                                                                              \
     X(SCATTER, scatter)                                                                            \
     X(ASSEMBLE, assemble)                                                                          \

@@ -3,6 +3,7 @@
 
 #include "compute/base/checked.h"
 #include "compute/graph/formula.h"
+#include "compute/search/search.h"
 
 // Rates of one ordinary core. The scheduler needs only the order of magnitude.
 static const double OPERATIONS_PER_US = 1e5, WEIGHT_BYTES_PER_US = 1e4, VALUES_PER_US = 2e3;
@@ -130,6 +131,8 @@ static void measure_node(Job *job, const Node *node) {
     double read = reads_source ? count_values(job, node->inputs[0]) : made;
     if (node->primitive == PRIMITIVE_ATTENTION)
         measure_attention(job, node);
+    else if (node->primitive == PRIMITIVE_SEARCH)
+        search_measure(node->table, &job->cost);
     else if (node->primitive == PRIMITIVE_TOP_K)
         items = count_values(job, node->inputs[TOP_K_ALLOW]) +
                 count_values(job, node->inputs[TOP_K_DENY]);

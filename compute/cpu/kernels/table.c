@@ -9,6 +9,7 @@ void ISA_NAME(install)(Kernels *kernels) {
     install_family(kernels, FAMILY_SCALED, ISA_NAME(gemm_scaled));
     kernels->expand[FORMAT_FP32] = ISA_NAME(expand_to_fp32);
     kernels->expand[FORMAT_Q8] = ISA_NAME(expand_to_q8);
+    kernels->search = ISA_NAME(search);
     kernels->pack = ISA_NAME(pack);
     kernels->convert = ISA_NAME(convert);
     kernels->lanes[DTYPE_FP32] = &ISA_NAME(lanes_fp32);

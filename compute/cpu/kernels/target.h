@@ -14,6 +14,7 @@
 extern const Microkernel ISA_NAME(gemm_fp32)[FORMAT_COUNT], ISA_NAME(gemm_fp64)[FORMAT_COUNT],
     ISA_NAME(gemm_int64)[FORMAT_COUNT], ISA_NAME(gemm_int8)[FORMAT_COUNT],
     ISA_NAME(gemm_scaled)[FORMAT_COUNT];
+extern const SearchKernels ISA_NAME(search);
 extern const PackKernels ISA_NAME(pack);
 extern const ConvertKernels ISA_NAME(convert);
 extern const LaneKernels ISA_NAME(lanes_fp32), ISA_NAME(lanes_fp64), ISA_NAME(lanes_int64),
