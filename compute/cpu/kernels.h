@@ -7,6 +7,8 @@
 // the line, first value in the lowest bits.
 #pragma once
 
+#include <stddef.h>
+
 #include "compute/plan/recipe.h"
 #include "compute/search/vectors.h"
 
@@ -165,10 +167,36 @@ typedef struct {
     size_t row_step;
 } RowLink;
 
-// Starts at -Infinity and 0.
+// Attention works on a few panels of queries at a time. A line holds one float of each of 16.
+enum { MAX_QUERIES = 3 * PANEL };
+
 typedef struct {
-    float highest, sum;
+    float *at;
+    size_t panel_stride;
+} QueryLines;
+
+// sums[row] = sums[row] * factors + the sum over k of numbers[row][k] * lines[k], in order of k.
+typedef struct {
+    const float *numbers;
+    size_t rows, depth;
+    ptrdiff_t row_step, depth_step;
+    QueryLines lines, sums;
+    const float *factors; // one for each lane, or NULL to start from 0
+    size_t lanes;         // later lanes of the last panel may be left as they are
+} LineProduct;
+
+// Of each query. It starts at -Infinity and 0.
+typedef struct {
+    float highest[MAX_QUERIES], sum[MAX_QUERIES];
+    float shrink[MAX_QUERIES]; // by which the last keys have made all earlier weights smaller
 } RunningSoftmax;
+
+typedef struct {
+    void (*multiply)(const LineProduct *product);
+    // The lines of one panel, whose first query is `first`, become e^(score - highest).
+    void (*weigh)(float *scores, size_t keys, RunningSoftmax *softmax, size_t first);
+    void (*replace)(float *scores, const float *flags, size_t count, bool where_set, float with);
+} AttentionKernels;
 
 enum { SIFT_QUERIES = 32 };
 
@@ -195,12 +223,10 @@ typedef struct {
     PackKernels pack;
     ConvertKernels convert;
     SearchKernels search;
+    AttentionKernels attention;
     const LaneKernels *lanes[DTYPE_COUNT]; // fp32, fp64, int64 and uint64
     // The index of the first value that is not below `bar`, or `count`.
     size_t (*find_not_below)(const float *values, size_t count, float sign, float bar);
-    // Softmax, a stretch of a row at a time. `count` is a multiple of PANEL. Scores become
-    // e^(score - highest). Returns the factor by which the row's earlier weights shrink.
-    float (*weigh_scores)(float *scores, size_t count, RunningSoftmax *row);
     // Whole panels of fp32 or int32, through adds, subs, muls and maxes, to their places in `out`.
     void (*apply_row_links)(const Tile *tile, const RowLink *links, size_t count, float *out);
 } Kernels;

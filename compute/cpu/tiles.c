@@ -36,10 +36,11 @@ static bool as_row_link(const Link *link, size_t row_length, RowLink *out) {
 void epilogue_expect_rows(Epilogue *epilogue, size_t row_length) {
     const Chain *chain = &epilogue->chain;
     size_t count = 0;
-    if (chain->link_count == 0 || chain->link_count > MAX_ROW_LINKS || epilogue->sink.take ||
+    if (chain->link_count > MAX_ROW_LINKS || epilogue->sink.take ||
         chain->output->dtype != DTYPE_FP32)
         return;
-    for (const Link *link = chain->links; link < chain->links + chain->link_count; link++) {
+    for (size_t i = 0; i < chain->link_count; i++) {
+        const Link *link = &chain->links[i];
         if (!as_row_link(link, row_length, &epilogue->row_links[count]))
             return;
         count += link->op != OP_CAST;

@@ -4,33 +4,10 @@
 // small results are as accurate as large ones.
 #include <float.h>
 
+#include "compute/cpu/kernels/exponential.h"
+
 typedef float Real;
 #include "compute/cpu/kernels/lanes_real.h"
-
-// e^x = power * (1 + excess).
-typedef struct {
-    float power, excess;
-} Exponential;
-
-// For x <= 0. Below fp32's normal range the power is 0: subnormals are slow on many CPUs.
-INLINE Exponential exponential(float x) {
-    const float rounder = 0x1.8p23F + FP32_BIAS; // leaves a biased exponent in the low bits
-    const float ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
-    x = x < -88 ? -88 : x;
-    float shifted = fused(x, (float)M_LOG2E, rounder), exponent = shifted - rounder;
-    float r = fused(exponent, -ln2_low, fused(exponent, -ln2_high, x));
-    float series = fused(r, 0.00138825186F, 0.00836654172F);
-    series = fused(series, r, 0.0416672005F);
-    series = fused(series, r, 0.166665435F);
-    series = fused(series, r, 0.499999982F);
-    return (Exponential){bits_float(float_bits(shifted) << FP32_FRACTION_BITS),
-                         fused(series, r * r, r)};
-}
-
-INLINE float exp_negative(float x) {
-    Exponential e = exponential(x);
-    return fused(e.power, e.excess, e.power);
-}
 
 INLINE float sigmoid_fp32(float x) {
     float small = exp_negative(-fabsf(x));
@@ -102,31 +79,6 @@ static void unary(int op, void *out, const void *values, size_t count) {
 }
 
 const LaneKernels ISA_NAME(lanes_fp32) = {binary, unary, range, moments, affine};
-
-// Each of a panel's places has a maximum and a sum of its own, so their order never changes.
-#define EACH_IN_PANELS(...)                                                                        \
-    for (float *panel = scores; panel < scores + count; panel += PANEL)                            \
-    _Pragma("omp simd") for (size_t i = 0; i < PANEL; i++) __VA_ARGS__
-
-float ISA_NAME(weigh_scores)(float *scores, size_t count, RunningSoftmax *row) {
-    float highest[PANEL], sums[PANEL] = {0};
-    for (size_t i = 0; i < PANEL; i++)
-        highest[i] = row->highest;
-    EACH_IN_PANELS(highest[i] = panel[i] > highest[i] ? panel[i] : highest[i]);
-    UNROLLED
-    for (size_t half = PANEL / 2; half > 0; half /= 2)
-        for (size_t i = 0; i < half; i++)
-            highest[i] = highest[i + half] > highest[i] ? highest[i + half] : highest[i];
-    float center = highest[0] == -INFINITY ? 0 : highest[0];
-    EACH_IN_PANELS(sums[i] += panel[i] = exp_negative(panel[i] - center));
-    UNROLLED
-    for (size_t half = PANEL / 2; half > 0; half /= 2)
-        for (size_t i = 0; i < half; i++)
-            sums[i] += sums[i + half];
-    float shrink = row->sum == 0 ? 1 : exp_negative(row->highest - center);
-    *row = (RunningSoftmax){highest[0], row->sum * shrink + sums[0]};
-    return shrink;
-}
 
 size_t ISA_NAME(find_not_below)(const float *values, size_t count, float sign, float bar) {
     size_t i = 0;

@@ -17,6 +17,6 @@ void ISA_NAME(install)(Kernels *kernels) {
     kernels->lanes[DTYPE_INT64] = &ISA_NAME(lanes_int64);
     kernels->lanes[DTYPE_UINT64] = &ISA_NAME(lanes_uint64);
     kernels->find_not_below = ISA_NAME(find_not_below);
-    kernels->weigh_scores = ISA_NAME(weigh_scores);
+    kernels->attention = ISA_NAME(attention);
     kernels->apply_row_links = ISA_NAME(apply_row_links);
 }

@@ -16,13 +16,13 @@ extern const Microkernel ISA_NAME(gemm_fp32)[FORMAT_COUNT], ISA_NAME(gemm_fp64)[
     ISA_NAME(gemm_scaled)[FORMAT_COUNT];
 extern const SearchKernels ISA_NAME(search);
 extern const PackKernels ISA_NAME(pack);
+extern const AttentionKernels ISA_NAME(attention);
 extern const ConvertKernels ISA_NAME(convert);
 extern const LaneKernels ISA_NAME(lanes_fp32), ISA_NAME(lanes_fp64), ISA_NAME(lanes_int64),
     ISA_NAME(lanes_uint64);
 
 Expander ISA_NAME(expand_to_fp32), ISA_NAME(expand_to_q8);
 size_t ISA_NAME(find_not_below)(const float *values, size_t count, float sign, float bar);
-float ISA_NAME(weigh_scores)(float *scores, size_t count, RunningSoftmax *row);
 void ISA_NAME(apply_row_links)(const Tile *tile, const RowLink *links, size_t count, float *out);
 
 INLINE void install_family(Kernels *kernels, Family family, const Microkernel *microkernels) {

@@ -1,238 +1,240 @@
-// Attention without a matrix of scores. A task takes some queries of one head past the keys, a
-// block at a time, and keeps a running softmax for each query.
+// Attention without a matrix of scores. A task takes some queries past the keys, a head at a time
+// and a block of keys at a time, and keeps a running softmax for each query.
 //
-// Both products run on the fp32 microkernel. A tile's scores are written where the second product
-// reads them as its rows, so they never leave the L1 cache.
+// Queries lie across the vectors, so only they are transposed. Keys and values are read where they
+// are, a number at a time, and a block's scores never leave the L1 cache.
 #include <math.h>
 #include <string.h>
 
 #include "compute/base/checked.h"
 #include "compute/cpu/primitives/head.h"
+#include "compute/cpu/tiles.h"
 
 enum {
-    BLOCK_KEYS = ROW_BYTES / sizeof(float),
-    MAX_QUERIES = 128,
-    LEAST_QUERIES = 12,
-    TASK_MULTIPLIES = 1 << 27, // a few milliseconds
+    BLOCK_KEYS = 64,
+    LONG_TASK_MULTIPLIES = 1 << 27, // a few milliseconds
+    USUAL_TASK_MULTIPLIES = 1 << 20,
+    LEAST_TASKS = 4,
     OPERANDS = ATTENTION_RULES + MAX_SCORE_RULES,
 };
-_Static_assert(MAX_HEAD_SIZE * sizeof(float) <= ROW_BYTES, "a query is one packed row");
-_Static_assert(3 * MAX_QUERIES * ROW_STRIDE <= SUMS_BYTES, "queries, scores and results must fit");
+_Static_assert(MAX_HEAD_SIZE * sizeof(float) <= ROW_BYTES, "a query is one staged row");
 
 typedef struct {
     const Head *head;
     const Attention *settings;
-    const Microkernel *kernel;
     size_t strides[OPERANDS][MAX_RANK];
     size_t heads, shared_heads, key_size, value_size;
-    size_t task_queries;
+    size_t task_queries, task_heads;
     const int64_t *offsets; // or NULL
     size_t *first_blocks;   // with offsets: of each sequence
 } Attending;
 HEAD_HOLDS(Attending);
 
-// Rows and keys count within the sequence, which starts at row `origin` of its batch.
-typedef struct {
-    const Attending *all;
-    Scratch *scratch;
-    size_t batch, head, origin;
-    size_t first_query, queries, keys;
-    size_t lead; // how many more keys than queries the sequence has
-    size_t first_key, block_keys;
-    Panels packed_keys, packed_values;
-    uint8_t *query_rows, *scores, *results;
-    RunningSoftmax softmax[MAX_QUERIES];
-} Attendance;
-
-// Part of a row of an operand.
-static const void *read_row(const Attendance *task, size_t input, size_t row, size_t column,
-                            size_t count, DType dtype, void *buffer) {
-    const Attending *all = task->all;
-    const Tensor *tensor = all->head->inputs[input];
-    const size_t *strides = all->strides[input];
-    bool is_shared = input == ATTENTION_K || input == ATTENTION_V;
-    size_t head = is_shared ? task->head / (all->heads / all->shared_heads) : task->head;
-    row += input < ATTENTION_RULES ? task->origin : 0;
-    size_t entry = tensor->first + task->batch * strides[0] + head * strides[1] + row * strides[2] +
-                   column * strides[3];
-    return entries_read(all->head->kernels, tensor, entry, strides[3], count, dtype, buffer);
-}
-
-// Up to a panel of keys or values, as rows of fp32 that are ROW_STRIDE apart and padded with 0.
-static uint8_t *stage_rows(const Attendance *task, size_t input, size_t first, size_t size) {
-    uint8_t *staging = task->scratch->staging[0];
-    size_t bytes = size * sizeof(float), padded = round_up(bytes, CACHE_LINE);
-    for (size_t i = 0; i < PANEL; i++) {
-        uint8_t *row = staging + i * ROW_STRIDE;
-        size_t filled = first + i < task->block_keys ? bytes : 0;
-        const void *values =
-            filled ? read_row(task, input, task->first_key + first + i, 0, size, DTYPE_FP32, row)
-                   : row;
-        if (values != row)
-            memcpy(row, values, bytes);
-        if (filled < padded)
-            memset(row + filled, 0, padded - filled);
-    }
-    return staging;
-}
-
-static Panels empty_panels(const uint8_t *memory, size_t columns, size_t lines) {
-    return (Panels){.lines = memory,
-                    .stride = lines * CACHE_LINE | CACHE_LINE,
-                    .count = ceil_div(columns, PANEL),
-                    .line_count = lines,
-                    .line_stride = CACHE_LINE,
-                    .scales = memory,
-                    .zeros = memory};
-}
-
-static void pack_block(Attendance *task) {
-    const Attending *all = task->all;
-    const PackKernels *pack = &all->head->kernels->pack;
-    size_t padded_keys = round_up(task->block_keys, PANEL);
-    task->packed_keys = empty_panels(task->scratch->packed, padded_keys, all->key_size);
-    task->packed_values = empty_panels(task->scratch->expanded, all->value_size, padded_keys);
-    for (size_t first = 0; first < padded_keys; first += PANEL) {
-        pack->transpose(task->scratch->packed + first / PANEL * task->packed_keys.stride,
-                        stage_rows(task, ATTENTION_K, first, all->key_size), ROW_STRIDE,
-                        all->key_size);
-        Panels lines = task->packed_values;
-        lines.lines += first * CACHE_LINE;
-        lines.line_count = PANEL;
-        WeightRows rows = {DTYPE_FP32, stage_rows(task, ATTENTION_V, first, all->value_size),
-                           ROW_STRIDE, 0};
-        pack->deal(FORMAT_FP32, &rows, &lines);
-    }
-}
-
-static void multiply(const Attendance *task, const uint8_t *rows, size_t count, Panels weights,
-                     uint8_t *sums, bool continues) {
-    task->all->kernel->multiply(&(Strip){.rows = rows,
-                                         .row_count = count,
-                                         .weights = weights,
-                                         .start = continues ? sums : NULL,
-                                         .sums = sums,
-                                         .start_stride = ROW_STRIDE,
-                                         .sums_stride = ROW_STRIDE,
-                                         .ahead = weights.lines,
-                                         .next_rows = rows});
-}
-
 typedef struct {
     size_t from, to;
 } Span;
 
-// The keys of the sequence that the queries from `first` to `last` may see.
-static Span visible_keys(const Attendance *task, size_t first, size_t last) {
-    const Attention *settings = task->all->settings;
-    Span span = {0, task->keys};
-    if (settings->window && first + task->lead > settings->window)
-        span.from = size_min(first + task->lead - settings->window, task->keys);
-    if (settings->causal || settings->window)
-        span.to = size_min(
-            span.to, size_add(last + task->lead + 1, settings->causal ? 0 : settings->window));
-    return span;
+// Rows and keys count within the sequence, which starts at row `origin` of its batch.
+typedef struct {
+    const Attending *all;
+    const Kernels *kernels;
+    Scratch *scratch;
+    size_t batch, head, origin;
+    size_t first_query, queries, keys;
+    size_t lead; // how many more keys than queries the sequence has
+    Span block;  // of keys
+    QueryLines query_lines, scores, results;
+    RunningSoftmax softmax;
+} Attendance;
+
+// Of the panel that holds the query, which counts within the task.
+static float *panel_of(QueryLines lines, size_t query) {
+    return lines.at + query / PANEL * lines.panel_stride;
 }
 
-// The same, counted within the block.
-static Span visible_in_block(const Attendance *task, size_t first, size_t last) {
-    Span span = visible_keys(task, task->first_query + first, task->first_query + last);
-    size_t start = task->first_key, end = start + task->block_keys;
-    return (Span){size_clamp(span.from, start, end) - start,
-                  size_clamp(span.to, start, end) - start};
+static size_t entry_at(const Attendance *task, size_t input, size_t row, size_t column) {
+    const Attending *all = task->all;
+    const size_t *strides = all->strides[input];
+    bool is_shared = input == ATTENTION_K || input == ATTENTION_V;
+    size_t head = is_shared ? task->head / (all->heads / all->shared_heads) : task->head;
+    row += input < ATTENTION_RULES ? task->origin : 0;
+    return all->head->inputs[input]->first + task->batch * strides[0] + head * strides[1] +
+           row * strides[2] + column * strides[3];
 }
 
-static void scale_floats(float *values, size_t count, float factor) {
-#pragma omp simd
-    for (size_t i = 0; i < count; i++)
-        values[i] *= factor;
-}
-
-static void apply_rules(const Attendance *task, size_t query, float *scores, Span span) {
-    const Attention *settings = task->all->settings;
-    const LaneKernels *kernels = task->all->head->kernels->lanes[DTYPE_FP32];
-    size_t count = span.to - span.from;
-    scores += span.from;
-    for (size_t i = 0; i < settings->rule_count && count > 0; i++) {
-        ScoreRuleKind kind = settings->rules[i].kind;
-        float constant = (float)settings->rules[i].constant;
-        const uint8_t *operand = NULL;
-        if (task->all->head->inputs[ATTENTION_RULES + i])
-            operand = read_row(
-                task, ATTENTION_RULES + i, task->first_query + query, task->first_key + span.from,
-                count, kind == SCORE_ADD ? DTYPE_FP32 : DTYPE_BOOL, task->scratch->source.bytes);
-        if (kind == SCORE_ADD)
-            kernels->binary(OP_ADD, scores, scores, operand, count);
-        else if (kind == SCORE_TANH)
-            kernels->unary(OP_TANH, scores, scores, count);
-        else if (!operand)
-            scale_floats(scores, count, constant);
-        else
-            for (size_t key = 0; key < count; key++)
-                scores[key] = !operand[key] == (kind == SCORE_KEEP) ? constant : scores[key];
+// Some columns of an operand for the panel of queries from `first` on, a line for each column.
+static void load_lines(const Attendance *task, size_t input, size_t first, Span columns,
+                       float *lines) {
+    const Tensor *tensor = task->all->head->inputs[input];
+    const size_t *strides = task->all->strides[input];
+    size_t entry = entry_at(task, input, task->first_query + first, columns.from);
+    size_t rows = size_min(PANEL, task->queries - first), count = columns.to - columns.from;
+    uint8_t *staging = task->scratch->staging[0];
+    if (strides[2] == 0) {
+        task->kernels->convert.repeat(
+            lines,
+            entries_read(task->kernels, tensor, entry, strides[3], count, DTYPE_FP32, staging),
+            sizeof(float), count, PANEL);
+    } else if (tensor->dtype == DTYPE_FP32 && strides[3] == 1 && (ptrdiff_t)strides[2] > 0 &&
+               rows == PANEL && count % PANEL == 0) {
+        task->kernels->pack.transpose(lines, (const float *)tensor->data + entry,
+                                      strides[2] * sizeof(float), count);
+    } else {
+        for (size_t i = 0; i < rows; i++, entry += strides[2])
+            entries_copy(task->kernels, tensor, entry, strides[3], count, DTYPE_FP32,
+                         staging + i * ROW_STRIDE);
+        for (size_t i = rows; i < PANEL; i++)
+            memset(staging + i * ROW_STRIDE, 0, count * sizeof(float));
+        task->kernels->pack.transpose(lines, staging, ROW_STRIDE, count);
     }
 }
 
-// Turns a query's scores for the keys of `panels` into weights.
-static void weigh_row(Attendance *task, size_t query, float *scores, Span panels) {
-    Span own = visible_in_block(task, query, query);
-    own.to = size_max(own.from, own.to);
-    apply_rules(task, query, scores, own);
-    for (size_t key = panels.from; key < own.from; key++)
-        scores[key] = -INFINITY;
-    for (size_t key = own.to; key < panels.to; key++)
-        scores[key] = -INFINITY;
-    float shrink = task->all->head->kernels->weigh_scores(
-        scores + panels.from, panels.to - panels.from, &task->softmax[query]);
-    if (shrink != 1)
-        scale_floats((float *)(task->results + query * ROW_STRIDE), task->all->value_size, shrink);
+// A product whose rows are the block's keys, or its values.
+static LineProduct read_block(const Attendance *task, size_t input, size_t size) {
+    const Tensor *tensor = task->all->head->inputs[input];
+    const size_t *strides = task->all->strides[input];
+    size_t entry = entry_at(task, input, task->block.from, 0);
+    float *widened = (float *)task->scratch->expanded;
+    LineProduct product = {widened, task->block.to - task->block.from,
+                           size,    (ptrdiff_t)size,
+                           1,       .lanes = task->queries};
+    if (tensor->dtype == DTYPE_FP32) {
+        product.numbers = (const float *)tensor->data + entry;
+        product.row_step = (ptrdiff_t)strides[2];
+        product.depth_step = (ptrdiff_t)strides[3];
+        return product;
+    }
+    for (size_t i = 0; i < product.rows; i++, entry += strides[2])
+        entries_copy(task->kernels, tensor, entry, strides[3], size, DTYPE_FP32,
+                     widened + i * size);
+    return product;
 }
 
-static void attend_tile(Attendance *task, size_t first, size_t count) {
-    Span span = visible_in_block(task, first, first + count - 1);
-    if (span.from >= span.to)
+// The keys of the sequence that the task's queries from `first` to `last` may see.
+static Span visible_keys(const Attendance *task, size_t first, size_t last) {
+    const Attention *settings = task->all->settings;
+    size_t lead = task->first_query + task->lead;
+    Span span = {0, task->keys};
+    if (settings->window && first + lead > settings->window)
+        span.from = size_min(first + lead - settings->window, task->keys);
+    if (settings->causal || settings->window)
+        span.to =
+            size_min(span.to, size_add(last + lead + 1, settings->causal ? 0 : settings->window));
+    return span;
+}
+
+static void hide_unseen_keys(const Attendance *task) {
+    Span block = task->block;
+    if (visible_keys(task, task->queries - 1, 0).from <= block.from &&
+        visible_keys(task, 0, 0).to >= block.to)
         return;
-    Span panels = {round_down(span.from, PANEL), round_up(span.to, PANEL)};
-    Panels keys = task->packed_keys, values = task->packed_values;
-    keys.lines += panels.from / PANEL * keys.stride;
-    keys.count = (panels.to - panels.from) / PANEL;
-    values.lines += panels.from * CACHE_LINE;
-    values.line_count = span.to - panels.from;
-    uint8_t *scores = task->scores + panels.from * sizeof(float);
-    multiply(task, task->query_rows + first * ROW_STRIDE, count, keys, scores, false);
-    for (size_t i = 0; i < count; i++)
-        weigh_row(task, first + i, (float *)(task->scores + i * ROW_STRIDE), panels);
-    multiply(task, scores, count, values, task->results + first * ROW_STRIDE, true);
+    for (size_t query = 0; query < task->queries; query++) {
+        Span seen = visible_keys(task, query, query);
+        float *lane = panel_of(task->scores, query) + query % PANEL;
+        for (size_t key = block.from; key < size_min(seen.from, block.to); key++)
+            lane[(key - block.from) * PANEL] = -INFINITY;
+        for (size_t key = size_max(seen.to, block.from); key < block.to; key++)
+            lane[(key - block.from) * PANEL] = -INFINITY;
+    }
+}
+
+static void apply_rule(const Attendance *task, size_t rule) {
+    const LaneKernels *lanes = task->kernels->lanes[DTYPE_FP32];
+    ScoreRuleKind kind = task->all->settings->rules[rule].kind;
+    float constant = (float)task->all->settings->rules[rule].constant;
+    size_t input = ATTENTION_RULES + rule, count = (task->block.to - task->block.from) * PANEL;
+    float *operand = (float *)task->scratch->operand.bytes;
+    for (size_t first = 0; first < task->queries; first += PANEL) {
+        float *scores = panel_of(task->scores, first);
+        if (task->all->head->inputs[input] && (first == 0 || task->all->strides[input][2]))
+            load_lines(task, input, first, task->block, operand);
+        if (kind == SCORE_ADD)
+            lanes->binary(OP_ADD, scores, scores, operand, count);
+        else if (kind == SCORE_TANH)
+            lanes->unary(OP_TANH, scores, scores, count);
+        else if (kind == SCORE_MULTIPLY)
+            lanes->affine(scores, scores, count, 0, constant);
+        else
+            task->kernels->attention.replace(scores, operand, count, kind == SCORE_DROP, constant);
+    }
+}
+
+static void attend_block(Attendance *task, bool is_first) {
+    const Attending *all = task->all;
+    const AttentionKernels *kernels = &task->kernels->attention;
+    LineProduct keys = read_block(task, ATTENTION_K, all->key_size);
+    keys.lines = task->query_lines;
+    keys.sums = task->scores;
+    kernels->multiply(&keys);
+    for (size_t rule = 0; rule < all->settings->rule_count; rule++)
+        apply_rule(task, rule);
+    hide_unseen_keys(task);
+    for (size_t first = 0; first < task->queries; first += PANEL)
+        kernels->weigh(panel_of(task->scores, first), keys.rows, &task->softmax, first);
+    LineProduct values = read_block(task, ATTENTION_V, all->value_size);
+    kernels->multiply(&(LineProduct){values.numbers, values.depth, values.rows, values.depth_step,
+                                     values.row_step, task->scores, task->results,
+                                     is_first ? NULL : task->softmax.shrink, task->queries});
 }
 
 static void load_queries(Attendance *task) {
     const Attending *all = task->all;
-    float scale = (float)all->settings->scale;
-    for (size_t i = 0; i < task->queries; i++) {
-        float *row = (float *)(task->query_rows + i * ROW_STRIDE);
-        const float *query =
-            read_row(task, ATTENTION_Q, task->first_query + i, 0, all->key_size, DTYPE_FP32, row);
-#pragma omp simd
-        for (size_t j = 0; j < all->key_size; j++)
-            row[j] = query[j] * scale;
-        memset(task->results + i * ROW_STRIDE, 0, round_up(all->value_size, PANEL) * sizeof(float));
-        task->softmax[i] = (RunningSoftmax){-INFINITY, 0};
+    for (size_t first = 0; first < task->queries; first += PANEL) {
+        float *lines = panel_of(task->query_lines, first);
+        load_lines(task, ATTENTION_Q, first, (Span){0, all->key_size}, lines);
+        task->kernels->lanes[DTYPE_FP32]->affine(lines, lines, all->key_size * PANEL, 0,
+                                                 all->settings->scale);
+    }
+    for (size_t i = 0; i < MAX_QUERIES; i++) {
+        task->softmax.highest[i] = -INFINITY;
+        task->softmax.sum[i] = 0;
     }
 }
 
-static void hand_over(const Attendance *task) {
+// Turns a panel of results into rows, and hands them to the epilogue.
+static void hand_over(const Attendance *task, size_t first) {
     const Attending *all = task->all;
     const Epilogue *epilogue = all->head->epilogue;
-    size_t row = task->batch * epilogue->chain.shape.dims[1] + task->origin + task->first_query;
-    for (size_t i = 0; i < task->queries; i++, row++) {
-        float *result = (float *)(task->results + i * ROW_STRIDE), sum = task->softmax[i].sum;
-        if (task->keys == 0 || (all->settings->nan_gives_zeros && !(sum > 0)))
-            memset(result, 0, all->value_size * sizeof(float));
-        else
-            scale_floats(result, all->value_size, 1 / sum);
-        epilogue_apply(epilogue, (row * all->heads + task->head) * all->value_size, all->value_size,
-                       DTYPE_FP32, result, task->scratch);
+    uint8_t *square = task->scratch->staging[0];
+    Tile tile = {square,
+                 CACHE_LINE,
+                 DTYPE_FP32,
+                 task->batch * epilogue->chain.shape.dims[1] + task->origin + task->first_query +
+                     first,
+                 size_min(PANEL, task->queries - first),
+                 .row_length = all->heads * all->value_size};
+    for (size_t column = 0; column < all->value_size; column += PANEL) {
+        task->kernels->pack.transpose(square, panel_of(task->results, first) + column * PANEL,
+                                      CACHE_LINE, tile.rows);
+        for (size_t i = 0; i < tile.rows; i++)
+            if (all->settings->nan_gives_zeros && !(task->softmax.sum[first + i] > 0))
+                memset(square + i * CACHE_LINE, 0, CACHE_LINE);
+        tile.column = task->head * all->value_size + column;
+        tile.columns = size_min(PANEL, all->value_size - column);
+        epilogue_apply_tile(epilogue, &tile, task->scratch);
     }
+}
+
+static void attend_head(Attendance *task) {
+    load_queries(task);
+    Span span = visible_keys(task, 0, task->queries - 1);
+    // Blocks end at fixed keys, so that a query's sums do not depend on the others of its task.
+    for (size_t key = span.from; key < span.to; key = task->block.to) {
+        task->block = (Span){key, size_min(round_up(key + 1, BLOCK_KEYS), span.to)};
+        attend_block(task, key == span.from);
+    }
+    float reciprocals[MAX_QUERIES];
+#pragma omp simd
+    for (size_t i = 0; i < MAX_QUERIES; i++)
+        reciprocals[i] = 1 / task->softmax.sum[i];
+    task->kernels->attention.multiply(
+        &(LineProduct){.rows = task->all->value_size,
+                       .lines = task->scores,
+                       .sums = task->results,
+                       .factors = span.from < span.to ? reciprocals : NULL,
+                       .lanes = task->queries});
+    for (size_t first = 0; first < task->queries; first += PANEL)
+        hand_over(task, first);
 }
 
 // Finds the queries of a block, which counts over all sequences.
@@ -259,29 +261,24 @@ static void locate(Attendance *task, size_t block) {
     task->queries = size_min(all->task_queries, queries - task->first_query);
 }
 
+// Takes room for so many lines of every panel.
+static QueryLines take_lines(float **memory, size_t lines) {
+    QueryLines taken = {*memory, round_up(lines, PANEL) * PANEL};
+    *memory += taken.panel_stride * (MAX_QUERIES / PANEL);
+    return taken;
+}
+
 static void attend(void *context, size_t index, Scratch *scratch) {
-    Attendance task;
-    task.all = context;
-    task.scratch = scratch;
-    task.head = index % task.all->heads;
-    task.scores = scratch->sums;
-    task.query_rows = task.scores + (size_t)MAX_QUERIES * ROW_STRIDE;
-    task.results = task.query_rows + (size_t)MAX_QUERIES * ROW_STRIDE;
-    locate(&task, index / task.all->heads);
-    load_queries(&task);
-    Span span = visible_keys(&task, task.first_query, task.first_query + task.queries - 1);
-    size_t tiles = ceil_div(task.queries, task.all->kernel->max_rows);
-    // Blocks start at fixed keys, so that a query's sums do not depend on the others of its task.
-    for (task.first_key = round_down(span.from, BLOCK_KEYS); task.first_key < span.to;
-         task.first_key += BLOCK_KEYS) {
-        task.block_keys = size_min(BLOCK_KEYS, span.to - task.first_key);
-        pack_block(&task);
-        for (size_t tile = 0; tile < tiles; tile++) {
-            size_t first = tile * task.queries / tiles;
-            attend_tile(&task, first, (tile + 1) * task.queries / tiles - first);
-        }
-    }
-    hand_over(&task);
+    const Attending *all = context;
+    float *memory = (float *)scratch->sums;
+    Attendance task = {all, all->head->kernels, .scratch = scratch};
+    task.query_lines = take_lines(&memory, all->key_size);
+    task.scores = take_lines(&memory, BLOCK_KEYS);
+    task.results = take_lines(&memory, all->value_size);
+    size_t groups = ceil_div(all->heads, all->task_heads), first = index % groups * all->task_heads;
+    locate(&task, index / groups);
+    for (task.head = first; task.head < size_min(all->heads, first + all->task_heads); task.head++)
+        attend_head(&task);
 }
 
 static bool check_reach(const Head *head, size_t longest) {
@@ -316,7 +313,6 @@ Work attention_work(Head *head) {
     Attending *all = head->state;
     *all = (Attending){.head = head,
                        .settings = head->node->attention,
-                       .kernel = &head->kernels->gemm[FAMILY_FP32][FORMAT_FP32],
                        .heads = q[1],
                        .shared_heads = v[1],
                        .key_size = q[3],
@@ -328,11 +324,17 @@ Work attention_work(Head *head) {
     size_t keys = v[2];
     if (offsets && !(head_check_offsets(head, offsets, q[2], &keys) && check_reach(head, keys)))
         return NO_WORK;
+    epilogue_expect_rows(head->epilogue, all->heads * all->value_size);
     size_t query_multiplies = size_max(keys, 1) * (q[3] + v[3]);
-    all->task_queries = size_clamp(TASK_MULTIPLIES / query_multiplies, LEAST_QUERIES, MAX_QUERIES);
+    all->task_queries = query_multiplies * MAX_QUERIES > LONG_TASK_MULTIPLIES ? PANEL : MAX_QUERIES;
     size_t blocks = offsets ? number_blocks(head, all) : q[0] * ceil_div(q[2], all->task_queries);
-    double queries = (double)(q[0] * q[2]) / (double)size_max(blocks, 1);
-    return (Work){attend, all, .count = blocks * all->heads,
-                  .task_us =
-                      1 + 4 * queries * (double)query_multiplies / all->kernel->operations_per_us};
+    size_t queries = round_up(ceil_div(q[0] * q[2], size_max(blocks, 1)), PANEL);
+    size_t head_multiplies = queries * query_multiplies;
+    all->task_heads = size_clamp(
+        size_min(USUAL_TASK_MULTIPLIES / head_multiplies, all->heads * blocks / LEAST_TASKS), 1,
+        all->heads);
+    double head_us = 0.5 + 3 * (double)head_multiplies /
+                               head->kernels->gemm[FAMILY_FP32][FORMAT_FP32].operations_per_us;
+    return (Work){attend, all, .count = blocks * ceil_div(all->heads, all->task_heads),
+                  .task_us = head_us * (double)all->task_heads};
 }
