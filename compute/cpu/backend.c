@@ -274,6 +274,11 @@ static void end(Call *base) {
     memory_free(call->epilogue.chain.links);
 }
 
+static void hold_threads(Backend *backend, double cost_us, void (*lead)(void *context),
+                         void *context) {
+    team_hold(((CpuBackend *)backend)->team, cost_us, lead, context);
+}
+
 static void start_threads(Backend *backend) {
     team_start(((CpuBackend *)backend)->team);
 }
@@ -303,6 +308,7 @@ static Backend *create(Cpu cpu, bool is_alone, Error *error) {
                              .end = end,
                              .destroy = destroy,
                              .start_threads = start_threads,
+                             .hold_threads = hold_threads,
                              .name_product = name_product},
                             cpu,
                             team,

@@ -109,9 +109,3 @@ size_t epilogue_task_values(const Epilogue *epilogue) {
     size_t values = (size_t)(longest_task_us / epilogue_value_us(epilogue));
     return size_clamp(round_down(values, LEAST), LEAST, TASK_VALUES);
 }
-
-void epilogue_prefetch(const Epilogue *epilogue, size_t position, size_t count) {
-    size_t bits = epilogue->sink.take ? 0 : dtype_bits(epilogue->chain.output->dtype);
-    for (size_t at = position * bits / 8; at < (position + count) * bits / 8; at += CACHE_LINE)
-        __builtin_prefetch((const char *)epilogue->chain.output->data + at, 1);
-}

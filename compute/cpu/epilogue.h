@@ -33,9 +33,6 @@ enum { TASK_VALUES = 32 * RUN };
 double epilogue_value_us(const Epilogue *epilogue);
 size_t epilogue_task_values(const Epilogue *epilogue);
 
-// A hint that these positions will be applied soon.
-void epilogue_prefetch(const Epilogue *epilogue, size_t position, size_t count);
-
 // Whether it does no more than convert and store.
 static inline bool epilogue_only_stores(const Epilogue *epilogue) {
     return epilogue->chain.link_count == 0 && !epilogue->sink.take;

@@ -52,10 +52,19 @@ typedef struct {
     size_t scale_step, zero_step, segment_lines;
 } Panels;
 
+// Rows of as many bytes as a strip has of sums.
+typedef struct {
+    const uint8_t *first;
+    size_t stride;
+} Patch;
+
+enum { MAX_PATCHES = 3 };
+
 // A few rows of a, by panels.
 typedef struct {
-    const uint8_t *rows; // ROW_STRIDE apart
+    const uint8_t *rows;
     size_t row_count;
+    size_t row_stride; // ROW_STRIDE, but for FORMAT_FP32, whose kernel can read a in place
     Panels weights;
     const void *start; // sums to continue from; NULL for 0
     void *sums;
@@ -63,7 +72,9 @@ typedef struct {
     // Memory to prefetch meanwhile: `ahead_step` bytes a line, for each panel.
     const uint8_t *ahead;
     size_t ahead_stride, ahead_step;
-    const uint8_t *next_rows; // to prefetch as well
+    // And these, each tile its own columns: the next rows of a, and what the epilogue will touch.
+    Patch patches[MAX_PATCHES];
+    size_t patch_count;
 } Strip;
 
 // Each sum takes its terms in order of K, whatever the number of rows and panels. That is what
@@ -142,6 +153,8 @@ typedef struct {
     void (*sum_columns)(PanelFormat format, const Panels *panels, uint8_t *sums, bool starts);
 
     // For the rows of a, in the integer families.
+    // The largest magnitude, which is not finite unless all values are.
+    float (*find_reach)(const float *values, size_t count);
     void (*quantise)(int8_t *out, const float *values, size_t count, float scale);
     // Writes them as the microkernels read them, and adds each one's values to its `term`.
     void (*arrange_rows)(const ByteRows *rows, uint8_t *out, RowCorrection *corrections);

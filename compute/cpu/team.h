@@ -14,6 +14,10 @@ void team_destroy(Team *team);
 // them.
 void team_start(Team *team);
 
-// One round: runs the tasks of a list of works, in order, until none is left or the deadline has
+// Calls `lead`, which runs rounds of about this cost in all. If that repays it, the threads wait
+// for each round in one parallel region.
+void team_hold(Team *team, double cost_us, void (*lead)(void *context), void *context);
+
+// One round: runs the tasks of a list of works until none is left or the deadline has
 // passed. It always runs at least one.
 void team_run(Team *team, Work *works, const Deadline *deadline);

@@ -85,3 +85,23 @@ void epilogue_apply_tile(const Epilogue *epilogue, const Tile *tile, Scratch *sc
                            tile->values + i * tile->stride, scratch);
     }
 }
+
+static Patch patch_of(const void *matrix, size_t size, size_t row_step, size_t row, size_t column) {
+    return (Patch){(const uint8_t *)matrix + (row * row_step + column) * size, row_step * size};
+}
+
+size_t epilogue_patches(const Epilogue *epilogue, size_t row, size_t column, Patch *patches,
+                        size_t room) {
+    const Tensor *output = epilogue->chain.output;
+    const Shape *shape = &epilogue->chain.shape;
+    size_t count = 0;
+    if (!epilogue->sink.take && shape->rank > 0)
+        patches[count++] = patch_of(output->data, dtype_bits(output->dtype) / 8,
+                                    shape->dims[shape->rank - 1], row, column);
+    for (size_t i = 0; i < epilogue->row_link_count && count < room; i++) {
+        const RowLink *link = &epilogue->row_links[i];
+        if (link->varies_by_column && link->row_step)
+            patches[count++] = patch_of(link->operand, sizeof(float), link->row_step, row, column);
+    }
+    return count;
+}

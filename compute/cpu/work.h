@@ -3,6 +3,7 @@
 
 #include <stdalign.h>
 
+#include "compute/base/checked.h"
 #include "compute/cpu/kernels.h"
 
 enum {
@@ -27,12 +28,21 @@ typedef struct {
     uint8_t sums[SUMS_BYTES], packed[BLOCK_BYTES], expanded[BLOCK_BYTES];
 } Scratch;
 
-// Tasks start in order, on any thread. Between rounds, every task before `next` is complete.
+// Threads take turns, and each is dealt one run of neighbouring tasks: this is the task of a turn.
+static inline size_t deal(size_t turn, size_t count, size_t threads) {
+    if (threads == 1 || count <= threads)
+        return turn;
+    size_t thread = turn % threads, longer_runs = count % threads;
+    return thread * (count / threads) + size_min(thread, longer_runs) + turn / threads;
+}
+
+// Tasks run in any order, on any thread. Between rounds, every turn before `next` is complete.
 typedef struct Work {
     void (*run)(void *context, size_t task, Scratch *scratch);
     void *context;
     size_t next, count;
-    double task_us; // a guess, for one core
+    double task_us;   // a guess, for one core
+    bool keeps_order; // its tasks are not dealt, but have the numbers of their turns
 
     // Within a round.
     struct Work *later;

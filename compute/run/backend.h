@@ -70,6 +70,9 @@ struct Backend {
 
     // The CPU's only.
     void (*start_threads)(Backend *backend);
+    // Calls `lead`, and keeps the threads at hand meanwhile if rounds of this cost repay that.
+    void (*hold_threads)(Backend *backend, double cost_us, void (*lead)(void *context),
+                         void *context);
     void (*name_product)(const Backend *backend, const Call *call, char *name);
 
     // A GPU's only, from any thread. The second tells whether a job repays the trip.

@@ -11,6 +11,7 @@
 struct Batch {
     Backend *backend;
     size_t count;
+    double cost_us;
     bool profiles;
     bool has_freed_memory; // since a run last found none
     Call **calls;          // those that are running; room for one of each run
@@ -34,6 +35,7 @@ Batch *batch_create_on(Backend *backend, Job *const *jobs, size_t count) {
         run_init(&batch->runs[i], backend, jobs[i], memory);
         memory += run_bytes(backend, jobs[i]);
         batch->profiles |= jobs[i]->profiles;
+        batch->cost_us += jobs[i]->cost.microseconds;
     }
     return batch;
 }
@@ -108,19 +110,43 @@ static void note_time(const Batch *batch, uint64_t *since) {
     *since = now;
 }
 
-bool batch_run_until(Batch *batch, const atomic_bool *interrupted) {
-    Backend *backend = batch->backend;
-    uint64_t start = clock_now(), since = start;
-    Deadline deadline = {start + backend->slice_ns, start + backend->long_slice_ns, interrupted};
-    bool any_left = prepare_round(batch);
-    while (any_left) {
-        backend->advance(backend, batch->calls, batch->call_count, &deadline);
+typedef struct {
+    Batch *batch;
+    Deadline deadline;
+    uint64_t start;
+    bool any_left;
+} Slice;
+
+static void run_rounds(void *context) {
+    Slice *slice = context;
+    Batch *batch = slice->batch;
+    uint64_t since = slice->start;
+    do {
+        batch->backend->advance(batch->backend, batch->calls, batch->call_count, &slice->deadline);
         if (batch->profiles)
             note_time(batch, &since);
-        any_left = prepare_round(batch);
-        if (any_left && deadline_has_passed(&deadline))
-            break;
-    }
+        slice->any_left = prepare_round(batch);
+    } while (slice->any_left && !deadline_has_passed(&slice->deadline));
+}
+
+// False once every job has finished.
+static bool run_slice(Batch *batch, uint64_t start, const atomic_bool *interrupted) {
+    Backend *backend = batch->backend;
+    Slice slice = {batch,
+                   {start + backend->slice_ns, start + backend->long_slice_ns, interrupted},
+                   start,
+                   prepare_round(batch)};
+    if (slice.any_left && backend->hold_threads)
+        backend->hold_threads(backend, batch->cost_us, run_rounds, &slice);
+    else if (slice.any_left)
+        run_rounds(&slice);
+    return slice.any_left;
+}
+
+bool batch_run_until(Batch *batch, const atomic_bool *interrupted) {
+    Backend *backend = batch->backend;
+    uint64_t start = clock_now();
+    bool any_left = run_slice(batch, start, interrupted);
     if (backend->memory)
         backend->busy_ns += clock_now() - start;
     return !any_left;

@@ -115,8 +115,9 @@ static size_t count_tasks(const Blocking *blocking, const Problem *problem, size
 }
 
 // Halves the block along its longer side, which loses the least reuse.
-static bool split_block(Blocking *blocking, size_t rows) {
-    bool can_split_rows = blocking->block_rows >= 2 * blocking->kernel->max_rows;
+static bool split_block(Blocking *blocking, size_t rows, bool must) {
+    bool can_split_rows =
+        blocking->block_rows >= size_max(2 * blocking->kernel->max_rows, must ? 0 : FEW_ROWS);
     if (can_split_rows && (blocking->block_rows > 2 * blocking->block_columns ||
                            blocking->block_columns <= WIDEST_TILE))
         blocking->block_rows = even_part(rows, ceil_div(blocking->block_rows, 2), 1);
@@ -127,8 +128,31 @@ static bool split_block(Blocking *blocking, size_t rows) {
     return true;
 }
 
+// Every stripe reads all of b, and every thread of a stripe all of its rows. But a thread that has
+// rows to itself finds them in its cache at the next node, which is worth some more reading of b.
+static size_t choose_stripes(const Blocking *blocking, const Problem *problem, size_t rows) {
+    double b_bytes = FORMATS[problem->weights.format].bits / 8.0;
+    double a_bytes = (double)blocking->kernel->row_value_bytes;
+    double rows_that_hide_b =
+        2 * b_bytes * blocking->kernel->operations_per_us / MEMORY_BYTES_PER_US;
+    size_t best = 1, most = problem->group_rows < problem->rows && rows == problem->group_rows
+                                ? 1
+                                : size_min(blocking->threads, rows / blocking->kernel->max_rows);
+    for (size_t stripes = 2; stripes <= most; stripes++) {
+        if (blocking->threads % stripes)
+            continue;
+        bool reads_less = (double)(stripes * best * problem->weights.columns) * b_bytes <
+                          (double)(blocking->threads * rows) * a_bytes;
+        if (reads_less ||
+            (problem->prepacked && (double)rows >= rows_that_hide_b * (double)stripes))
+            best = stripes;
+    }
+    return best;
+}
+
 static void choose_blocks(Blocking *blocking, const Cpu *cpu, const Problem *problem) {
     size_t rows = size_min(problem->group_rows, blocking->band_rows);
+    blocking->stripes = choose_stripes(blocking, problem, rows);
     size_t columns = size_clamp(cpu->cache_bytes / 4 / ROW_BYTES / WIDEST_TILE, 1, 4) * WIDEST_TILE;
     size_t wanted_tasks = TASKS_PER_THREAD * cpu->threads;
     bool few_rows = rows <= FEW_ROWS;
@@ -144,6 +168,7 @@ static void choose_blocks(Blocking *blocking, const Cpu *cpu, const Problem *pro
     }
     size_t sums_bytes = size_min(cpu->cache_bytes / 4, SUMS_BYTES);
     size_t max_rows = sums_bytes / columns / family_sum_bytes(problem->family);
+    rows = ceil_div(rows, blocking->stripes);
     blocking->block_rows = even_part(rows, max_rows, 1);
     blocking->block_columns = size_min(even_part(problem->weights.columns, columns, WIDEST_TILE),
                                        round_up(problem->weights.columns, PANEL));
@@ -153,13 +178,14 @@ static void choose_blocks(Blocking *blocking, const Cpu *cpu, const Problem *pro
         size_t parts = size_clamp(blocking->block_columns / WIDEST_TILE, 1, TAIL_PARTS);
         bool too_few = cpu->threads > 1 && us > 2 * SHORT_TASK_US &&
                        (tasks < wanted_tasks || tasks * parts < PARTS_PER_THREAD * cpu->threads);
-        if (!(too_few || us > LONG_TASK_US) || !split_block(blocking, rows))
+        if (!(too_few || us > LONG_TASK_US) ||
+            !split_block(blocking, rows, tasks < cpu->threads || us > LONG_TASK_US))
             return;
     }
 }
 
 Blocking blocking_choose(const Cpu *cpu, const Problem *problem) {
-    Blocking blocking = {.tail_parts = TAIL_PARTS};
+    Blocking blocking = {.threads = cpu->threads, .tail_parts = cpu->threads > 1 ? TAIL_PARTS : 1};
     choose_kernel(&blocking, cpu, problem);
     blocking.block_depth = choose_depth(&blocking, problem);
 
@@ -184,6 +210,6 @@ Blocking blocking_choose(const Cpu *cpu, const Problem *problem) {
     size_t parts =
         size_min(blocking.task_columns / WIDEST_TILE, (size_t)(blocking.task_us / SHORT_TASK_US));
     blocking.tail_parts = size_clamp(parts, 1, blocking.tail_parts);
-    blocking.tail_tasks = cpu->threads > 1 ? cpu->threads : 0;
+    blocking.prefetches_rows = problem->rows > FEW_ROWS;
     return blocking;
 }

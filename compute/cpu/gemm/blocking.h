@@ -30,7 +30,10 @@ typedef struct {
     size_t task_columns, block_columns; // multiples of 16
     size_t block_depth; // of packed rows; it divides PASS_DEPTH when there are several passes
     size_t step_depth;  // of a block of b: the same, or less where b is packed on the fly
-    size_t tail_tasks, tail_parts; // so many of the last tasks are each cut into parts, by columns
+    size_t threads;
+    size_t stripes;    // so many sets of threads each keep to their own rows; it divides `threads`
+    size_t tail_parts; // each thread's last task is cut into so many, by columns
+    bool prefetches_rows;
     double task_us;
 } Blocking;
 

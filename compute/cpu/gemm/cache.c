@@ -188,6 +188,7 @@ static bool extend(PackedWeights *packed, const Kernels *kernels, const WeightsS
         .count = spec->matrices * count_parts(packed) * ceil_div(spec->depth, PASS_DEPTH),
         .task_us = (double)(size_min(packed->task_columns, spec->columns) * depth) /
                    ELEMENTWISE_VALUES_PER_US,
+        .keeps_order = true,
     };
     return true;
 }

@@ -113,9 +113,13 @@ Prefetch fetch_ahead(const Task *task, const Panels *panels, size_t tiles) {
         next.k = gemm->pass.k;
         next.column += next.columns;
     }
+    if (next.column >= task->end_column) {
+        if (task->next.column >= task->next.end_column)
+            return prefetch_nothing(panels);
+        next.column = task->next.column;
+    }
     // The packer of a transposed b does its own prefetching.
-    if (next.column >= task->end_column || panels->line_count == 0 ||
-        (!gemm->packed && gemm->problem.weights.transposed))
+    if (panels->line_count == 0 || (!gemm->packed && gemm->problem.weights.transposed))
         return prefetch_nothing(panels);
     next.depth = step_depth(gemm, next.k);
     return gemm->packed ? prefetch_panels(gemm, &next, panels->line_count, tiles)

@@ -9,6 +9,7 @@ typedef struct {
     Scratch *scratch;
     size_t row, rows; // in the band
     size_t end_column;
+    Cell next; // what this thread is likely to take after it; it may have no columns
     WeightsBlock block;
     uint8_t *sums; // of the block's first row
     size_t sums_stride;

@@ -64,15 +64,30 @@ static void choose_weights(Gemm *gemm, const Cpu *cpu) {
     weights_source_init(&gemm->source, gemm->kernels, spec);
 }
 
+// Copying a lone job's floats would cost more than reading them a stride apart.
+static void choose_rows(Gemm *gemm) {
+    const Product *product = gemm->members[0].product;
+    const View *a = &product->a.data;
+    size_t depth = gemm->problem.weights.depth;
+    gemm->row_stride = ROW_STRIDE;
+    if (gemm->member_count > 1 || gemm->blocking.format != FORMAT_FP32 || depth == 0 ||
+        depth % FORMATS[gemm->problem.weights.format].line_depth || !reader_is_plain(&product->a) ||
+        a->tensor->dtype != DTYPE_FP32 || !view_is_flat(a))
+        return;
+    gemm->own_rows = a->tensor->data;
+    gemm->row_stride = depth * sizeof(float);
+}
+
 static bool allocate_band(Gemm *gemm) {
     const WeightsSpec *weights = &gemm->problem.weights;
     size_t rows = gemm->blocking.band_rows;
     size_t blocks = ceil_div(size_min(weights->depth, PASS_DEPTH), gemm->blocking.block_depth);
     size_t row_bytes = blocks * rows * ROW_STRIDE;
-    gemm->rows = memory_alloc(row_bytes + rows * sizeof(RowCorrection));
-    if (!gemm->rows)
-        return false;
-    gemm->corrections = (RowCorrection *)(gemm->rows + row_bytes);
+    if (!gemm->own_rows) {
+        if (!(gemm->rows = memory_alloc(row_bytes + rows * sizeof(RowCorrection))))
+            return false;
+        gemm->corrections = (RowCorrection *)(gemm->rows + row_bytes);
+    }
     if (weights->depth <= PASS_DEPTH)
         return true;
     Family family = gemm->problem.family;
@@ -90,7 +105,7 @@ static void begin_pass(Gemm *gemm, size_t row, size_t k) {
     gemm->pass = (Pass){row, size_min(gemm->blocking.band_rows, end - row), k,
                         size_min(PASS_DEPTH, problem->weights.depth - k)};
     gemm->multiplying = false;
-    gemm->work = packing_work(gemm);
+    gemm->work = gemm->own_rows ? (Work){0} : packing_work(gemm);
 }
 
 static void destroy(Gemm *gemm) {
@@ -124,6 +139,7 @@ Gemm *gemm_create(const Cpu *cpu, GemmShare (*share_at)(const void *context, siz
     tensor_retain((Tensor *)problem->weights.tensor);
     choose_weights(gemm, cpu);
     gemm->blocking = blocking_choose(cpu, problem);
+    choose_rows(gemm);
     if (!gemm->packed)
         gemm->block_layout = panel_store_layout(&gemm->source, gemm->blocking.step_depth);
     if (!allocate_band(gemm)) {

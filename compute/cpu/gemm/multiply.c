@@ -48,11 +48,6 @@ static void deliver(const Task *task, size_t row, size_t rows, DType dtype, cons
                      task->block.columns,
                      columns};
         epilogue_apply_tile(member->epilogue, &tile, task->scratch);
-        // The next tile's rows, which would otherwise wait for memory line by line.
-        for (size_t next = end;
-             tile.columns < columns && next < size_min(end + rows, member->end_row); next++)
-            epilogue_prefetch(member->epilogue, (next - member->first_row) * columns + tile.column,
-                              tile.columns);
     }
 }
 
@@ -76,6 +71,14 @@ static void correct_zero_points(const Task *task, size_t row, Strip *strip) {
     strip->start = strip->sums;
 }
 
+static void expect_epilogue(const Task *task, size_t row, Strip *strip) {
+    const Member *member = gemm_member_at(task->gemm, row);
+    if (member->product)
+        strip->patch_count +=
+            epilogue_patches(member->epilogue, row - member->first_row, task->block.column,
+                             strip->patches + strip->patch_count, MAX_PATCHES - strip->patch_count);
+}
+
 // `row` counts in the band. The strip comes with its weights, rows and prefetching set.
 static void multiply_tile(const Task *task, size_t row, Strip *strip) {
     const Gemm *gemm = task->gemm;
@@ -91,6 +94,8 @@ static void multiply_tile(const Task *task, size_t row, Strip *strip) {
     if (output) {
         strip->sums = output;
         strip->sums_stride = gemm->problem.weights.columns * family_sum_bytes(family);
+    } else if (ends_sums(task)) {
+        expect_epilogue(task, first, strip);
     }
     gemm->blocking.kernel->multiply(strip);
     if (gemm->totals && family == FAMILY_INT8 && ends_pass(task)) {
@@ -105,6 +110,9 @@ static void multiply_tile(const Task *task, size_t row, Strip *strip) {
 // The band's first row, `k` into the pass.
 static const uint8_t *rows_at(const Gemm *gemm, size_t k) {
     const Blocking *blocking = &gemm->blocking;
+    if (gemm->own_rows)
+        return gemm->own_rows + gemm->pass.row * gemm->row_stride +
+               (gemm->pass.k + k) * sizeof(float);
     return gemm->rows + k / blocking->block_depth * gemm->pass.rows * ROW_STRIDE +
            k % blocking->block_depth * blocking->kernel->row_value_bytes;
 }
@@ -114,24 +122,27 @@ static void multiply_block(const Task *task) {
     const Blocking *blocking = &gemm->blocking;
     size_t tiles = ceil_div(task->rows, blocking->kernel->max_rows),
            k = task->block.k - gemm->pass.k;
-    Strip strip = {.weights = fetch_weights(task)};
+    size_t stride = gemm->row_stride;
+    Strip strip = {.row_stride = stride, .weights = fetch_weights(task)};
     Prefetch ahead = fetch_ahead(task, &strip.weights, tiles);
     strip.ahead_stride = ahead.panel_stride;
     strip.ahead_step = ahead.line_step;
     const uint8_t *rows = rows_at(gemm, k);
     const uint8_t *next_block =
-        rows_at(gemm, ends_pass(task) ? 0 : k + task->block.depth) + task->row * ROW_STRIDE;
+        rows_at(gemm, ends_pass(task) ? 0 : k + task->block.depth) + task->row * stride;
     // The rows are dealt out evenly, since a very short tile would be a slow one.
     size_t least_rows = task->rows / tiles, longer_tiles = task->rows % tiles, group = 0;
     for (size_t tile = 0, row = task->row; tile < tiles; tile++, row += strip.row_count) {
-        strip.rows = rows + row * ROW_STRIDE;
+        strip.rows = rows + row * stride;
         strip.row_count = least_rows + (tile < longer_tiles);
         strip.ahead = ahead.first + group * ahead.group_stride;
         if (++group == ahead.groups) {
             group = 0;
             ahead.first += ahead.part_stride;
         }
-        strip.next_rows = tile + 1 < tiles ? strip.rows + strip.row_count * ROW_STRIDE : next_block;
+        strip.patches[0] =
+            (Patch){tile + 1 < tiles ? strip.rows + strip.row_count * stride : next_block, stride};
+        strip.patch_count = gemm->blocking.prefetches_rows;
         multiply_tile(task, row, &strip);
     }
 }
@@ -156,46 +167,14 @@ static void multiply_columns(Task *task) {
     } while (block->k < end);
 }
 
-static Grid grid_of(const Gemm *gemm) {
-    const Blocking *blocking = &gemm->blocking;
-    Grid grid = {.group_rows = size_min(gemm->problem.group_rows, gemm->pass.rows)};
-    grid.group_blocks = ceil_div(grid.group_rows, blocking->block_rows);
-    grid.row_blocks = gemm->pass.rows / grid.group_rows * grid.group_blocks;
-    size_t cells =
-        size_mul(grid.row_blocks, ceil_div(gemm->problem.weights.columns, blocking->task_columns));
-    grid.whole_tasks = cells - size_min(cells, blocking->tail_tasks);
-    grid.tasks = grid.whole_tasks + (cells - grid.whole_tasks) * blocking->tail_parts;
-    return grid;
-}
-
-// Neighbouring tasks share columns, so b comes from memory once and then from the shared cache.
-static Task task_at(const Gemm *gemm, size_t index) {
-    const Blocking *blocking = &gemm->blocking;
-    const Grid *grid = &gemm->grid;
-    size_t from = 0, to = blocking->task_columns;
-    if (index >= grid->whole_tasks) {
-        size_t part = (index - grid->whole_tasks) % blocking->tail_parts;
-        size_t width =
-            round_up(ceil_div(blocking->task_columns, blocking->tail_parts), WIDEST_TILE);
-        index = grid->whole_tasks + (index - grid->whole_tasks) / blocking->tail_parts;
-        from = part * width;
-        to = size_min(to, from + width);
-    }
-    size_t row_block = index % grid->row_blocks,
-           column = index / grid->row_blocks * blocking->task_columns;
-    size_t in_group = row_block % grid->group_blocks * blocking->block_rows;
-    return (Task){.gemm = gemm,
-                  .row = row_block / grid->group_blocks * grid->group_rows + in_group,
-                  .rows = size_min(blocking->block_rows, grid->group_rows - in_group),
-                  .end_column = size_min(gemm->problem.weights.columns, column + to),
-                  .block.column = column + from};
-}
-
 static void run_task(void *context, size_t index, Scratch *scratch) {
     const Gemm *gemm = context;
-    Task task = task_at(gemm, index);
+    Cell cell = grid_cell(&gemm->grid, index);
+    Task task = {gemm, scratch, cell.row, cell.rows, cell.end_column, .block.column = cell.column};
     WeightsBlock *block = &task.block;
-    task.scratch = scratch;
+    size_t next = index + gemm->blocking.threads;
+    if (next < gemm->grid.tasks && gemm->problem.weights.matrices == 1)
+        task.next = grid_cell(&gemm->grid, next);
     if (gemm->problem.weights.matrices > 1)
         block->matrix = product_matrix(gemm->members[0].product, gemm->pass.row + task.row);
     for (; block->column < task.end_column; block->column += block->columns) {
@@ -208,6 +187,7 @@ static void run_task(void *context, size_t index, Scratch *scratch) {
 }
 
 Work gemm_multiplying_work(Gemm *gemm) {
-    gemm->grid = grid_of(gemm);
-    return (Work){run_task, gemm, .count = gemm->grid.tasks, .task_us = gemm->blocking.task_us};
+    gemm->grid = grid_make(&gemm->blocking, &gemm->problem, gemm->pass.rows);
+    return (Work){run_task, gemm, .count = gemm->grid.tasks, .task_us = gemm->blocking.task_us,
+                  .keeps_order = true};
 }

@@ -11,14 +11,16 @@
 static float find_row_scale(const Kernels *kernels, const Product *product, size_t row,
                             Scratch *scratch) {
     size_t depth = product->recipe.weights.depth;
-    double bounds[2] = {0, 0};
-    for (size_t k = 0; k < depth; k += RUN) {
+    float scale = 0;
+    for (size_t k = 0; k < depth && isfinite(scale); k += RUN) {
         size_t count = size_min(RUN, depth - k);
-        kernels->lanes[DTYPE_FP32]->range(reader_read(kernels, &product->a, row * depth + k, count,
-                                                      DTYPE_FP32, scratch->source.bytes),
-                                          count, bounds);
+        float reach =
+            kernels->pack.find_reach(reader_read(kernels, &product->a, row * depth + k, count,
+                                                 DTYPE_FP32, scratch->source.bytes),
+                                     count);
+        scale = reach <= scale ? scale : reach;
     }
-    float scale = (float)fmax(-bounds[0], bounds[1]) / INT8_MAX;
+    scale /= INT8_MAX;
     if (!isfinite(scale))
         return NAN;
     return isnormal(scale) ? scale : 1;

@@ -1,9 +1,9 @@
 // A GEMM under way, shared by gemm.c, which orders its passes, and multiply.c, which runs them.
 #pragma once
 
-#include "compute/cpu/gemm/blocking.h"
 #include "compute/cpu/gemm/cache.h"
 #include "compute/cpu/gemm/gemm.h"
+#include "compute/cpu/gemm/grid.h"
 
 typedef struct {
     const Product *product; // NULL once dropped
@@ -17,13 +17,6 @@ typedef struct {
     size_t k, depth;
 } Pass;
 
-// How a pass falls into tasks.
-typedef struct {
-    size_t group_rows, group_blocks; // the band's rows that meet one matrix of b, and their blocks
-    size_t row_blocks;
-    size_t whole_tasks, tasks; // the rest are parts: see Blocking.tail_parts
-} Grid;
-
 struct Gemm {
     const Kernels *kernels;
     Problem problem;
@@ -36,6 +29,8 @@ struct Gemm {
     Grid grid;
     bool multiplying; // the pass's rows are packed
     Work work;
+    const uint8_t *own_rows; // a itself, if it is read in place
+    size_t row_stride;
     uint8_t *rows;              // [depth block][row of the band]
     RowCorrection *corrections; // for each row of the band
     uint8_t *totals;            // the band's sums between passes, if there are several

@@ -155,6 +155,17 @@ static void sum_columns(PanelFormat format, const Panels *panels, uint8_t *sums,
     }
 }
 
+// Magnitudes are ordered as their bits are, and NaN comes after them all.
+static float find_reach(const float *values, size_t count) {
+    uint32_t highest = 0;
+#pragma omp simd reduction(max : highest)
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = float_bits(values[i]) & INT32_MAX;
+        highest = bits > highest ? bits : highest;
+    }
+    return bits_float(highest);
+}
+
 INLINE int8_t quantise_value(float value, float scale) {
     float code = rintf(value / scale);
     return (int8_t)(int32_t)(fabsf(code) <= INT8_MAX ? code : 0);
@@ -259,6 +270,7 @@ const PackKernels ISA_NAME(pack) = {
     .deal = deal,
     .flip = flip_bytes,
     .sum_columns = sum_columns,
+    .find_reach = find_reach,
     .quantise = quantise,
     .arrange_rows = arrange_rows,
     .correct = correct,

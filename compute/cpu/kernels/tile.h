@@ -32,12 +32,28 @@ INLINE size_t parameter_offset(size_t index, const Strip *strip) {
 
 typedef struct {
     const uint8_t *row, *line, *scales, *zeros;
-    const uint8_t *ahead, *next_row;
-    size_t next_row_step; // for each turn
+    const uint8_t *ahead;
 } Cursor;
 
 INLINE size_t line_stride(PanelFormat format, const Strip *strip) {
     return FORMATS[format].line_depth == 1 ? strip->weights.line_stride : line_bytes(format);
+}
+
+INLINE size_t row_stride(PanelFormat format, const Strip *strip) {
+    return format == FORMAT_FP32 ? strip->row_stride : ROW_STRIDE;
+}
+
+INLINE void prefetch_patches(const Strip *strip, size_t first, size_t rows, size_t width) {
+    for (const Patch *patch = strip->patches; patch < strip->patches + strip->patch_count;
+         patch++) {
+        const uint8_t *row = patch->first + first * VECTOR_BYTES;
+#pragma GCC unroll 1
+        for (size_t i = 0; i < rows; i++, row += patch->stride) {
+            UNROLLED
+            for (size_t at = 0; at < width * VECTOR_BYTES; at += CACHE_LINE)
+                __builtin_prefetch(row + at, 0, 2);
+        }
+    }
 }
 
 INLINE void prefetch_weights(Cursor *at, const Strip *strip, size_t width, size_t lines) {
@@ -61,7 +77,8 @@ INLINE void multiply_line(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, const Str
         }
         UNROLLED
         for (size_t row = 0; row < rows; row++) {
-            Sums value = BROADCAST(Sums, ((const Element *)(at->row + row * ROW_STRIDE))[step]);
+            const Element *values = (const Element *)(at->row + row * row_stride(format, strip));
+            Sums value = BROADCAST(Sums, values[step]);
             UNROLLED
             for (size_t v = 0; v < width; v++)
                 sums[row][v] = multiply_add(format, sums[row][v], weights[v], value);
@@ -82,8 +99,6 @@ INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t c
 #pragma GCC unroll 1 // or gcc 12 applies the inner loop's pragma to this one
         for (size_t turns = count / turn_lines; turns > 0; turns--) {
             prefetch_weights(at, strip, width, turn_lines);
-            __builtin_prefetch(at->next_row, 0, 2);
-            at->next_row += at->next_row_step;
             UNROLLED
             for (size_t line = 0; line < turn_lines; line++, at->line += line_bytes(format))
                 multiply_line(sums, at, strip, format, rows, width);
@@ -110,16 +125,12 @@ INLINE Sums *sums_at(const void *sums, size_t stride, size_t row, size_t vector)
 INLINE void multiply_tile(const Strip *strip, size_t first, PanelFormat format, size_t rows,
                           size_t width) {
     const Panels *weights = &strip->weights;
-    // Each tile of the strip prefetches its part of the next rows.
-    size_t share = rows * ROW_STRIDE / (weights->count * PANEL_VECTORS);
-    size_t turns = weights->line_count * line_steps(format) / TURN_STEPS;
     Cursor at = {.row = strip->rows,
                  .line = weights->lines + vector_offset(format, first, weights->stride),
                  .scales = weights->scales + parameter_offset(first, strip),
                  .zeros = weights->zeros + parameter_offset(first, strip),
-                 .ahead = strip->ahead + first / PANEL_VECTORS * strip->ahead_stride,
-                 .next_row = strip->next_rows + first * share,
-                 .next_row_step = size_min(width * share / (turns + 1) + 1, CACHE_LINE)};
+                 .ahead = strip->ahead + first / PANEL_VECTORS * strip->ahead_stride};
+    prefetch_patches(strip, first, rows, width);
     Sums sums[TILE_ROWS][MAX_WIDTH];
 #ifdef FOLDS_SEGMENTS
     Sums totals[TILE_ROWS][MAX_WIDTH];
