@@ -9,6 +9,7 @@
 
 #include "compute/base/checked.h"
 #include "proto/text/nearest.h"
+#include "server/schedule/loop.h"
 
 typedef struct Setting Setting;
 
@@ -163,6 +164,8 @@ static const Setting SETTINGS[] = {
      .help = "where to serve; port 0 picks a free one"},
     {"--threads", "N", parse_count, AT(threads), .low = 1, .high = MAX_THREADS,
      .help = "compute threads (default: what CPU affinity and cgroup quota allow)"},
+    {"--io-threads", "N", parse_count, AT(io_threads), .low = 1, .high = MAX_LOOPS,
+     .help = "threads that serve connections (default: one for every four CPUs)"},
     {"--isa", "NAME", parse_isa, AT(isa), "auto",
      .help = "instruction set; /v1/info lists this CPU's"},
     {"--device", "auto|cpu|cuda", parse_device, AT(device), "auto", .help = "where jobs run"},
@@ -195,7 +198,7 @@ static const Setting SETTINGS[] = {
     {"--idle-timeout-s", "N", parse_count, AT(idle_timeout_s), "75", .low = 1, .high = DAY_S,
      .help = "longest silence, and time to send a request's headers"},
     {"--api-key-file", "FILE", parse_path, AT(api_key_file),
-     .help = "keys, one a line; all but probes then need Authorization: Bearer KEY"},
+     .help = "lines of KEY [NAME [ROLE]]; all but probes then need Authorization: Bearer KEY"},
     {"--read-only", NULL, parse_switch, AT(read_only),
      .help = "refuse every change to tensors and models"},
     {"--tls-cert", "FILE", parse_path, AT(tls_cert),
@@ -206,6 +209,8 @@ static const Setting SETTINGS[] = {
     {"--log-format", "text|json", parse_log_format, AT(log_format), "text",
      .help = "form of the log on standard error"},
     {"--access-log", NULL, parse_switch, AT(access_log), .help = "log every request"},
+    {"--slow-request-ms", "N", parse_count, AT(slow_request_ms), .low = 1, .high = 1000UL * DAY_S,
+     .help = "log only the requests that take this long or longer"},
     {"--health-check", NULL, parse_switch, AT(health_check), .flag_only = true,
      .help = "ask the gemmd at --listen if it is ready, and exit with 0 or 1"},
     {"--verify", NULL, parse_switch, AT(verify), .flag_only = true,
@@ -222,19 +227,20 @@ static bool assign(Config *config, Assignment given, Error *error) {
 
 static const char VARIABLE_PREFIX[] = "GEMMD_";
 
-// Returns the length.
-static size_t spell_variable(const char *flag, char name[NAME_SIZE]) {
-    snprintf(name, NAME_SIZE, "%s%s", VARIABLE_PREFIX, flag + strlen("--"));
-    for (char *letter = name; *letter; letter++)
+VariableName config_variable(const char *flag) {
+    VariableName name;
+    snprintf(name.text, sizeof name.text, "%s%s", VARIABLE_PREFIX, flag + strlen("--"));
+    for (char *letter = name.text; *letter; letter++)
         *letter = (char)(*letter == '-' ? '_' : toupper(*letter));
-    return strlen(name);
+    return name;
 }
 
 // An empty variable counts as unset, as templates often leave them so.
 static bool read_variable(Config *config, const Setting *setting, char *const *environment,
                           Error *error) {
-    char name[NAME_SIZE];
-    size_t length = spell_variable(setting->flag, name);
+    VariableName variable = config_variable(setting->flag);
+    const char *name = variable.text;
+    size_t length = strlen(name);
     for (char *const *entry = environment; *entry; entry++)
         if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=' && (*entry)[length + 1])
             return assign(config, (Assignment){setting, name, *entry + length + 1}, error);
@@ -326,14 +332,13 @@ void config_warn_of_strays(char *const *environment, const Log *log) {
     for (char *const *entry = environment; *entry; entry++) {
         if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) != 0 || is_for_others(*entry))
             continue;
-        char name[NAME_SIZE], nearest[NAME_SIZE] = "", reason[2 * NAME_SIZE];
+        char name[NAME_SIZE], reason[2 * NAME_SIZE];
         snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
         const char *flag = nearest_flag(name + strlen(VARIABLE_PREFIX));
-        if (flag)
-            spell_variable(flag, nearest);
+        VariableName nearest = flag ? config_variable(flag) : (VariableName){""};
         snprintf(reason, sizeof reason, "it is not a setting%s%s", flag ? "; the nearest is " : "",
-                 nearest);
-        if (strcmp(name, nearest) != 0)
+                 nearest.text);
+        if (strcmp(name, nearest.text) != 0)
             LOG(log, LOG_WARNING, "ignored", {"variable", .text = name},
                 {"reason", .text = reason});
     }

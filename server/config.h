@@ -25,8 +25,10 @@ typedef struct {
 
 typedef struct {
     Address listen;
-    size_t threads;  // 0: as many as the process may use
-    const char *isa; // NULL: the best there is
+    Address grpc_listen; // its host is empty if gRPC is not served
+    size_t io_threads;   // 0: by the number of CPUs
+    size_t threads;      // 0: as many as the process may use
+    const char *isa;     // NULL: the best there is
     Device device;
     const char *data_dir; // NULL: nothing is kept
     WordList models;      // each is [NAME=]SOURCE[?OPTIONS]
@@ -42,6 +44,7 @@ typedef struct {
     size_t reload_s; // 0: only at SIGHUP
     LogFormat log_format;
     bool access_log;
+    size_t slow_request_ms; // 0: `access_log` alone decides
     bool health_check, verify, help, version;
 } Config;
 
@@ -50,5 +53,11 @@ bool config_read(Config *config, char *const *arguments, char *const *environmen
 
 // Logs each GEMMD_* variable that is no setting. Other programs may use them, so they are no error.
 void config_warn_of_strays(char *const *environment, const Log *log);
+
+// The variable that stands for a flag.
+typedef struct {
+    char text[64];
+} VariableName;
+VariableName config_variable(const char *flag);
 
 void config_print_help(FILE *out);

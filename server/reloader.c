@@ -28,7 +28,7 @@ static void on_reloaded(uv_work_t *work, int status) {
 static void on_loaded(uv_work_t *work, int status) {
     Reloader *reloader = work->data;
     reloader->on_loaded(reloader->context);
-    http_set_loading(reloader->http, false);
+    reloader->front->loading = false;
     on_reloaded(work, status);
 }
 
@@ -42,7 +42,7 @@ static void begin_reload(Reloader *reloader) {
     if (reloader->is_running || reloader->is_closing)
         return;
     Error error;
-    reloader->secrets_failed = !http_reload_secrets(reloader->http, &error);
+    reloader->secrets_failed = !front_reload_secrets(reloader->front, &error);
     if (reloader->secrets_failed)
         LOG(reloader->log, LOG_ERROR, "not_reloaded", {"error", .text = error.message});
     run(reloader, reload, on_reloaded);
@@ -76,7 +76,7 @@ void reloader_start(Reloader *reloader, const Config *config) {
     reloader->has_directory = config->data_dir;
     if (!config->data_dir && config->models.count == 0)
         return;
-    http_set_loading(reloader->http, true);
+    reloader->front->loading = true;
     run(reloader, load, on_loaded);
 }
 

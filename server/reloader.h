@@ -1,17 +1,17 @@
 // Loads the models of --model and the data directory at start. At SIGHUP, and every --reload-s, it
-// follows the directory and rereads the keys and the certificate. Loop only.
+// follows the directory and rereads the keys and the certificate. On the first loop.
 #pragma once
 
-#include "server/http/http.h"
+#include "server/transport/desk.h"
 
 typedef struct {
     Store *store;
-    Http *http;
+    Front *front;
     const Log *log;
     bool (*load_first)(void *context); // off the loop; false leaves the rest unloaded
     void (*on_loaded)(void *context);  // after the first load
     void *context;
-    bool secrets_failed; // at the last reload
+    atomic_bool secrets_failed; // at the last reload
 
     // Private.
     uv_signal_t hangup;

@@ -1,4 +1,4 @@
-// Builds the service's parts, runs the loop and takes them down again.
+// Builds the service's parts, runs the loops and takes them down again.
 #include "server/service.h"
 
 #include <signal.h>
@@ -13,7 +13,6 @@
 #include "server/models/build.h"
 #include "server/models/named.h"
 #include "server/routes/routes.h"
-#include "server/text/run.h"
 
 static const int STOP_SIGNALS[STOP_SIGNAL_COUNT] = {SIGTERM, SIGINT};
 
@@ -21,30 +20,19 @@ static void on_signal(uv_signal_t *handle, int number) {
     Service *service = handle->data;
     if (!service->stopping) {
         service->stopping = true;
+        front_drain(&service->io.front);
         LOG(service->log, LOG_INFO, "stopping",
             {"jobs", .number = (double)service->admission.open});
         // A download cannot be cut short, and there is nothing yet to finish.
         if (service->is_fetching)
             _exit(EXIT_SUCCESS);
         warmer_stop(&service->warmer);
-        http_drain(service->http);
     } else if (number == SIGINT) {
         // Not for SIGTERM, which supervisors may well send twice.
         LOG(service->log, LOG_WARNING, "aborted",
             {"jobs", .number = (double)service->admission.open});
         _exit(128 + SIGINT);
     }
-}
-
-static void on_quiet(void *context) {
-    Service *service = context;
-    recent_trees_clear(&service->recent_trees);
-    budget_trim();
-}
-
-static void on_drained(void *context) {
-    Service *service = context;
-    uv_stop(&service->loop);
 }
 
 // The rest is for connections, the program, stacks, page tables and sockets.
@@ -71,9 +59,10 @@ static bool start_computing(Service *service, Error *error) {
     if (!service->engine)
         return false;
     PolicyOptions policy = {threads, config->max_batch_rows, config->batch_delay_us * NS_PER_US};
-    service->scheduler = scheduler_create(&service->loop, service->engine, &policy, error);
+    service->scheduler =
+        scheduler_create(service->io.loops, service->io.count, service->engine, &policy, error);
     if (service->scheduler)
-        service->errands = errands_create(&service->loop, usable_cpus(""), error);
+        service->errands = errands_create(usable_cpus(""), error);
     return service->errands && limit_memory(config, error);
 }
 
@@ -82,7 +71,8 @@ static bool start_models(Service *service, Error *error) {
     warmer->engine = service->engine;
     warmer->scheduler = service->scheduler;
     warmer->max_result = service->config->max_result;
-    warmer->models = service->models = models_create(service->store, warmer_wake, warmer, error);
+    warmer->models = service->models =
+        models_create(service->store, &service->metrics.subjects, warmer_wake, warmer, error);
     return service->models;
 }
 
@@ -96,17 +86,16 @@ static bool load_named_models(void *context) {
 
 static void on_loaded(void *context) {
     Service *service = context;
-    text_start_metrics(service);
     if (!service->failure.code)
         warmer_start(&service->warmer);
     else if (!atomic_exchange(&service->stopping, true))
-        http_drain(service->http);
+        front_drain(&service->io.front);
 }
 
 static void start_loading(Service *service) {
     Reloader *reloader = &service->reloader;
     reloader->store = service->store;
-    reloader->http = service->http;
+    reloader->front = &service->io.front;
     reloader->log = service->log;
     reloader->load_first = load_named_models;
     service->is_fetching = service->config->models.count > 0;
@@ -130,15 +119,16 @@ bool service_check_ready(Service *service, Error *error) {
 }
 
 static bool start(Service *service, Error *error) {
+    uv_loop_t *loop = &loop_current()->uv;
     for (size_t i = 0; i < STOP_SIGNAL_COUNT; i++) {
-        uv_signal_init(&service->loop, &service->signals[i]);
+        uv_signal_init(loop, &service->signals[i]);
         service->signals[i].data = service;
         uv_signal_start(&service->signals[i], on_signal, STOP_SIGNALS[i]);
     }
-    chores_init(&service->chores, &service->loop, CHORE_THREADS);
-    chores_init(&service->readings, &service->loop, 1);
-    warmer_init(&service->warmer, &service->loop);
-    reloader_init(&service->reloader, &service->loop);
+    chores_init(&service->chores, CHORE_THREADS);
+    chores_init(&service->readings, 1);
+    warmer_init(&service->warmer, loop);
+    reloader_init(&service->reloader, loop);
     const Config *config = service->config;
     service->store =
         store_create(&(StoreOptions){config->data_dir, config->read_only, service->log, build_model,
@@ -148,22 +138,20 @@ static bool start(Service *service, Error *error) {
         return false;
     for (const Route *route = ROUTES; route->method; route++)
         metrics_declare_route(&service->metrics, route->pattern);
-    HttpOptions options = {.config = service->config,
-                           .log = service->log,
-                           .metrics = &service->metrics,
-                           .errands = service->errands,
-                           .routes = ROUTES,
-                           .context = service,
-                           .on_quiet = on_quiet,
-                           .on_drained = on_drained};
-    service->http = http_create(&service->loop, &options, error);
-    return service->http;
+    FrontOptions options = {.config = service->config,
+                            .log = service->log,
+                            .metrics = &service->metrics,
+                            .errands = service->errands,
+                            .routes = ROUTES,
+                            .context = service};
+    // The other loops get no connection until the first one runs.
+    return io_listen(&service->io, options, error);
 }
 
 static void stop(Service *service) {
     reloader_close(&service->reloader);
     warmer_close(&service->warmer);
-    http_destroy(service->http);
+    io_close(&service->io);
     errands_destroy(service->errands);
     scheduler_destroy(service->scheduler);
     engine_destroy(service->engine);
@@ -171,23 +159,34 @@ static void stop(Service *service) {
         uv_close((uv_handle_t *)&service->signals[i], NULL);
         signal(STOP_SIGNALS[i], SIG_IGN);
     }
-    uv_run(&service->loop, UV_RUN_DEFAULT);
+    io_free(&service->io);
     // Last, as abandoned uploads and merges use them until now.
     models_destroy(service->models);
     store_destroy(service->store);
-    uv_loop_close(&service->loop);
+    subjects_clear(&service->metrics.subjects);
 }
 
 static void log_start(const Service *service) {
     const EngineInfo *engine = engine_info(service->engine);
     bool passes_over_gpu = *engine->gpu_absence && service->config->device == DEVICE_AUTO;
-    LOG(service->log, LOG_INFO, "listening", {"address", .text = http_address(service->http)},
+    const Entrance *http = &service->io.acceptor.entrances[PROTOCOL_HTTP];
+    const Entrance *grpc = &service->io.acceptor.entrances[PROTOCOL_GRPC];
+    LOG(service->log, LOG_INFO, "listening", {"address", .text = http->address.text},
+        {"grpc", .text = grpc->acceptor ? grpc->address.text : "off"},
         {"version", .text = GEMMD_VERSION}, {"isa", .text = engine->isa},
         {"max_memory", .number = (double)budget_limit()}, {"threads", .number = engine->threads},
+        {"io_threads", .number = (double)service->io.count},
         {passes_over_gpu ? "no_gpu" : NULL, .text = engine->gpu_absence});
     // NVIDIA's driver is loaded, so somebody expects its GPU to be used.
     if (passes_over_gpu && access("/dev/nvidiactl", F_OK) == 0)
         LOG(service->log, LOG_WARNING, "no_gpu", {"reason", .text = engine->gpu_absence});
+}
+
+static size_t count_io_threads(const Config *config) {
+    enum { CPUS_PER_IO_THREAD = 4, MOST_BY_DEFAULT = 16 };
+    return config->io_threads
+               ? config->io_threads
+               : size_min(ceil_div(usable_cpus(""), CPUS_PER_IO_THREAD), MOST_BY_DEFAULT);
 }
 
 bool service_run(const Config *config, const Log *log, Error *error) {
@@ -197,18 +196,15 @@ bool service_run(const Config *config, const Log *log, Error *error) {
     Service service = {.config = config,
                        .log = log,
                        .admission = admission_start(config->max_queue, DEFAULT_PRIORITY)};
-    int status = uv_loop_init(&service.loop);
-    if (status != 0)
-        return fail(error, ERROR_INTERNAL, NULL, "cannot start the loop: %s", uv_strerror(status));
-
+    if (!io_init(&service.io, count_io_threads(config), error)) {
+        io_free(&service.io);
+        return false;
+    }
     bool started = start(&service, error);
     if (started) {
         log_start(&service);
         start_loading(&service);
-        recent_trees_use(&service.recent_trees);
-        uv_run(&service.loop, UV_RUN_DEFAULT);
-        recent_trees_use(NULL);
-        recent_trees_clear(&service.recent_trees);
+        io_run(&service.io);
     }
     stop(&service);
     if (service.failure.code) {

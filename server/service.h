@@ -1,8 +1,8 @@
-// The running service: all its parts, which routes reach through Exchange.context.
+// The running service: all its parts, which routes reach through Exchange.context. Routes run
+// on several loops at once, so each part is thread-safe in what they call.
 #pragma once
 
-#include "proto/json/recent.h"
-#include "server/http/http.h"
+#include "server/io.h"
 #include "server/models/warmer.h"
 #include "server/reloader.h"
 #include "server/schedule/admission.h"
@@ -22,12 +22,10 @@ typedef struct {
     Errands *errands;
     Chores chores;
     Chores readings; // of models from files, which would keep the other chores waiting
-    Http *http;
+    Io io;
     Metrics metrics;
     Admission admission;
-    RecentTrees recent_trees; // of the loop
 
-    uv_loop_t loop;
     uv_signal_t signals[STOP_SIGNAL_COUNT];
     atomic_bool stopping;    // the store reads it too
     atomic_bool is_fetching; // the models of --model
@@ -37,7 +35,7 @@ typedef struct {
 // Serves until SIGTERM or SIGINT, then finishes what it accepted. False if it could not start.
 bool service_run(const Config *config, const Log *log, Error *error);
 
-// Fails once only a restart can help. Call both on the loop.
+// Fails once only a restart can help.
 bool service_check_alive(const Service *service, Error *error);
 
 // Fails also until the models found at start have their weights packed, and while one is damaged.

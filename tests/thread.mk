@@ -1,4 +1,4 @@
-# The server's Check tests under ThreadSanitizer, with no suppressions.
+# The server's Check tests under ThreadSanitizer, with no suppressions, and with three I/O threads.
 #
 # Threads meet in the same places whatever the ISA, so only the scalar kernels are built, and they
 # stand in for the others. Without setarch, gcc 12's runtime fails where addresses are very random.
@@ -13,7 +13,7 @@ test-thread: packages-build packages-test ## Run the server's Check tests under 
 # Reports go to files, so that one counts even if its test ends the server without a look at it.
 race-server: $(BUILD)/test-server
 	@rm -rf $(BUILD)/races && mkdir $(BUILD)/races
-	@TSAN_OPTIONS='atexit_sleep_ms=0 log_path="$(abspath $(BUILD))/races/report"' \
+	@GEMMD_IO_THREADS=3 TSAN_OPTIONS='atexit_sleep_ms=0 log_path="$(abspath $(BUILD))/races/report"' \
 		$$(setarch -R true 2>/dev/null && echo setarch -R) $<; \
 		status=$$?; ! grep -rh '' $(BUILD)/races && exit $$status
 

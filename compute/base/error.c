@@ -19,6 +19,7 @@ static const char *const CODE_NAMES[ERROR_CODE_COUNT] = {
     [ERROR_SHAPE_MISMATCH] = "shape_mismatch",
     [ERROR_DEVICE_UNAVAILABLE] = "device_unavailable",
     [ERROR_UNAUTHORIZED] = "unauthorized",
+    [ERROR_FORBIDDEN] = "forbidden",
     [ERROR_FOREIGN_ORIGIN] = "foreign_origin",
     [ERROR_READ_ONLY] = "read_only",
     [ERROR_NOT_FOUND] = "not_found",

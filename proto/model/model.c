@@ -42,6 +42,13 @@ Precision model_gpu_precision(const Plan *plan) {
     return precision;
 }
 
+size_t model_weigh(const Plan *plan) {
+    size_t bytes = 0;
+    for (const Value *value = plan->graph->constants; value; value = value->next_constant)
+        bytes += value->constant ? tensor_whole_bytes(value->constant) : 0;
+    return bytes;
+}
+
 bool model_admit(const Model *model, bool has_precision, const Engine *engine, Job *job,
                  size_t max_result, Error *error) {
     if (!has_precision)

@@ -29,6 +29,7 @@ struct Model {
     Signature signature;
     Precision precision;     // for jobs that name none
     Precision gpu_precision; // takes its place on a GPU, unless it is PRECISION_FULL
+    size_t weight_bytes;     // in the dtypes that they are served in, before packing
     double start_us;         // about how long it takes to start and admit a job
 
     // Only a list of steps has these. Its input is not held to the signature, and a job may add to
@@ -51,6 +52,9 @@ void model_release(Model *model);
 // The precision that a GPU gets by default: a 16-bit one if all weights of the plan's products are
 // as narrow, and else PRECISION_FULL. Accepts NULL.
 Precision model_gpu_precision(const Plan *plan);
+
+// The bytes of its constants.
+size_t model_weigh(const Plan *plan);
 
 // Admits a job of the model. Unless its client chose a precision, it gets the model's.
 bool model_admit(const Model *model, bool has_precision, const Engine *engine, Job *job,

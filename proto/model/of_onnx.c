@@ -66,6 +66,7 @@ static bool fill(ModelOfOnnx *own, const OnnxSource *source, const Precision *pr
         describe(own->ports + onnx->input_count, onnx->outputs, onnx->output_count);
     model->precision = precision ? *precision : PRECISION_FULL;
     model->gpu_precision = precision ? PRECISION_FULL : model_gpu_precision(onnx->plan);
+    model->weight_bytes = onnx->plan ? model_weigh(onnx->plan) : onnx->weight_bytes;
     model->start_us = onnx->plan ? ADMIT_US_PER_STAGE * (double)onnx->plan->stage_count : BUILD_US;
     return true;
 }

@@ -116,7 +116,10 @@ static bool bind(ModelOfSteps *own, const Bindings *earlier, const Catalog *cata
                          .catalog = &noting,
                          .bindings = own->bindings,
                          .error = error};
-    return read_fields(&reader, own) && bindings_close(own->bindings, error);
+    if (!read_fields(&reader, own) || !bindings_close(own->bindings, error))
+        return false;
+    own->model.weight_bytes = bindings_bytes(own->bindings);
+    return true;
 }
 
 static Model *create(const char *name, Definition *definition, const Bindings *earlier,

@@ -41,5 +41,6 @@ Model *model_read_text(const char *name, const ModelFiles *files, const TextOpti
     own->model.signature = (Signature){{&own->input, 1}, {&own->output, 1}};
     own->model.precision = options->precision;
     own->model.gpu_precision = has_precision ? PRECISION_FULL : model_gpu_precision(text->plan);
+    own->model.weight_bytes = model_weigh(text->plan);
     return &own->model;
 }

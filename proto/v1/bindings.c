@@ -113,6 +113,13 @@ bool bindings_hold(const Bindings *bindings, const Catalog *catalog) {
     return same;
 }
 
+size_t bindings_bytes(const Bindings *bindings) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < length(&bindings->made); i++)
+        bytes += tensor_whole_bytes(first(&bindings->made)[i].tensor);
+    return bytes;
+}
+
 void bindings_destroy(Bindings *bindings) {
     if (!bindings)
         return;

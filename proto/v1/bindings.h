@@ -20,5 +20,8 @@ bool bindings_close(Bindings *bindings, Error *error);
 // Whether every lookup would give the same tensor in `catalog`.
 bool bindings_hold(const Bindings *bindings, const Catalog *catalog);
 
+// Of the tensors that the document gives or refers to, each time that it does.
+size_t bindings_bytes(const Bindings *bindings);
+
 // Accepts NULL.
 void bindings_destroy(Bindings *bindings);

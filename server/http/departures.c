@@ -19,15 +19,11 @@ static void repeat_missed_close(int descriptor) {
 }
 
 static void notice(const Connection *connection) {
-    Exchange *exchange = connection->exchange;
-    if (!exchange || exchange->progress == EXCHANGE_RECEIVING) {
-        repeat_missed_close(connection->socket);
-    } else if (exchange->suspended && !exchange->client_left) {
-        exchange->client_left = true;
-        errands_cancel(connection->http->options.errands, &exchange->errand);
-        if (exchange->on_client_left)
-            exchange->on_client_left(exchange);
-    }
+    Request *request = connection->request;
+    if (!request || request->exchange.progress == EXCHANGE_RECEIVING)
+        repeat_missed_close(connection->peer.socket);
+    else if (request->suspended)
+        passage_abandon(&request->exchange);
 }
 
 static void on_rested(uv_timer_t *timer);
@@ -40,7 +36,7 @@ static void on_departures(uv_poll_t *poll, int status, int flags) {
     for (int i = 0; i < count; i++)
         notice(events[i].data.ptr);
     uv_poll_stop(poll);
-    uv_timer_start(&http->timers[TIMER_DEPARTURES], on_rested, REST_MS, 0);
+    uv_timer_start(&http->departures_timer, on_rested, REST_MS, 0);
 }
 
 static void on_rested(uv_timer_t *timer) {
@@ -63,9 +59,10 @@ bool departures_open(Http *http, uv_loop_t *loop) {
 
 bool departures_watch(Connection *connection) {
     struct epoll_event event = {.events = EPOLLRDHUP, .data.ptr = connection};
-    return epoll_ctl(connection->http->departures, EPOLL_CTL_ADD, connection->socket, &event) == 0;
+    return epoll_ctl(connection->http->departures, EPOLL_CTL_ADD, connection->peer.socket,
+                     &event) == 0;
 }
 
 void departures_forget(const Connection *connection) {
-    epoll_ctl(connection->http->departures, EPOLL_CTL_DEL, connection->socket, NULL);
+    epoll_ctl(connection->http->departures, EPOLL_CTL_DEL, connection->peer.socket, NULL);
 }

@@ -37,11 +37,11 @@ static void set_timeout(const Connection *connection, size_t seconds) {
 
 void handshake_begin(Connection *connection) {
     Http *http = connection->http;
-    gnutls_session_t session = connection_session(connection);
+    gnutls_session_t session = connection->session;
     gnutls_transport_set_pull_function(session, pull);
     gnutls_transport_set_vec_push_function(session, push);
-    set_timeout(connection,
-                0); // the library would end it with a record of TLS; connection.c hangs up
+    // The library would end it with a record of TLS, while the desk just hangs up.
+    set_timeout(connection, 0);
     connection->in_handshake = true;
     http->handshake_count++;
     TAILQ_INSERT_TAIL(&http->handshakes, connection, handshake_link);
@@ -68,13 +68,13 @@ void handshakes_review(Http *http) {
     for (Connection *connection = TAILQ_FIRST(&http->handshakes), *next; connection;
          connection = next) {
         next = TAILQ_NEXT(connection, handshake_link);
-        if (is_over(connection_session(connection))) {
+        if (is_over(connection->session)) {
             handshake_end(connection);
-            set_timeout(connection, http->options.config->idle_timeout_s);
+            set_timeout(connection, http->config->idle_timeout_s);
         } else if (http->handshake_count > CROWD &&
-                   now - connection->waiting_since > PATIENCE_IN_A_CROWD_MS) {
+                   now - connection->peer.waiting_since > PATIENCE_IN_A_CROWD_MS) {
             handshake_end(connection);
-            connection_abort(connection);
+            peer_abort(&connection->peer);
         }
     }
     http->fruitless_runs = has_moved ? 0 : http->fruitless_runs + 1;

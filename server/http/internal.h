@@ -1,95 +1,46 @@
-// What the files of http/ share.
+// What the files of http/ share. Each file calls only those that stand above it here.
 #pragma once
 
 #include <gnutls/gnutls.h>
 #include <microhttpd.h>
 
-#include "server/http/exchange.h"
-#include "server/http/guard.h"
-#include "server/http/listener.h"
-#include "server/http/tls.h"
+#include "server/http/http.h"
+#include "server/transport/passage.h"
 
-typedef enum {
-    TIMER_DAEMON,
-    TIMER_WAITING,
-    TIMER_TRANSFERS,
-    TIMER_DEPARTURES,
-    TIMER_QUIET,
-    TIMER_COUNT
-} TimerName;
+typedef struct Request Request;
 
-struct Connection {
+typedef struct Connection {
+    Peer peer;
     Http *http;
     struct MHD_Connection *handle;
-    int socket;
-    Exchange *exchange;     // NULL between requests
-    bool waiting;           // for a request's headers, in Http.waiting
-    uint64_t waiting_since; // in the loop's milliseconds
-    Identity *identity;     // under TLS
-    bool in_handshake;      // in Http.handshakes
-    TAILQ_ENTRY(Connection) link, handshake_link;
+    gnutls_session_t session; // NULL without TLS
+    Request *request;         // NULL between requests
+    bool in_handshake;        // in Http.handshakes
+    TAILQ_ENTRY(Connection) handshake_link;
+} Connection;
+
+struct Request {
+    Exchange exchange; // first, so that it leads back here
+    Connection *connection;
+    bool suspended; // until the handler answers
+    size_t discarded;
 };
 
 struct Http {
-    HttpOptions options;
+    Desk *desk;
+    const Config *config;
     struct MHD_Daemon *daemon;
-    int listener;
-    AddressText address;
-    Identity *identity; // for new connections; NULL without TLS
+    size_t unopened; // sockets that the library was given, and has not yet told of
 
     int departures; // an epoll set
     uv_poll_t poll, departures_poll;
     uv_idle_t runner;
-    uv_timer_t timers[TIMER_COUNT];
+    uv_timer_t runner_timer, departures_timer;
     int open_handles;
 
-    LIST_HEAD(, Exchange) exchanges;
-    TAILQ_HEAD(, Connection) waiting, handshakes; // oldest first
+    TAILQ_HEAD(, Connection) handshakes; // oldest first
     size_t handshake_count, fruitless_runs;
-    size_t connections, connection_limit;
-    size_t drain_holds; // exchanges that began before any drain
-    bool loading, draining;
-    uint64_t next_request_id;
-    Guard guard;
 };
-
-// http.c
-
-// Has libmicrohttpd run soon, outside any of its callbacks.
-void http_wake(Http *http);
-
-// intake.c: libmicrohttpd's callbacks for a request.
-
-enum MHD_Result intake_on_request(void *context, struct MHD_Connection *connection,
-                                  const char *path, const char *method, const char *version,
-                                  const char *bytes, size_t *size, void **slot);
-void intake_on_completed(void *context, struct MHD_Connection *connection, void **slot,
-                         enum MHD_RequestTerminationCode reason);
-
-// connection.c
-
-// libmicrohttpd's callback. It leaves a Connection in the slot, or NULL in a doomed one's.
-void connection_on_event(void *context, struct MHD_Connection *handle, void **slot,
-                         enum MHD_ConnectionNotificationCode event);
-
-// Between these two, the connection is on the clock for its next request's headers.
-void connection_await_request(Connection *connection);
-void connection_stop_waiting(Connection *connection);
-
-// Only under TLS.
-gnutls_session_t connection_session(const Connection *connection);
-
-// Writes a short message past the library, if the socket takes it at once, and hangs up.
-void connection_send_last(Connection *connection, const Buffer *message);
-
-// Hangs up, and has the kernel drop what it has not sent.
-void connection_abort(Connection *connection);
-
-// departures.c
-
-bool departures_open(Http *http, uv_loop_t *loop);
-bool departures_watch(Connection *connection);
-void departures_forget(const Connection *connection);
 
 // handshake.c
 
@@ -102,21 +53,42 @@ void handshakes_review(Http *http);
 // Whether the library's wish to run again at once is only for handshakes that cannot go on.
 bool handshakes_are_all_that_waits(const Http *http);
 
+// runner.c
+
+// Has libmicrohttpd run soon, outside any of its callbacks.
+void runner_wake(Http *http);
+
+// departures.c
+
+bool departures_open(Http *http, uv_loop_t *loop);
+bool departures_watch(Connection *connection);
+void departures_forget(const Connection *connection);
+
+// connection.c
+
+// libmicrohttpd's callback. It leaves a Connection in the slot, or NULL in a doomed one's.
+void connection_on_event(void *context, struct MHD_Connection *handle, void **slot,
+                         enum MHD_ConnectionNotificationCode event);
+
+// Writes a short message past the library, if the socket takes it at once, and hangs up.
+void connection_send_last(Connection *connection, const Buffer *message);
+
 // response.c
 
 // Queues the answer. MHD_NO closes the connection.
-enum MHD_Result response_send(Exchange *exchange);
+enum MHD_Result response_send(Request *request);
 
 // Sends the exchange's error in the middle of its body, and hangs up.
 void response_interrupt(Exchange *exchange);
 
-// Counts and logs an exchange that ended without an answer.
-void response_record_unsent(const Exchange *exchange);
+// transport.c
 
-// watch.c: each of these has a timer run for as long as there is something to watch.
+extern const Transport HTTP_TRANSPORT;
 
-void watch_transfers(Http *http);
-void watch_for_quiet(Http *http);
+// intake.c: libmicrohttpd's callbacks for a request.
 
-// Starts the timer unless it runs.
-void watch_after(uv_timer_t *timer, uv_timer_cb sweep, uint64_t milliseconds);
+enum MHD_Result intake_on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *bytes, size_t *size, void **slot);
+void intake_on_completed(void *context, struct MHD_Connection *connection, void **slot,
+                         enum MHD_RequestTerminationCode reason);

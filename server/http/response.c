@@ -1,73 +1,9 @@
-// Turns an answered exchange into an HTTP response, a count in the metrics and a line in the log.
-#include "compute/base/clock.h"
+// Turns an answered exchange into an HTTP response.
 #include "proto/v1/reply.h"
 #include "server/http/internal.h"
 #include "server/http/router.h"
 
-static const unsigned STATUSES[ERROR_CODE_COUNT] = {
-    [ERROR_NONE] = 200,
-    [ERROR_BAD_REQUEST] = 400,
-    [ERROR_INVALID_JSON] = 400,
-    [ERROR_UNKNOWN_FIELD] = 400,
-    [ERROR_MISSING_FIELD] = 400,
-    [ERROR_INVALID_VALUE] = 400,
-    [ERROR_INVALID_DATA] = 400,
-    [ERROR_SHAPE_MISMATCH] = 400,
-    [ERROR_DEVICE_UNAVAILABLE] = 400,
-    [ERROR_UNAUTHORIZED] = 401,
-    [ERROR_FOREIGN_ORIGIN] = 403,
-    [ERROR_READ_ONLY] = 403,
-    [ERROR_NOT_FOUND] = 404,
-    [ERROR_METHOD_NOT_ALLOWED] = 405,
-    [ERROR_NOT_ACCEPTABLE] = 406,
-    [ERROR_UPLOAD_TIMEOUT] = 408,
-    [ERROR_IN_USE] = 409,
-    [ERROR_PRECONDITION_FAILED] = 412,
-    [ERROR_TOO_LARGE] = 413,
-    [ERROR_INTERNAL] = 500,
-    [ERROR_QUEUE_FULL] = 503,
-    [ERROR_LOADING] = 503,
-    [ERROR_DAMAGED] = 503,
-    [ERROR_STOPPING] = 503,
-    [ERROR_OUT_OF_MEMORY] = 503,
-    [ERROR_DEADLINE_EXCEEDED] = 504,
-    [ERROR_NO_ROOM] = 507,
-};
-
-// Never sent. It is the number that nginx made customary.
-enum { STATUS_CLIENT_LEFT = 499 };
-
 static const char JSON_TYPE[] = "application/json", CHALLENGE[] = "Bearer realm=\"gemmd\"";
-
-static void record(const Exchange *exchange, unsigned status, ErrorCode code, uint64_t now) {
-    const HttpOptions *options = &exchange->http->options;
-    uint64_t duration = now - exchange->started_at;
-    const char *route = exchange->route ? exchange->route->pattern : "unmatched";
-    metrics_count_request(options->metrics, route, status, code, as_seconds(duration));
-    if (code == ERROR_INTERNAL)
-        LOG(options->log, LOG_ERROR, "failed", {"id", .text = exchange->request_id},
-            {"error", .text = exchange->error.message});
-    if (!options->config->access_log)
-        return;
-    // The library may already have reused the memory of an unsent request's path.
-    bool sent = exchange->progress == EXCHANGE_SENDING;
-    LOG(options->log, LOG_INFO, "request", {"id", .text = exchange->request_id},
-        {"method", .text = sent              ? exchange->method
-                           : exchange->route ? exchange->route->method
-                                             : ""},
-        {"path", .text = sent ? exchange->path : route}, {"status", .number = status},
-        {"bytes_in", .number = (double)exchange->received},
-        {"bytes_out", .number = sent ? (double)exchange->reply.size : 0},
-        {"duration_us", .number = as_microseconds(duration)},
-        {code                  ? "code"
-         : *exchange->revision ? "revision"
-                               : NULL,
-         .text = code ? error_code_name(code) : exchange->revision});
-}
-
-void response_record_unsent(const Exchange *exchange) {
-    record(exchange, STATUS_CLIENT_LEFT, ERROR_NONE, clock_now());
-}
 
 static WriteError *error_writer(const Exchange *exchange) {
     if (exchange->write_error)
@@ -78,17 +14,12 @@ static WriteError *error_writer(const Exchange *exchange) {
 
 // Settles the reply's bytes, and returns its status.
 static unsigned conclude(Exchange *exchange) {
-    ErrorCode code = exchange->error.code;
-    if (code) {
+    if (exchange->error.code) {
         buffer_clear(&exchange->reply);
         error_writer(exchange)(&exchange->reply, &exchange->error);
         exchange->content_type = NULL;
     }
-    buffer_clear(&exchange->body);
-    exchange->progress = EXCHANGE_SENDING;
-    exchange->answered_at = clock_now();
-    record(exchange, STATUSES[code], code, exchange->answered_at);
-    return STATUSES[code];
+    return passage_conclude(exchange);
 }
 
 typedef void AddHeader(void *target, const char *name, const char *value);
@@ -112,8 +43,9 @@ static inline void list_headers(const Exchange *exchange, unsigned status, bool 
     if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
         add(target, "Retry-After", "1");
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        add(target, "Allow", router_methods(exchange->http->options.routes, exchange->path).text);
-    if (exchange->http->draining || is_last)
+        add(target, "Allow",
+            router_methods(exchange->desk->front->options.routes, exchange->path).text);
+    if (exchange->desk->front->draining || is_last)
         add(target, "Connection", "close");
 }
 
@@ -125,7 +57,8 @@ static void add_to_text(void *text, const char *name, const char *value) {
     buffer_printf(text, "%s: %s\r\n", name, value);
 }
 
-enum MHD_Result response_send(Exchange *exchange) {
+enum MHD_Result response_send(Request *request) {
+    Exchange *exchange = &request->exchange;
     if (exchange->client_left)
         return MHD_NO;
     unsigned status = conclude(exchange);
@@ -134,9 +67,8 @@ enum MHD_Result response_send(Exchange *exchange) {
     if (!response)
         return MHD_NO;
     list_headers(exchange, status, false, add_to_response, response);
-    enum MHD_Result result = MHD_queue_response(exchange->connection->handle, status, response);
+    enum MHD_Result result = MHD_queue_response(request->connection->handle, status, response);
     MHD_destroy_response(response);
-    watch_transfers(exchange->http);
     return result;
 }
 
@@ -149,6 +81,6 @@ void response_interrupt(Exchange *exchange) {
     list_headers(exchange, status, true, add_to_text, &message);
     buffer_append_text(&message, "\r\n");
     buffer_append(&message, exchange->reply.bytes, exchange->reply.size);
-    connection_send_last(exchange->connection, &message);
+    connection_send_last(((Request *)exchange)->connection, &message);
     buffer_clear(&message);
 }

@@ -1,7 +1,7 @@
 // Finds a request's route in a table.
 #pragma once
 
-#include "server/http/exchange.h"
+#include "server/transport/exchange.h"
 
 // The path of a request's target, which may be a whole URL, as proxies get it.
 const char *router_path(const char *target);

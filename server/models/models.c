@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "proto/model/of_text.h"
+
 typedef struct Record {
     char name[MAX_NAME_LENGTH + 1]; // first, so that a name can be compared with a record
     ModelStatus status;
@@ -16,6 +18,7 @@ typedef struct Record {
 
 struct Models {
     Store *store;
+    Subjects *subjects;
     void (*on_cold)(void *context);
     void *context;
     pthread_mutex_t mutex; // held for moments
@@ -180,6 +183,17 @@ void lookup_open(Lookup *lookup, Models *models) {
     lookup->catalog.models = lookup;
 }
 
+static Tensor *find_no_tensor(void *context, const char *name) {
+    (void)name;
+    ((Lookup *)context)->asked_for_tensor = true;
+    return NULL;
+}
+
+void lookup_hide_tensors(Lookup *lookup) {
+    lookup->catalog.find_tensor = find_no_tensor;
+    lookup->catalog.context = lookup;
+}
+
 HexText lookup_close(Lookup *lookup, Error *error) {
     tensor_lookup_explain(&lookup->tensors, error);
     snapshot_release(lookup->tensors.snapshot);
@@ -213,11 +227,21 @@ static bool note_if_cold(void *context, const Holding *holding) {
     return true;
 }
 
+static bool describe(void *subjects, const Holding *holding) {
+    const Model *model = holding->model;
+    subjects_describe(subjects, SUBJECT_MODEL, holding->name,
+                      (Description){hex_text(holding->revision).text,
+                                    model ? model->weight_bytes : 0,
+                                    model && model_as_text(model)});
+    return true;
+}
+
 static bool forget_if_gone(void *context, const Holding *holding) {
     const Transition *transition = context;
     Models *models = transition->models;
     if (snapshot_find(transition->after, MODEL_NAMES, holding->name))
         return true;
+    subjects_forget(models->subjects, SUBJECT_MODEL, holding->name);
     pthread_mutex_lock(&models->mutex);
     Record *record = find_record(models, holding->name);
     if (record && record->is_cold)
@@ -234,17 +258,20 @@ static void on_change(void *context, const Snapshot *before, const Snapshot *aft
     Transition transition = {context, before, .after = after};
     tree_each(before->names[MODEL_NAMES], after->names[MODEL_NAMES], forget_if_gone, &transition);
     tree_each(after->names[MODEL_NAMES], before->names[MODEL_NAMES], note_if_cold, &transition);
+    tree_each(after->names[MODEL_NAMES], before->names[MODEL_NAMES], describe,
+              transition.models->subjects);
     if (transition.has_cooled)
         transition.models->on_cold(transition.models->context);
 }
 
-Models *models_create(Store *store, void (*on_cold)(void *context), void *context, Error *error) {
+Models *models_create(Store *store, Subjects *subjects, void (*on_cold)(void *context),
+                      void *context, Error *error) {
     Models *models = malloc(sizeof *models);
     if (!models) {
         error_set_out_of_memory(error);
         return NULL;
     }
-    *models = (Models){store, on_cold, context, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *models = (Models){store, subjects, on_cold, context, .mutex = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&models->cold);
     store_observe(store, on_change, models);
     return models;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/kserve/statistics.h"
+#include "server/observe/subjects.h"
 #include "server/store/store.h"
 
 typedef struct Models Models;
@@ -12,8 +13,10 @@ typedef struct {
     Statistics statistics;
 } ModelStatus;
 
-// `on_cold` is called, off the loop, when models_take_cold has something new.
-Models *models_create(Store *store, void (*on_cold)(void *context), void *context, Error *error);
+// It keeps `subjects` told of the models. `on_cold` is called, off the loop, when models_take_cold
+// has something new.
+Models *models_create(Store *store, Subjects *subjects, void (*on_cold)(void *context),
+                      void *context, Error *error);
 void models_destroy(Models *models);
 
 // All the rest may be called on any thread.
@@ -48,6 +51,7 @@ Model *models_take_cold(Models *models);
 // Resolves all the names in one request against one snapshot. It must not move while it is open.
 typedef struct {
     Catalog catalog;
+    bool asked_for_tensor; // since lookup_hide_tensors
 
     // Private.
     Models *models;
@@ -55,6 +59,9 @@ typedef struct {
     Checksum model_revision;
 } Lookup;
 void lookup_open(Lookup *lookup, Models *models);
+
+// From now on it finds models, but no tensors.
+void lookup_hide_tensors(Lookup *lookup);
 
 // Returns the revision of the model that was found, or else of the tensors; empty if there were
 // none. `error` is that of the reading, which this may make more exact.

@@ -18,7 +18,9 @@ static bool admit(const Warmer *warmer, Job *job, const Model *model) {
 
 static void on_computed(Ticket *ticket) {
     Warmup *warmup = (Warmup *)ticket;
+    pthread_mutex_lock(warmup->list_mutex);
     LIST_REMOVE(warmup, link);
+    pthread_mutex_unlock(warmup->list_mutex);
     job_clear(&warmup->job);
     warmup->on_done(warmup->context);
 }
@@ -32,10 +34,14 @@ bool warmer_run(Warmer *warmer, Warmup *warmup, const Model *model, void (*on_do
                                   .deadline = NEVER,
                                   .goes_alone = true},
                        .on_done = on_done,
-                       .context = context};
+                       .context = context,
+                       .list_mutex = &warmer->mutex};
     if (!admit(warmer, &warmup->job, model))
         return false;
+    pthread_mutex_lock(&warmer->mutex);
     LIST_INSERT_HEAD(&warmer->under_way, warmup, link);
+    warmup->ticket.cancelled = warmer->stopping;
+    pthread_mutex_unlock(&warmer->mutex);
     scheduler_submit(warmer->scheduler, &warmup->ticket);
     return true;
 }
@@ -57,9 +63,10 @@ static void warm_next(Warmer *warmer) {
         model_release(model);
     }
     // Packing has freed the weights as they were read.
-    if (warmer->starting && !warmer->running)
+    if (warmer->starting && !warmer->running) {
         budget_trim();
-    warmer->starting &= warmer->running;
+        warmer->starting = false;
+    }
 }
 
 void warmer_start(Warmer *warmer) {
@@ -76,16 +83,17 @@ void warmer_wake(void *warmer) {
 }
 
 void warmer_init(Warmer *warmer, uv_loop_t *loop) {
-    *warmer = (Warmer){0};
+    *warmer = (Warmer){.mutex = PTHREAD_MUTEX_INITIALIZER};
     uv_async_init(loop, &warmer->wake, on_wake);
     warmer->wake.data = warmer;
 }
 
 void warmer_stop(Warmer *warmer) {
     warmer->stopping = true;
-    Warmup *warmup;
-    LIST_FOREACH(warmup, &warmer->under_way, link)
-    scheduler_cancel(warmer->scheduler, &warmup->ticket);
+    pthread_mutex_lock(&warmer->mutex);
+    for (Warmup *warmup = LIST_FIRST(&warmer->under_way); warmup; warmup = LIST_NEXT(warmup, link))
+        scheduler_cancel(warmer->scheduler, &warmup->ticket);
+    pthread_mutex_unlock(&warmer->mutex);
 }
 
 void warmer_close(Warmer *warmer) {

@@ -1,5 +1,5 @@
-// Gets a model's weights packed before a client has to wait for that. Loop only, unless said
-// otherwise.
+// Gets a model's weights packed before a client has to wait for that. On the first loop, unless
+// said otherwise.
 #pragma once
 
 #include "server/models/models.h"
@@ -10,6 +10,7 @@ typedef struct Warmup {
     Job job;
     void (*on_done)(void *context);
     void *context;
+    pthread_mutex_t *list_mutex;
     LIST_ENTRY(Warmup) link;
 } Warmup;
 
@@ -19,13 +20,15 @@ typedef struct {
     Engine *engine;
     Scheduler *scheduler;
     size_t max_result;
-    bool starting; // from warmer_start until no model is cold
+    atomic_bool starting; // from warmer_start until no model is cold
 
     // Private.
     uv_async_t wake;
     Warmup warmup;
+    pthread_mutex_t mutex; // of the list
     LIST_HEAD(, Warmup) under_way;
-    bool running, stopping;
+    bool running;
+    atomic_bool stopping;
 } Warmer;
 
 // Comes first; the public fields must be set before the loop runs.
@@ -44,6 +47,7 @@ void warmer_wake(void *warmer);
 void warmer_start(Warmer *warmer);
 
 // Warms one model, and then calls on_done, even if its ticket is cancelled. False, with no call, if
-// there is nothing to pack or the job cannot run: the first real job then packs what it needs.
+// there is nothing to pack or the job cannot run: the first real job then packs what it needs. Any
+// loop.
 bool warmer_run(Warmer *warmer, Warmup *warmup, const Model *model, void (*on_done)(void *context),
                 void *context);

@@ -1,16 +1,11 @@
-// Counters and histograms, and their Prometheus text. Loop only. Start from a zeroed Metrics.
+// Counters and histograms, and their Prometheus text. Any thread. Start from a zeroed Metrics.
 #pragma once
 
 #include "compute/run/engine.h"
-#include "proto/buffer.h"
+#include "server/observe/subjects.h"
 #include "server/store/store.h"
 
-enum { MAX_BUCKETS = 20, MAX_ROUTE_LABELS = 80, MAX_STATUSES = 16, MAX_TEXT_MODELS = 64 };
-
-typedef struct {
-    uint64_t counts[MAX_BUCKETS + 1]; // not cumulative; the one after the last bound is +Inf
-    double sum;
-} Histogram;
+enum { MAX_ROUTE_LABELS = 96, MAX_STATUSES = 20 };
 
 typedef struct {
     const char *label;
@@ -21,19 +16,17 @@ typedef struct {
     Histogram duration;
 } RouteMetrics;
 
-enum { TEXT_INPUTS, TEXT_TOKENS, TEXT_CUT_INPUTS, TEXT_COUNTER_COUNT };
-
-typedef struct {
-    const char *model;
-    uint64_t counts[TEXT_COUNTER_COUNT];
-} TextMetrics;
-
 typedef struct {
     RouteMetrics routes[MAX_ROUTE_LABELS];
     uint64_t refusals[ERROR_CODE_COUNT];
     double operations[DTYPE_COUNT];
     Histogram queue_duration, compute_duration, batch_rows;
-    TextMetrics texts[MAX_TEXT_MODELS];
+} Counts;
+
+typedef struct {
+    pthread_mutex_t mutex; // of the counts
+    Counts counts;
+    Subjects subjects;
 } Metrics;
 
 // What others keep count of, read at the time of a scrape.
@@ -51,16 +44,13 @@ void metrics_declare_route(Metrics *metrics, const char *route);
 
 // `refusal` is ERROR_NONE for a success.
 void metrics_count_request(Metrics *metrics, const char *route, unsigned status, ErrorCode refusal,
-                           double seconds);
+                           double seconds, const Usage *usage);
 
 // A job that was computed to its end.
 void metrics_count_job(Metrics *metrics, const Cost *cost, double queue_seconds,
                        double compute_seconds);
 
-void metrics_count_batch(Metrics *metrics, size_t rows);
+// A stack of jobs. It counts for the model or collection in the usage of its first job's request.
+void metrics_count_batch(Metrics *metrics, size_t rows, const Usage *usage, SubjectKind kind);
 
-// Texts that were computed. `model` lasts as long as the metrics. Counting none starts its series.
-void metrics_count_texts(Metrics *metrics, const char *model, size_t inputs, size_t tokens,
-                         size_t cut_inputs);
-
-void metrics_write(const Metrics *metrics, const Readings *readings, Buffer *out);
+void metrics_write(Metrics *metrics, const Readings *readings, Buffer *out);

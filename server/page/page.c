@@ -50,7 +50,7 @@ static bool fill_element(Exchange *exchange, const char **markup, const char *en
 
 // Only this style and script may run, and they can reach only this server and write no HTML.
 static void add_policy(Exchange *exchange, const Hash *style, const Hash *script) {
-    static char policy[POLICY_SIZE]; // the same for every exchange, and only the loop comes here
+    static _Thread_local char policy[POLICY_SIZE]; // the same for every exchange
     snprintf(policy, sizeof policy,
              "default-src 'none'; style-src 'sha256-%s'; script-src 'sha256-%s'; "
              "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "

@@ -1,8 +1,8 @@
 // What the routes that change the store share.
 #pragma once
 
-#include "server/http/exchange.h"
 #include "server/store/change.h"
+#include "server/transport/exchange.h"
 
 // On the loop: starts a change with the request's preconditions, for the name in its path. It fails
 // if the change is bound to, which spares a client the sending of its body.

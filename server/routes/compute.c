@@ -9,13 +9,17 @@ static bool read_job(JobKind kind, Exchange *exchange, const PayloadHeaders *hea
     const Service *service = exchange->context;
     Lookup lookup;
     lookup_open(&lookup, service->models);
+    if (exchange->holder.role != ROLE_ADMIN)
+        lookup_hide_tensors(&lookup);
     Body body;
     bool done = payload_open(exchange, headers, &body, error) &&
                 request_read_job(kind, body, &lookup.catalog, request, error);
     payload_close(&body);
     memcpy(exchange->revision, lookup_close(&lookup, error).text, sizeof exchange->revision);
     request->revision = *exchange->revision ? exchange->revision : NULL;
-    return done;
+    return (!lookup.asked_for_tensor ||
+            exchange_check_admin(exchange, error->field, "use stored tensors", error)) &&
+           done;
 }
 
 static bool read_matmul(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,

@@ -70,6 +70,8 @@ static void decode(Exchange *exchange) {
     bool read = call->codec->read(exchange, &call->headers, &call->request, &exchange->error);
     buffer_clear(&exchange->body);
     call->decode_ns = clock_now() - start;
+    if (call->request.model)
+        usage_name(&exchange->usage, SUBJECT_MODEL, call->request.model->name);
     if (read && cost_to_admit(call) <= LIGHT_COST)
         admit(exchange);
 }
@@ -189,6 +191,7 @@ static void submit_texts(JobCall *call) {
                              "text",
                              .priority = request->priority,
                              .timeout_us = request->timeout_us,
+                             .usage = &call->exchange->usage,
                              .on_done = on_texts_computed,
                              .context = call};
     text_run_start(call->exchange->context, call->texts);
@@ -199,14 +202,17 @@ static void on_computed(Ticket *ticket) {
     Exchange *exchange = call->exchange;
     Service *service = exchange->context;
     const Job *job = ticket->job;
+    Usage *usage = &exchange->usage;
+    usage->rows = job->cost.rows;
+    usage->compute_ns = ticket->compute_ns;
+    usage->queue_ns = clock_now() - ticket->arrival - ticket->compute_ns;
     if (ticket->stacked_rows)
-        metrics_count_batch(&service->metrics, ticket->stacked_rows);
+        metrics_count_batch(&service->metrics, ticket->stacked_rows, usage, SUBJECT_MODEL);
     if (job->error.code)
         exchange->error = job->error;
     else
-        metrics_count_job(&service->metrics, &job->cost,
-                          as_seconds(clock_now() - ticket->arrival - ticket->compute_ns),
-                          as_seconds(ticket->compute_ns));
+        metrics_count_job(&service->metrics, &job->cost, as_seconds(usage->queue_ns),
+                          as_seconds(usage->compute_ns));
     go_on_to_encode(call);
 }
 

@@ -3,8 +3,8 @@
 
 #include "proto/kserve/statistics.h"
 #include "proto/v1/reply.h"
-#include "server/http/exchange.h"
 #include "server/routes/payload.h"
+#include "server/transport/exchange.h"
 
 // A protocol's way to read a job and write its answer. All but `conclude` may run off the loop,
 // as errands: they call pace() as they go, and `read` calls pace_rank as early as it can.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/model/model.h"
-#include "server/http/exchange.h"
+#include "server/transport/exchange.h"
 
 // Takes "/versions/1" off the exchange's name. Fails on any other version.
 bool kserve_drop_version(Exchange *exchange, Error *error);

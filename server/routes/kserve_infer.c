@@ -83,5 +83,6 @@ void kserve_post_infer(Exchange *exchange) {
                                    .conclude = conclude,
                                    .state_size = sizeof(Inference),
                                    .takes_any_query = true};
+    usage_name(&exchange->usage, SUBJECT_MODEL, exchange->name); // for a refusal that reads nothing
     jobs_serve(exchange, &CODEC);
 }

@@ -26,12 +26,13 @@ static void write_definition(Exchange *exchange) {
     const Service *service = exchange->context;
     Snapshot *now = store_snapshot(service->store);
     const Holding *model = find_holding(exchange, now);
-    if (model && model->kind == MODEL_OF_STEPS) {
+    if (model && model->kind != MODEL_OF_STEPS) {
+        listing_write_model(&exchange->reply, model);
+    } else if (model && exchange_check_admin(exchange, NULL, "read a model's definition",
+                                             &exchange->error)) {
         const Body *text = &model->model->text;
         buffer_append(&exchange->reply, text->bytes, text->size);
         buffer_append(&exchange->reply, "\n", text->bytes[text->size - 1] != '\n');
-    } else if (model) {
-        listing_write_model(&exchange->reply, model);
     }
     snapshot_release(now);
 }

@@ -22,7 +22,7 @@ static void on_disposed(uv_work_t *work, int status) {
 static void release_upload(void *state) {
     ModelUpload *upload = state;
     upload->disposal.data = upload;
-    uv_queue_work(&upload->service->loop, &upload->disposal, dispose, on_disposed);
+    uv_queue_work(&loop_current()->uv, &upload->disposal, dispose, on_disposed);
 }
 
 bool models_begin_put(Exchange *exchange, const ModelCodec *codec, Error *error) {

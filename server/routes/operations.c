@@ -41,12 +41,12 @@ void get_info(Exchange *exchange) {
 }
 
 void get_metrics(Exchange *exchange) {
-    const Service *service = exchange->context;
+    Service *service = exchange->context;
     Readings readings = {
         .engine = engine_info(service->engine),
         .queue_depth = service->admission.open,
         .queue_limit = service->config->max_queue,
-        .connections = http_connection_count(service->http),
+        .connections = service->io.front.connections,
         .memory_bytes = budget_used(),
         .memory_limit = budget_limit(),
         .stored = store_usage(service->store),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/v1/request.h"
-#include "server/http/exchange.h"
+#include "server/transport/exchange.h"
 
 // What tells the forms of a body and its answer; NULL where absent. They are looked up on the loop,
 // for use off it, and last until the exchange is answered.

@@ -1,7 +1,7 @@
 // The route table and its handlers.
 #pragma once
 
-#include "server/http/exchange.h"
+#include "server/transport/exchange.h"
 
 extern const Route ROUTES[];
 

@@ -52,7 +52,7 @@ static void on_disposed(uv_work_t *work, int status) {
 static void release_arrival(void *state) {
     Arrival *arrival = state;
     arrival->disposal.data = arrival;
-    uv_queue_work(&arrival->service->loop, &arrival->disposal, dispose, on_disposed);
+    uv_queue_work(&loop_current()->uv, &arrival->disposal, dispose, on_disposed);
 }
 
 Arrival *arrival_open(Exchange *exchange, const ArrivalKind *kind, size_t announced, Error *error) {

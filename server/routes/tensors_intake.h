@@ -1,8 +1,8 @@
 // The body of an upload. JSON and small files stay in Exchange.body; large files go to a draft.
 #pragma once
 
-#include "server/http/exchange.h"
 #include "server/store/bundle.h"
+#include "server/transport/exchange.h"
 
 // Start from a zeroed one.
 typedef struct {

@@ -43,6 +43,8 @@ static void decode(Exchange *exchange) {
     payload_close(&body);
     buffer_clear(&exchange->body);
     call->decode_ns = clock_now() - start;
+    if (call->request.model)
+        usage_name(&exchange->usage, SUBJECT_MODEL, call->request.model->name);
 }
 
 static void encode(Exchange *exchange) {
@@ -128,10 +130,15 @@ static void on_decoded(Exchange *exchange) {
         finish(exchange);
         return;
     }
-    call->run = (TextRun){request->model,         request->inputs,
-                          request->count,         request->rules,
-                          request->field,         .only_tokenises = request->ask == ASK_TOKENIZE,
-                          .on_done = on_computed, .context = exchange};
+    call->run = (TextRun){request->model,
+                          request->inputs,
+                          request->count,
+                          request->rules,
+                          request->field,
+                          .only_tokenises = request->ask == ASK_TOKENIZE,
+                          .usage = &exchange->usage,
+                          .on_done = on_computed,
+                          .context = exchange};
     text_run_start(service, &call->run);
 }
 

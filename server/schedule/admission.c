@@ -8,14 +8,13 @@ Admission admission_start(size_t places, int default_priority) {
 }
 
 bool admission_enter(Admission *admission, Error *error) {
-    if (admission->open == admission->places) {
-        admission->overflowing = true;
-        return fail(error, ERROR_QUEUE_FULL, NULL,
-                    "the queue is full at %zu jobs; try again, or raise --max-queue",
-                    admission->open);
-    }
-    admission->open++;
-    return true;
+    size_t open = admission->open;
+    while (open < admission->places)
+        if (atomic_compare_exchange_weak(&admission->open, &open, open + 1))
+            return true;
+    admission->overflowing = true;
+    return fail(error, ERROR_QUEUE_FULL, NULL,
+                "the queue is full at %zu jobs; try again, or raise --max-queue", open);
 }
 
 static bool must_yield(const Admission *admission, int priority) {
@@ -39,7 +38,7 @@ bool admission_rank(Admission *admission, int priority, Error *error) {
 }
 
 void admission_leave(Admission *admission, int priority) {
-    if (--admission->open == 0)
+    if (--admission->open == 0 && admission->overflowing)
         admission->overflowing = false;
     if (priority)
         admission->held[priority - 1]--;

@@ -1,4 +1,5 @@
-// Which jobs get one of the --max-queue places. Call it on the loop only.
+// Which jobs get one of the --max-queue places. Any loop. The count of places is exact; between
+// loops, the shares may be off by a job.
 //
 // Jobs of a low priority stay longest, so under overload they would come to hold every place.
 // They are therefore held to their share while a higher one competes for a queue that overflows.
@@ -9,10 +10,10 @@
 
 typedef struct {
     size_t places;
-    size_t open;                 // accepted and not yet answered
-    size_t held[PRIORITY_COUNT]; // of those, the ones whose priority is known
-    int highest;                 // the highest priority seen, or else the default
-    bool overflowing;            // from a refusal until the queue is empty
+    atomic_size_t open;                 // accepted and not yet answered
+    atomic_size_t held[PRIORITY_COUNT]; // of those, the ones whose priority is known
+    atomic_int highest;                 // the highest priority seen, or else the default
+    atomic_bool overflowing;            // from a refusal until the queue is empty
 } Admission;
 
 Admission admission_start(size_t places, int default_priority);

@@ -1,4 +1,5 @@
-// A queue in front of libuv's pool.
+// A queue in front of libuv's pool. A chore that had to wait is started by the loop that finished
+// the one before it.
 #include "server/schedule/chores.h"
 
 #include <stdlib.h>
@@ -8,11 +9,13 @@ typedef struct Chore {
     Chores *chores;
     Exchange *exchange;
     void (*work)(Exchange *), (*then)(Exchange *);
+    Loop *home;
+    Letter letter;
     STAILQ_ENTRY(Chore) link;
 } Chore;
 
-void chores_init(Chores *chores, uv_loop_t *loop, size_t threads) {
-    *chores = (Chores){.loop = loop, .threads = threads};
+void chores_init(Chores *chores, size_t threads) {
+    *chores = (Chores){.mutex = PTHREAD_MUTEX_INITIALIZER, .threads = threads};
     STAILQ_INIT(&chores->waiting);
 }
 
@@ -23,22 +26,35 @@ static void on_pool_thread(uv_work_t *request) {
 
 static void on_done(uv_work_t *request, int status);
 
-static void start_next(Chores *chores) {
-    Chore *chore = STAILQ_FIRST(&chores->waiting);
-    if (!chore || chores->running == chores->threads)
-        return;
-    STAILQ_REMOVE_HEAD(&chores->waiting, link);
-    chores->running++;
-    uv_queue_work(chores->loop, &chore->request, on_pool_thread, on_done);
+// `added` may be NULL.
+static void start_next(Chores *chores, Chore *added, size_t ended) {
+    pthread_mutex_lock(&chores->mutex);
+    if (added)
+        STAILQ_INSERT_TAIL(&chores->waiting, added, link);
+    chores->running -= ended;
+    Chore *chore = chores->running < chores->threads ? STAILQ_FIRST(&chores->waiting) : NULL;
+    if (chore) {
+        STAILQ_REMOVE_HEAD(&chores->waiting, link);
+        chores->running++;
+        uv_queue_work(&loop_current()->uv, &chore->request, on_pool_thread, on_done);
+    }
+    pthread_mutex_unlock(&chores->mutex);
+}
+
+static void on_home_loop(void *context) {
+    Chore *chore = context;
+    chore->then(chore->exchange);
+    free(chore);
 }
 
 static void on_done(uv_work_t *request, int status) {
     (void)status;
     Chore *chore = (Chore *)request;
-    chore->chores->running--;
-    start_next(chore->chores);
-    chore->then(chore->exchange);
-    free(chore);
+    start_next(chore->chores, NULL, 1);
+    if (chore->home == loop_current())
+        on_home_loop(chore);
+    else
+        loop_post(chore->home, &chore->letter);
 }
 
 void chores_run(Chores *chores, Exchange *exchange, void (*work)(Exchange *),
@@ -49,7 +65,11 @@ void chores_run(Chores *chores, Exchange *exchange, void (*work)(Exchange *),
         then(exchange);
         return;
     }
-    *chore = (Chore){.chores = chores, .exchange = exchange, .work = work, .then = then};
-    STAILQ_INSERT_TAIL(&chores->waiting, chore, link);
-    start_next(chores);
+    *chore = (Chore){.chores = chores,
+                     .exchange = exchange,
+                     .work = work,
+                     .then = then,
+                     .home = loop_current(),
+                     .letter = {on_home_loop, .context = chore}};
+    start_next(chores, chore, 0);
 }

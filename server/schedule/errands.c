@@ -28,7 +28,6 @@ struct Runner {
 typedef TAILQ_HEAD(, Errand) ErrandList;
 
 struct Errands {
-    uv_async_t returned;
     pthread_t watchman;
 
     pthread_mutex_t mutex; // for all below, and for the errands and runners
@@ -36,7 +35,7 @@ struct Errands {
     Turns turns;
     size_t open_count, turn_count; // errands under way, and those of them with a turn
     size_t lapsed_count;           // of the turns
-    ErrandList open, done;
+    ErrandList open;
     SLIST_HEAD(, Runner) runners, idle_runners;
     bool watching, stopping;
 };
@@ -66,8 +65,7 @@ static void hand_back(Errands *errands, Errand *errand) {
     errand->is_open = false;
     errands->open_count--;
     TAILQ_REMOVE(&errands->open, errand, link);
-    TAILQ_INSERT_TAIL(&errands->done, errand, link);
-    uv_async_send(&errands->returned);
+    loop_post(errand->home, &errand->letter); // from here on, it may be gone
 }
 
 static void deal_turns(Errands *errands) {
@@ -235,24 +233,19 @@ static void *watch(void *argument) {
     return NULL;
 }
 
-// The loop
+// The loops
 
-static void on_returned(uv_async_t *handle) {
-    Errands *errands = handle->data;
-    ErrandList done = TAILQ_HEAD_INITIALIZER(done);
-    pthread_mutex_lock(&errands->mutex);
-    TAILQ_CONCAT(&done, &errands->done, link);
-    pthread_mutex_unlock(&errands->mutex);
-    for (Errand *errand = TAILQ_FIRST(&done), *next; errand; errand = next) {
-        next = TAILQ_NEXT(errand, link);
-        errand->on_done(errand);
-    }
+static void on_returned(void *context) {
+    Errand *errand = context;
+    errand->on_done(errand);
 }
 
 void errands_submit(Errands *errands, Errand *errand, Effort effort) {
     pthread_mutex_lock(&errands->mutex);
     errand->fate = ERRAND_WANTED;
     errand->runner = NULL;
+    errand->home = loop_current();
+    errand->letter = (Letter){on_returned, .context = errand};
     errand->deadline = deadline_of(errand, effort.timeout_us);
     errand->is_open = true;
     errands->open_count++;
@@ -271,7 +264,7 @@ void errands_cancel(Errands *errands, Errand *errand) {
     pthread_mutex_unlock(&errands->mutex);
 }
 
-Errands *errands_create(uv_loop_t *loop, size_t cpus, Error *error) {
+Errands *errands_create(size_t cpus, Error *error) {
     Errands *errands = malloc(sizeof *errands);
     if (!errands) {
         error_set_out_of_memory(error);
@@ -279,7 +272,6 @@ Errands *errands_create(uv_loop_t *loop, size_t cpus, Error *error) {
     }
     *errands = (Errands){.mutex = PTHREAD_MUTEX_INITIALIZER, .crowded = PTHREAD_COND_INITIALIZER};
     TAILQ_INIT(&errands->open);
-    TAILQ_INIT(&errands->done);
     // On a large machine, half of the cores are left to the engine.
     turns_init(&errands->turns, size_min(cpus, size_max(4, cpus / 2)));
     int status = pthread_create(&errands->watchman, NULL, watch, errands);
@@ -289,13 +281,7 @@ Errands *errands_create(uv_loop_t *loop, size_t cpus, Error *error) {
         free(errands);
         return NULL;
     }
-    uv_async_init(loop, &errands->returned, on_returned);
-    errands->returned.data = errands;
     return errands;
-}
-
-static void free_errands(uv_handle_t *handle) {
-    free(handle->data);
 }
 
 void errands_destroy(Errands *errands) {
@@ -312,5 +298,5 @@ void errands_destroy(Errands *errands) {
         pthread_join(runner->thread, NULL);
         free(runner);
     }
-    uv_close((uv_handle_t *)&errands->returned, free_errands);
+    free(errands);
 }

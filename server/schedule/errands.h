@@ -1,12 +1,11 @@
 // Runs work that is too long for the loop and is not the engine's: decoding, encoding, tokenising.
-// Call it on the loop only.
+// Call it on any loop; an errand comes back to the loop that sent it.
 //
 // An errand is a plain function on a thread of its own, which compute/base/pace.h slices. So it
 // obeys priorities, deadlines and departures as a job does. libuv's pool is left to the disk.
 #pragma once
 
-#include <uv.h>
-
+#include "server/schedule/loop.h"
 #include "server/schedule/turns.h"
 
 typedef struct Errands Errands;
@@ -39,12 +38,14 @@ typedef struct Errand {
     bool is_open;
     uint64_t deadline;
     Runner *runner;
+    Loop *home;
+    Letter letter;
     TAILQ_ENTRY(Errand) link;
 } Errand;
 
-Errands *errands_create(uv_loop_t *loop, size_t cpus, Error *error);
+Errands *errands_create(size_t cpus, Error *error);
 
-// No errand may be under way. The loop must run once more, to free it. Accepts NULL.
+// No errand may be under way. Accepts NULL.
 void errands_destroy(Errands *errands);
 
 // The errand belongs to `errands` until its on_done, which never comes before this returns.

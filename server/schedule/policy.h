@@ -21,7 +21,7 @@ typedef struct Track Track;
 // A job on its way through the scheduler. Start from a zeroed one.
 typedef struct Ticket {
     Job *job;                         // admitted
-    void (*on_done)(struct Ticket *); // gets it back on the loop, with a result or an error
+    void (*on_done)(struct Ticket *); // gets it back on its loop, with a result or an error
     int priority;                     // 1 is the highest
     uint64_t arrival, deadline;       // the deadline may be NEVER
     size_t max_rows;                  // of a stack that it leads; 0 for the policy's own
@@ -32,6 +32,7 @@ typedef struct Ticket {
     bool started;
     size_t stacked_rows; // on the first ticket of each stack, the rows of all of it; else 0
     uint64_t compute_ns;
+    size_t loop_index;
     Track *track;
     TAILQ_ENTRY(Ticket) link;
 } Ticket;

@@ -7,18 +7,25 @@
 #include "compute/base/checked.h"
 #include "compute/base/clock.h"
 
-struct Scheduler {
-    // The loop's.
+// Where one loop hands tickets over, and gets them back.
+typedef struct {
+    Scheduler *scheduler;
     uv_prepare_t before_poll;
     uv_async_t returned;
     TicketList submitted;
+    Engine *engine;    // of one thread, for trivial tickets
+    TicketList outbox; // under the scheduler's mutex
+} Dock;
+
+struct Scheduler {
     pthread_t thread;
-    Engine *loop_engine; // of one thread, for trivial tickets
+    Dock *docks[MAX_LOOPS];
+    size_t dock_count;
 
     // Shared, under the mutex.
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    TicketList inbox, outbox;
+    TicketList inbox;
     atomic_bool has_news; // the engine also reads it, to end a long slice
     bool stopping;
 
@@ -61,10 +68,17 @@ static void hand_back(Scheduler *scheduler, TicketList *done) {
             batch_destroy(ticket->track->batch);
             ticket->track->batch = NULL;
         }
+    bool has_returns[MAX_LOOPS] = {false};
     pthread_mutex_lock(&scheduler->mutex);
-    TAILQ_CONCAT(&scheduler->outbox, done, link);
+    for (Ticket *ticket; (ticket = TAILQ_FIRST(done));) {
+        TAILQ_REMOVE(done, ticket, link);
+        TAILQ_INSERT_TAIL(&scheduler->docks[ticket->loop_index]->outbox, ticket, link);
+        has_returns[ticket->loop_index] = true;
+    }
     pthread_mutex_unlock(&scheduler->mutex);
-    uv_async_send(&scheduler->returned);
+    for (size_t i = 0; i < scheduler->dock_count; i++)
+        if (has_returns[i])
+            uv_async_send(&scheduler->docks[i]->returned);
 }
 
 static void drop_expired(Scheduler *scheduler, uint64_t now) {
@@ -130,29 +144,30 @@ static void *compute(void *argument) {
     return NULL;
 }
 
-// The loop
+// The loops
 
-static void notify(Scheduler *scheduler, bool stopping) {
+static void notify(Dock *dock, bool stopping) {
+    Scheduler *scheduler = dock->scheduler;
     pthread_mutex_lock(&scheduler->mutex);
-    TAILQ_CONCAT(&scheduler->inbox, &scheduler->submitted, link);
+    TAILQ_CONCAT(&scheduler->inbox, &dock->submitted, link);
     scheduler->has_news = true;
     scheduler->stopping = stopping;
     pthread_mutex_unlock(&scheduler->mutex);
     pthread_cond_signal(&scheduler->changed);
 }
 
-// All that one turn of the loop submitted goes over together: one wake-up, and fuller batches.
+// All that one turn of a loop submitted goes over together: one wake-up, and fuller batches.
 static void on_before_poll(uv_prepare_t *handle) {
     uv_prepare_stop(handle);
     notify(handle->data, false);
 }
 
 static void on_returned(uv_async_t *handle) {
-    Scheduler *scheduler = handle->data;
+    Dock *dock = handle->data;
     TicketList done = TAILQ_HEAD_INITIALIZER(done);
-    pthread_mutex_lock(&scheduler->mutex);
-    TAILQ_CONCAT(&done, &scheduler->outbox, link);
-    pthread_mutex_unlock(&scheduler->mutex);
+    pthread_mutex_lock(&dock->scheduler->mutex);
+    TAILQ_CONCAT(&done, &dock->outbox, link);
+    pthread_mutex_unlock(&dock->scheduler->mutex);
     for (Ticket *ticket = TAILQ_FIRST(&done), *next; ticket; ticket = next) {
         next = TAILQ_NEXT(ticket, link);
         ticket->on_done(ticket);
@@ -160,7 +175,7 @@ static void on_returned(uv_async_t *handle) {
 }
 
 static void run_on_loop(Scheduler *scheduler, Ticket *ticket) {
-    engine_run(scheduler->loop_engine, ticket->job);
+    engine_run(scheduler->docks[ticket->loop_index]->engine, ticket->job);
     ticket->stacked_rows = size_max(ticket->job->cost.rows, 1);
     ticket->compute_ns = clock_now() - ticket->arrival;
     atomic_fetch_add_explicit(&scheduler->busy_ns, ticket->compute_ns, memory_order_relaxed);
@@ -168,73 +183,92 @@ static void run_on_loop(Scheduler *scheduler, Ticket *ticket) {
 }
 
 void scheduler_submit(Scheduler *scheduler, Ticket *ticket) {
+    ticket->loop_index = loop_current()->index;
     if (policy_is_trivial(ticket) && ticket->arrival < ticket->deadline) {
         run_on_loop(scheduler, ticket);
         return;
     }
-    TAILQ_INSERT_TAIL(&scheduler->submitted, ticket, link);
-    uv_prepare_start(&scheduler->before_poll, on_before_poll);
+    Dock *dock = scheduler->docks[ticket->loop_index];
+    TAILQ_INSERT_TAIL(&dock->submitted, ticket, link);
+    uv_prepare_start(&dock->before_poll, on_before_poll);
 }
 
 void scheduler_cancel(Scheduler *scheduler, Ticket *ticket) {
     atomic_store(&ticket->cancelled, true);
-    uv_prepare_start(&scheduler->before_poll, on_before_poll);
+    uv_prepare_start(&scheduler->docks[loop_current()->index]->before_poll, on_before_poll);
 }
 
 uint64_t scheduler_busy_ns(const Scheduler *scheduler) {
     return atomic_load_explicit(&scheduler->busy_ns, memory_order_relaxed);
 }
 
-static void free_scheduler(uv_handle_t *handle) {
-    Scheduler *scheduler = handle->data;
-    engine_destroy(scheduler->loop_engine);
-    free(scheduler);
+static void free_dock(uv_handle_t *handle) {
+    free(handle->data);
 }
 
 static void close_returned(uv_handle_t *handle) {
-    Scheduler *scheduler = handle->data;
-    uv_close((uv_handle_t *)&scheduler->returned, free_scheduler);
+    Dock *dock = handle->data;
+    uv_close((uv_handle_t *)&dock->returned, free_dock);
 }
 
-Scheduler *scheduler_create(uv_loop_t *loop, Engine *engine, const PolicyOptions *options,
-                            Error *error) {
+static bool add_dock(Scheduler *scheduler, Loop *loop, Error *error) {
+    Dock *dock = malloc(sizeof *dock);
+    if (!dock)
+        return fail_out_of_memory(error);
+    *dock = (Dock){.scheduler = scheduler};
+    TAILQ_INIT(&dock->submitted);
+    TAILQ_INIT(&dock->outbox);
+    // These cannot fail: the loop made its wake-up descriptor when it was set up.
+    uv_async_init(&loop->uv, &dock->returned, on_returned);
+    uv_prepare_init(&loop->uv, &dock->before_poll);
+    dock->returned.data = dock->before_poll.data = dock;
+    scheduler->docks[scheduler->dock_count++] = dock;
+    dock->engine =
+        engine_create(&(EngineOptions){1, engine_info(scheduler->engine)->isa, DEVICE_CPU}, error);
+    return dock->engine;
+}
+
+static bool start(Scheduler *scheduler, Loop *const *loops, size_t loop_count, Error *error) {
+    for (size_t i = 0; i < loop_count; i++)
+        if (!add_dock(scheduler, loops[i], error))
+            return false;
+    int status = pthread_create(&scheduler->thread, NULL, compute, scheduler);
+    if (status != 0)
+        return fail(error, ERROR_INTERNAL, NULL, "cannot start the compute thread: %s",
+                    uv_strerror(uv_translate_sys_error(status)));
+    pthread_setname_np(scheduler->thread, "gemmd-compute");
+    return true;
+}
+
+static void free_scheduler(Scheduler *scheduler) {
+    for (size_t i = 0; i < scheduler->dock_count; i++) {
+        engine_destroy(scheduler->docks[i]->engine);
+        uv_close((uv_handle_t *)&scheduler->docks[i]->before_poll, close_returned);
+    }
+    free(scheduler);
+}
+
+Scheduler *scheduler_create(Loop *const *loops, size_t loop_count, Engine *engine,
+                            const PolicyOptions *options, Error *error) {
     Scheduler *scheduler = malloc(sizeof *scheduler);
     if (!scheduler) {
-        (void)fail_out_of_memory(error);
+        error_set_out_of_memory(error);
         return NULL;
     }
     *scheduler = (Scheduler){
         .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .engine = engine};
-    scheduler->loop_engine =
-        engine_create(&(EngineOptions){1, engine_info(engine)->isa, DEVICE_CPU}, error);
-    if (!scheduler->loop_engine) {
-        free(scheduler);
-        return NULL;
-    }
-    TAILQ_INIT(&scheduler->submitted);
     TAILQ_INIT(&scheduler->inbox);
-    TAILQ_INIT(&scheduler->outbox);
     policy_init(&scheduler->policy, options);
-    // These cannot fail: the loop made its wake-up descriptor when it was set up.
-    uv_async_init(loop, &scheduler->returned, on_returned);
-    uv_prepare_init(loop, &scheduler->before_poll);
-    scheduler->returned.data = scheduler->before_poll.data = scheduler;
-
-    int status = pthread_create(&scheduler->thread, NULL, compute, scheduler);
-    if (status != 0) {
-        error_set(error, ERROR_INTERNAL, NULL, "cannot start the compute thread: %s",
-                  uv_strerror(uv_translate_sys_error(status)));
-        uv_close((uv_handle_t *)&scheduler->before_poll, close_returned);
-        return NULL;
-    }
-    pthread_setname_np(scheduler->thread, "gemmd-compute");
-    return scheduler;
+    if (start(scheduler, loops, loop_count, error))
+        return scheduler;
+    free_scheduler(scheduler);
+    return NULL;
 }
 
 void scheduler_destroy(Scheduler *scheduler) {
     if (!scheduler)
         return;
-    notify(scheduler, true);
+    notify(scheduler->docks[0], true);
     pthread_join(scheduler->thread, NULL);
-    uv_close((uv_handle_t *)&scheduler->before_poll, close_returned);
+    free_scheduler(scheduler);
 }

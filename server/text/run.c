@@ -9,7 +9,6 @@
 #include "compute/base/clock.h"
 #include "compute/base/memory.h"
 #include "compute/base/pace.h"
-#include "server/http/exchange.h"
 
 // Of one core. Less work than the last is not worth a second thread.
 static const double BYTES_PER_US = 10, US_PER_TEXT = 1, US_PER_TOKENISER = 1000;
@@ -107,6 +106,7 @@ static bool allocate(TextRun *run, size_t tokenisers) {
 
 void text_run_start(Service *service, TextRun *run) {
     run->service = service;
+    usage_name(run->usage, SUBJECT_MODEL, run->model->name);
     run->started_at = clock_now();
     run->priority = run->priority ? run->priority : DEFAULT_PRIORITY;
     double cost = cost_to_tokenise(run);
@@ -182,9 +182,13 @@ static void queue_jobs(TextRun *run) {
             queue_job(run, portion);
     if (run->under_way > 0)
         return;
-    if (!run->error.code)
-        metrics_count_texts(&run->service->metrics, run->model->name, run->count,
-                            run->result.token_count, run->result.cut_count);
+    Usage *usage = run->usage;
+    usage->rows = run->count;
+    usage->tokens += run->result.token_count;
+    usage->cut_texts += run->result.cut_count;
+    usage->compute_ns += run->compute_ns;
+    uint64_t waited_ns = clock_now() - run->started_at - run->tokenise_ns;
+    usage->queue_ns += waited_ns - size_min(run->compute_ns, waited_ns);
     run->on_done(run);
 }
 
@@ -213,7 +217,7 @@ static void on_computed(Ticket *ticket) {
     run->compute_ns += size_min(ticket->compute_ns, now - run->computed_at);
     run->computed_at = now;
     if (ticket->stacked_rows)
-        metrics_count_batch(metrics, ticket->stacked_rows);
+        metrics_count_batch(metrics, ticket->stacked_rows, run->usage, SUBJECT_MODEL);
     if (portion->job.error.code) {
         stop(run, &portion->job.error);
     } else {
@@ -224,16 +228,6 @@ static void on_computed(Ticket *ticket) {
     }
     job_clear(&portion->job);
     queue_jobs(run);
-}
-
-static void start_series(void *metrics, const Holding *holding, const ModelStatus *status) {
-    (void)status;
-    if (holding->model && model_as_text(holding->model))
-        metrics_count_texts(metrics, holding->model->name, 0, 0, 0);
-}
-
-void text_start_metrics(Service *service) {
-    models_each(service->models, start_series, &service->metrics);
 }
 
 void text_run_clear(TextRun *run) {

@@ -35,6 +35,7 @@ struct TextRun {
     bool only_tokenises;
     int priority;        // 0 is the default
     uint64_t timeout_us; // 0 is none
+    Usage *usage;        // of its request, which it adds to
     void (*on_done)(TextRun *run);
     void *context;
 
@@ -60,9 +61,6 @@ void text_run_cancel(TextRun *run);
 
 // Any thread.
 void text_run_clear(TextRun *run);
-
-// Shows the counters of each text model from zero, so that a rate sees its first request.
-void text_start_metrics(Service *service);
 
 // A new reference to the model with that name, or if it is NULL to the only one, that does one of
 // `tasks`. Any thread. `revision` may be NULL.

@@ -34,6 +34,9 @@ def test_promtool_finds_no_fault(gemmd):
 def test_the_manual_lists_every_metric_with_its_type(gemmd):
     manual = (ROOT / "docs/metrics.md").read_text()
     listed = re.findall(r"^\| `((?:gemmd|process)_\w+).*?` \| (\w+) \|", manual, re.MULTILINE)
+    for name, kind, meaning in re.findall(r"^\| `(?!gemmd|process)(\w+)` \| (counter|gauge|histogram) \| (.*)", manual, re.MULTILINE):
+        subjects = ["model"] if meaning.startswith("Text models only") else ["model", "collection"]
+        listed += [(f"gemmd_{subject}_{name}", kind) for subject in subjects]
     assert sorted(listed) == sorted(re.findall(r"# TYPE (\w+) (\w+)", scrape(gemmd)))
 
 

@@ -266,6 +266,8 @@ def test_int8_weights_for_int8_products_spare_a_bit(gemmd, more, largest):
         ("precision=int4", "precision", "int8"),
         ("pooling=mean", "pooling", "precision"),
         ("normalize=l2", "normalize", "precision"),
+        ("to", "to", "value"),
+        ("to=fp16&to=bf16", "to", "twice"),
     ],
 )
 def test_a_bad_option_is_named(server, query, field, cause):

@@ -83,12 +83,12 @@ def test_it_has_the_routes_of_the_table(api):
     table = {}
     for method, path, rest in re.findall(r'\{"([A-Z]+)", "([^"]+)",([^}]*)\}', source):
         versioned = path.replace("/v2/models/{name}", "/v2/models/{name}/versions/1")
-        table[method, path] = table[method, versioned] = ".keyless" in rest
+        table[method, path] = table[method, versioned] = "NEEDS_NOTHING" in rest
     assert {(m, path): each.get("security") == [] for m, path, each, _ in operations(api)} == table
 
 
 def test_each_error_code_stands_under_its_status(api):
-    source = (ROOT / "server/http/response.c").read_text()
+    source = (ROOT / "server/transport/record.c").read_text()
     sent = {(code.lower(), status) for code, status in re.findall(r"ERROR_(\w+)] = (\d+)", source)}
     described = {
         (code, status)

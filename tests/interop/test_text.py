@@ -76,10 +76,10 @@ def test_the_options_of_an_embedding(only):
 
 def test_long_texts_are_cut_and_counted(start, models):
     gemmd = start(models[0])
-    series = ("inputs", "tokens", "truncated")
+    series = ("rows", "tokens", "truncated")
 
     def counts():
-        return [gemmd.metric(f'gemmd_text_{name}_total{{model="embedder"}}') for name in series]
+        return [gemmd.metric(f'gemmd_model_{name}_total{{model="embedder"}}') for name in series]
 
     assert counts() == [0, 0, 0]
     answer = gemmd.send("POST", "/v1/embeddings", json_body({"input": [LONG, "cat", LONG]}))
@@ -359,5 +359,5 @@ def test_a_query_passes_a_bulk_request_which_stops_when_its_client_leaves(start,
         wait_until(lambda: gemmd.metric("gemmd_batch_rows_count") > 1, "the bulk request")
         assert (embed(gemmd, "cat") == alone).all()
     wait_until(lambda: gemmd.metric("gemmd_queue_depth") == 0, "its end")
-    assert gemmd.metric('gemmd_text_inputs_total{model="slow"}') == 2
+    assert gemmd.metric('gemmd_model_rows_total{model="slow"}') == 2
     assert gemmd.metric("gemmd_batch_rows_sum") < 2048 * LIMIT

@@ -26,17 +26,18 @@ static void free_the_store(uv_work_t *job) {
 
 // It would hang if the chores took every thread.
 START_TEST(a_job_passes_chores_that_are_stuck) {
-    uv_loop_t *loop = uv_default_loop();
+    Loop loop;
+    ck_assert(loop_init(&loop, 0, &(Error){0}));
+    loop_enter(&loop);
     Chores chores;
     uv_work_t job;
-    chores_init(&chores, loop, CHORE_THREADS);
+    chores_init(&chores, CHORE_THREADS);
     uv_sem_init(&store_is_free, 0);
     for (size_t i = 0; i < CHORE_COUNT; i++)
         chores_run(&chores, NULL, wait_for_the_store, count_finished);
-    uv_queue_work(loop, &job, free_the_store, NULL);
-    uv_run(loop, UV_RUN_DEFAULT);
+    uv_queue_work(&loop.uv, &job, free_the_store, NULL);
+    loop_close(&loop);
     ck_assert_uint_eq(finished, CHORE_COUNT);
-    ck_assert_int_eq(uv_loop_close(loop), 0);
 }
 END_TEST
 

@@ -150,7 +150,7 @@ END_TEST
 START_TEST(it_rests_at_the_descriptor_limit_and_recovers) {
     enum { KNOWN = 64, UNKNOWN = 24, CLIENTS = 48 };
     ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){KNOWN, KNOWN}), 0);
-    server_start(ARGUMENTS("--device", "cpu"));
+    server_start(ARGUMENTS("--device", "cpu", "--io-threads", "1")); // each loop takes some
     if (_i == 1)
         ck_assert_int_eq(
             prlimit(server_pid(), RLIMIT_NOFILE, &(struct rlimit){UNKNOWN, KNOWN}, NULL), 0);

@@ -43,21 +43,21 @@ START_TEST(only_the_first_of_a_queue_start_until_one_is_ranked) {
 }
 END_TEST
 
-static uv_loop_t loop;
+static Loop loop;
 static Errands *errands;
 static Errand crowd[CROWD], probe;
 static uv_sem_t gate;
 
 static void open_errands(void) {
-    uv_loop_init(&loop);
+    ck_assert(loop_init(&loop, 0, &(Error){0}));
+    loop_enter(&loop);
     uv_sem_init(&gate, 0);
-    errands = errands_create(&loop, 1, &(Error){0});
+    errands = errands_create(1, &(Error){0});
 }
 
 static void close_errands(void) {
     errands_destroy(errands);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    ck_assert_int_eq(uv_loop_close(&loop), 0);
+    loop_close(&loop);
 }
 
 static void note_return(Errand *errand) {
@@ -71,7 +71,7 @@ static void send_off(Errand *errand, void (*work)(Errand *), Effort effort) {
 
 static ErrandFate await_return(const Errand *errand) {
     while (!errand->context)
-        uv_run(&loop, UV_RUN_ONCE);
+        uv_run(&loop.uv, UV_RUN_ONCE);
     return errand->fate;
 }
 

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "server/http/guard.h"
 #include "server/routes/routes.h"
+#include "server/transport/guard.h"
 
 #define BYTES(text) text, sizeof(text) - 1
 
@@ -46,8 +46,22 @@ static const struct {
     {BYTES("\xEF\xBB\xBF"), "it is empty"},
     {BYTES(" \r\n# none yet\n"), "it holds no key"},
     {BYTES("other\nBearer k3y\n"), "line 2 "},
+    {BYTES("k3y ci\n"), NULL},
+    {BYTES("k3y\tci  Admin # until May\r\nk3y\n"), NULL},
+    {BYTES("k3y # of the old cluster\n"), NULL},
+    {BYTES("k3y run\n"), "a role where the name belongs"},
+    {BYTES("other ci k3y\n"), "not admin, run or metrics"},
+    {BYTES("k3y the ci run\n"), "more than three words"},
+    {BYTES("k3y a run\nk3y b\n"), "line 2 of --api-key-file gives an earlier key another role"},
     {BYTES("k3y\0more"), "it is binary"},
 };
+
+static bool passes(const Keys *keys, HeaderName header, const char *value) {
+    RequestHeaders headers = {0};
+    headers.values[header] = value;
+    Holder holder;
+    return keys_check(keys, &headers, &holder, &error) && holder.role == ROLE_ADMIN;
+}
 
 START_TEST(key_files_are_read_as_people_save_them) {
     static Keys keys;
@@ -57,12 +71,14 @@ START_TEST(key_files_are_read_as_people_save_them) {
     ck_assert_ptr_null(strstr(error.message, "k3y"));
     if (refusal)
         return;
-    ck_assert(keys_check(&keys, "Bearer k3y", &error) && keys_check(&keys, "bearer  k3y ", &error));
+    ck_assert(passes(&keys, HEADER_AUTHORIZATION, "Bearer k3y") &&
+              passes(&keys, HEADER_AUTHORIZATION, "bearer  k3y "));
+    ck_assert(passes(&keys, HEADER_API_KEY, "k3y") && !passes(&keys, HEADER_API_KEY, ""));
     const char *const wrong[] = {NULL,        "",           "k3y",        "Bearer",
                                  "Bearer ",   "Bearer k3",  "Bearer K3Y", "Bearer k3yy",
                                  "Basic k3y", "Bearer #old"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        ck_assert_msg(!keys_check(&keys, wrong[i], &error), "%s passed", wrong[i]);
+        ck_assert_msg(!passes(&keys, HEADER_AUTHORIZATION, wrong[i]), "%s passed", wrong[i]);
 }
 END_TEST
 
@@ -88,10 +104,11 @@ START_TEST(all_but_probes_need_a_key) {
     for (size_t i = 0; i < COUNT_OF(probes); i++)
         expect_done("GET", probes[i], NULL);
     for (const Route *route = ROUTES; route->method; route++) {
-        ck_assert(!route->keyless || (!route->intake && strcmp(route->method, "GET") == 0));
+        ck_assert(route->needs != NEEDS_NOTHING ||
+                  (!route->intake && strcmp(route->method, "GET") == 0));
         const Response *refusal = ask_route(route, "Authorization: Bearer secret-3\r\n");
         // Each dialect has the code in a place of its own.
-        ck_assert(route->keyless ||
+        ck_assert(route->needs == NEEDS_NOTHING ||
                   (refusal->status == 401 && strstr(refusal->body, "\"code\":\"unauthorized\"")));
         ck_assert_int_ne(ask_route(route, "Authorization: Bearer secret-one\r\n")->status, 401);
     }
@@ -249,7 +266,7 @@ START_TEST(listening_beyond_loopback_without_a_key_warns) {
     ck_assert(guard_init(&guard, &config, &error));
     char line[512] = "";
     Log log = {fmemopen(line, sizeof line, "w"), LOG_TEXT};
-    guard_set_address(&guard, ADDRESSES[_i].address, &log);
+    guard_add_address(&guard, ADDRESSES[_i].address, true, &log);
     fclose(log.stream);
     ck_assert_int_eq(strstr(line, " warning no_key ") != NULL, ADDRESSES[_i].warns);
 }

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "server/health.h"
-#include "server/http/listener.h"
+#include "server/transport/listener.h"
 
 enum { PATIENT_MS = 60000 };
 
@@ -19,7 +19,7 @@ static uint16_t port_of(const char *text) {
 static int listen_on_loopback(Address *address, AddressText *bound) {
     Error error;
     *address = (Address){"127.0.0.1", 0};
-    int listener = listener_open(address, bound, &error);
+    int listener = listener_open(address, "--listen", bound, &error);
     ck_assert_int_ge(listener, 0);
     address->port = port_of(bound->text);
     return listener;

@@ -33,14 +33,15 @@ START_TEST(a_log_line_keeps_text_as_text) {
 END_TEST
 
 static Buffer scrape(void) {
+    static const Usage NO_USAGE;
     static Metrics metrics;
     metrics = (Metrics){0};
-    metrics_count_request(&metrics, "/a", 200, ERROR_NONE, 0.001);
-    metrics_count_request(&metrics, "/b", 200, ERROR_NONE, 1);
-    metrics_count_request(&metrics, "/a", 503, ERROR_QUEUE_FULL, 100);
-    metrics_count_request(&metrics, "/a", 200, ERROR_NONE, 0.002);
+    metrics_count_request(&metrics, "/a", 200, ERROR_NONE, 0.001, &NO_USAGE);
+    metrics_count_request(&metrics, "/b", 200, ERROR_NONE, 1, &NO_USAGE);
+    metrics_count_request(&metrics, "/a", 503, ERROR_QUEUE_FULL, 100, &NO_USAGE);
+    metrics_count_request(&metrics, "/a", 200, ERROR_NONE, 0.002, &NO_USAGE);
     metrics_count_job(&metrics, &(Cost){.operations = 4e15, .weights_dtype = DTYPE_INT8}, 1, 2);
-    metrics_count_batch(&metrics, 3);
+    metrics_count_batch(&metrics, 3, &NO_USAGE, SUBJECT_MODEL);
     Buffer text = {0};
     metrics_write(&metrics, &(Readings){.engine = &(EngineInfo){.isa = "plain"}}, &text);
     buffer_append(&text, "", 1);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/http/listener.h"
+#include "server/transport/listener.h"
 
 static const struct {
     const char *argument;
@@ -29,7 +29,7 @@ END_TEST
 START_TEST(a_port_in_use_says_what_to_change) {
     AddressText bound;
     Error error;
-    int listener = listener_open(&(Address){"127.0.0.1", 0}, &bound, &error);
+    int listener = listener_open(&(Address){"127.0.0.1", 0}, "--listen", &bound, &error);
     ck_assert_int_ge(listener, 0);
     server_spawn(ARGUMENTS("--listen", bound.text));
     ck_assert_int_eq(server_wait(), 1);
@@ -66,7 +66,7 @@ END_TEST
 static bool has_ipv6_loopback(void) {
     AddressText bound;
     Error error;
-    int listener = listener_open(&(Address){"::1", 0}, &bound, &error);
+    int listener = listener_open(&(Address){"::1", 0}, "--listen", &bound, &error);
     return listener >= 0 && close(listener) == 0;
 }
 

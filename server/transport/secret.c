@@ -1,5 +1,5 @@
 // Reads to the end of the stream, so that a pipe serves as well as a file.
-#include "server/http/secret.h"
+#include "server/transport/secret.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 // Judges by headers that a page can neither forge nor remove. A client that sends none of a
 // browser's headers always passes.
-#include "server/http/origin.h"
+#include "server/transport/origin.h"
 
 #include <string.h>
 

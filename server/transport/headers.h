@@ -1,10 +1,12 @@
-// The request headers that http/ itself acts on, gathered in one pass.
+// The request headers that the transports themselves act on, gathered in one pass.
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef enum {
     HEADER_ACCEPT_LANGUAGE,
+    HEADER_API_KEY,
     HEADER_AUTHORIZATION,
     HEADER_CONNECTION,
     HEADER_CONTENT_ENCODING,
@@ -16,6 +18,7 @@ typedef enum {
     HEADER_HOST,
     HEADER_ORIGIN,
     HEADER_REQUEST_ID,
+    HEADER_TRACEPARENT,
     HEADER_TRANSFER_ENCODING,
     HEADER_COUNT
 } HeaderName;
@@ -25,7 +28,5 @@ typedef struct {
     bool two_lengths;                 // the body's end is given in more than one way
 } RequestHeaders;
 
-struct MHD_Connection;
-
-// `headers` starts zeroed. The values last as long as the request.
-void headers_gather(RequestHeaders *headers, struct MHD_Connection *connection);
+// `headers` starts zeroed. The value must last as long as the request.
+void headers_note(RequestHeaders *headers, const char *name, size_t name_size, const char *value);

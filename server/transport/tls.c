@@ -1,13 +1,12 @@
 // Loads the files with GnuTLS itself. libmicrohttpd would not say what is wrong with them, and
 // cannot change them while it runs.
-#include "server/http/tls.h"
+#include "server/transport/tls.h"
 
 #include <gnutls/x509.h>
-#include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/http/secret.h"
+#include "server/transport/secret.h"
 
 static gnutls_datum_t datum_of(char *text) {
     return (gnutls_datum_t){(unsigned char *)text, (unsigned)strlen(text)};
@@ -65,32 +64,37 @@ static bool is_same(const Identity *old, const Identity *fresh) {
            strcmp(old->key, fresh->key) == 0;
 }
 
-bool identity_read(Identity **identity, const Config *config, const Log *log, Error *error) {
-    if (MHD_is_feature_supported(MHD_FEATURE_TLS) != MHD_YES)
-        return fail(error, ERROR_INVALID_VALUE, "--tls-cert",
-                    "this libmicrohttpd was built without TLS; end TLS in a proxy instead");
+bool certificate_read(Certificate *certificate, const Config *config, const Log *log,
+                      Error *error) {
+    Identity *old = certificate->identity;
     Identity *fresh = malloc(sizeof *fresh);
     if (!fresh)
         return fail_out_of_memory(error);
     *fresh = (Identity){secret_read(config->tls_cert, "--tls-cert", error), .references = 1};
     fresh->key = fresh->certificate ? secret_read(config->tls_key, "--tls-key", error) : NULL;
-    bool same = fresh->key && is_same(*identity, fresh);
+    bool same = fresh->key && is_same(old, fresh);
     if (!fresh->key || same ||
         !check_certificate(fresh->certificate, config->tls_cert, log, error) ||
         !make_credentials(fresh, config->tls_key, error)) {
         identity_release(fresh);
         return same;
     }
-    identity_release(*identity);
-    *identity = fresh;
+    pthread_mutex_lock(&certificate->mutex);
+    certificate->identity = fresh;
+    pthread_mutex_unlock(&certificate->mutex);
+    identity_release(old);
     return true;
 }
 
-Identity *identity_lend(Identity *identity, gnutls_session_t session) {
-    if (gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials) < 0)
-        return NULL;
+Identity *certificate_lend(Certificate *certificate, gnutls_session_t session) {
+    pthread_mutex_lock(&certificate->mutex);
+    Identity *identity = certificate->identity;
     identity->references++;
-    return identity;
+    pthread_mutex_unlock(&certificate->mutex);
+    if (gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials) >= 0)
+        return identity;
+    identity_release(identity);
+    return NULL;
 }
 
 void identity_release(Identity *identity) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/base/error.h"
-#include "server/http/headers.h"
+#include "server/transport/headers.h"
 
 typedef struct {
     const char *allowed; // origins, with commas between them; may be NULL

@@ -1,7 +1,6 @@
 // Tells headers apart by their length first, so that most cost no comparison of text.
-#include "server/http/headers.h"
+#include "server/transport/headers.h"
 
-#include <microhttpd.h>
 #include <string.h>
 
 #define SIZED(text) text, sizeof(text) - 1
@@ -10,6 +9,7 @@ static const struct {
     size_t size;
 } NAMES[HEADER_COUNT] = {
     [HEADER_ACCEPT_LANGUAGE] = {SIZED("Accept-Language")},
+    [HEADER_API_KEY] = {SIZED("Api-Key")},
     [HEADER_AUTHORIZATION] = {SIZED("Authorization")},
     [HEADER_CONNECTION] = {SIZED("Connection")},
     [HEADER_CONTENT_ENCODING] = {SIZED("Content-Encoding")},
@@ -21,6 +21,7 @@ static const struct {
     [HEADER_HOST] = {SIZED("Host")},
     [HEADER_ORIGIN] = {SIZED("Origin")},
     [HEADER_REQUEST_ID] = {SIZED("X-Request-Id")},
+    [HEADER_TRACEPARENT] = {SIZED("Traceparent")},
     [HEADER_TRANSFER_ENCODING] = {SIZED("Transfer-Encoding")},
 };
 
@@ -33,19 +34,11 @@ static void keep(RequestHeaders *headers, HeaderName name, const char *value) {
         headers->two_lengths = true;
 }
 
-static enum MHD_Result note(void *context, enum MHD_ValueKind kind, const char *name, size_t size,
-                            const char *value, size_t value_size) {
-    (void)kind, (void)value_size;
+void headers_note(RequestHeaders *headers, const char *name, size_t name_size, const char *value) {
+#pragma GCC unroll 16
     for (HeaderName known = 0; known < HEADER_COUNT; known++)
-        if (size == NAMES[known].size && strcasecmp(name, NAMES[known].text) == 0) {
-            keep(context, known, value);
-            break;
+        if (name_size == NAMES[known].size && strcasecmp(name, NAMES[known].text) == 0) {
+            keep(headers, known, value);
+            return;
         }
-    return MHD_YES;
-}
-
-void headers_gather(RequestHeaders *headers, struct MHD_Connection *connection) {
-    MHD_get_connection_values_n(connection, MHD_HEADER_KIND, note, headers);
-    if (headers->values[HEADER_CONTENT_LENGTH] && headers->values[HEADER_TRANSFER_ENCODING])
-        headers->two_lengths = true;
 }

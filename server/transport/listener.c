@@ -1,5 +1,5 @@
 // Binds the socket ourselves, so that a failure can say what to change.
-#include "server/http/listener.h"
+#include "server/transport/listener.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -21,16 +21,21 @@ static bool set_option(int descriptor, int level, int name, int value) {
     return setsockopt(descriptor, level, name, &value, sizeof value) == 0;
 }
 
-static bool describe(int descriptor, AddressText *bound) {
+static bool describe(int descriptor, bool far_end, AddressText *text) {
     struct sockaddr_storage address;
     socklen_t size = sizeof address;
     char host[128], port[8];
-    if (getsockname(descriptor, (struct sockaddr *)&address, &size) != 0 ||
+    if ((far_end ? getpeername : getsockname)(descriptor, (struct sockaddr *)&address, &size) !=
+            0 ||
         getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return false;
-    *bound = address_text(host, port);
+    *text = address_text(host, port);
     return true;
+}
+
+bool socket_name_peer(int descriptor, AddressText *text) {
+    return describe(descriptor, true, text);
 }
 
 // A socket, or a negated errno.
@@ -45,7 +50,7 @@ static int listen_at(const struct addrinfo *place, AddressText *bound) {
         set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
         set_option(descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES) &&
         bind(descriptor, place->ai_addr, place->ai_addrlen) == 0 &&
-        listen(descriptor, SOMAXCONN) == 0 && describe(descriptor, bound))
+        listen(descriptor, SOMAXCONN) == 0 && describe(descriptor, false, bound))
         return descriptor;
     int cause = errno;
     close(descriptor);
@@ -61,7 +66,7 @@ static const char *explain(int cause) {
     }
 }
 
-int listener_open(const Address *address, AddressText *bound, Error *error) {
+int listener_open(const Address *address, const char *flag, AddressText *bound, Error *error) {
     char port[8];
     snprintf(port, sizeof port, "%u", address->port);
     struct addrinfo *places, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
@@ -75,9 +80,10 @@ int listener_open(const Address *address, AddressText *bound, Error *error) {
     }
     if (descriptor >= 0)
         return descriptor;
-    error_set(error, ERROR_INVALID_VALUE, "--listen",
-              "cannot listen on %s: %s; choose another HOST:PORT with --listen or GEMMD_LISTEN",
+    error_set(error, ERROR_INVALID_VALUE, flag,
+              "cannot listen on %s: %s; choose another HOST:PORT with %s or %s",
               address_text(address->host, port).text,
-              status == 0 ? explain(-descriptor) : gai_strerror(status));
+              status == 0 ? explain(-descriptor) : gai_strerror(status), flag,
+              config_variable(flag).text);
     return -1;
 }
