@@ -210,6 +210,8 @@ Blocking blocking_choose(const Cpu *cpu, const Problem *problem) {
     size_t parts =
         size_min(blocking.task_columns / WIDEST_TILE, (size_t)(blocking.task_us / SHORT_TASK_US));
     blocking.tail_parts = size_clamp(parts, 1, blocking.tail_parts);
-    blocking.prefetches_rows = problem->rows > FEW_ROWS;
+    size_t row_bytes = (problem->weights.depth + problem->weights.columns) * sizeof(float);
+    blocking.prefetches =
+        problem->rows > FEW_ROWS && size_mul(problem->rows, row_bytes) > cpu->cache_bytes / 8;
     return blocking;
 }

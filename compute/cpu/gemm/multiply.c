@@ -83,7 +83,9 @@ static void expect_epilogue(const Task *task, size_t row, Strip *strip) {
 static void multiply_tile(const Task *task, size_t row, Strip *strip) {
     const Gemm *gemm = task->gemm;
     Family family = gemm->problem.family;
-    uint8_t *sums = task->sums + (row - task->row) * task->sums_stride;
+    // Sums that no other block needs can all pass through the same few cache lines.
+    bool is_kept = task->block.depth < gemm->problem.weights.depth;
+    uint8_t *sums = task->sums + (is_kept ? (row - task->row) * task->sums_stride : 0);
     strip->sums = sums;
     strip->start = task->block.k > (sums_in_totals(gemm) ? 0 : gemm->pass.k) ? sums : NULL;
     strip->start_stride = strip->sums_stride = task->sums_stride;
@@ -94,7 +96,7 @@ static void multiply_tile(const Task *task, size_t row, Strip *strip) {
     if (output) {
         strip->sums = output;
         strip->sums_stride = gemm->problem.weights.columns * family_sum_bytes(family);
-    } else if (ends_sums(task)) {
+    } else if (ends_sums(task) && gemm->blocking.prefetches) {
         expect_epilogue(task, first, strip);
     }
     gemm->blocking.kernel->multiply(strip);
@@ -142,7 +144,7 @@ static void multiply_block(const Task *task) {
         }
         strip.patches[0] =
             (Patch){tile + 1 < tiles ? strip.rows + strip.row_count * stride : next_block, stride};
-        strip.patch_count = gemm->blocking.prefetches_rows;
+        strip.patch_count = blocking->prefetches;
         multiply_tile(task, row, &strip);
     }
 }
