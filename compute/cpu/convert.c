@@ -31,10 +31,14 @@ static void pack(const Kernels *kernels, DType to, void *out, uint8_t *values, s
     kernels->convert.pack(to, out, values, bytes, clamps);
 }
 
+static bool is_small_integer(DType dtype) {
+    return dtype_bits(dtype) < 8 && !dtype_is_float(dtype);
+}
+
 static DType hub_between(DType to, DType from) {
     if (dtype_bits(from) < 8)
         return whole_byte_dtype(from);
-    if (dtype_bits(to) < 8)
+    if (is_small_integer(to))
         return DTYPE_INT8;
     if (!dtype_is_float(from) && !dtype_is_float(to))
         return DTYPE_INT64;
@@ -43,7 +47,7 @@ static DType hub_between(DType to, DType from) {
     return dtype_bits(from) < 64 ? DTYPE_FP64 : DTYPE_NONE;
 }
 
-// At most RUN values. Each call is a step nearer to a direct kernel, so it nests four deep at most.
+// At most RUN values. Each call is a step nearer to a direct kernel, so it nests five deep at most.
 static void convert_by_hub(const Kernels *kernels, DType to, void *out, DType from,
                            const void *data, size_t first, size_t count) {
     DType hub = hub_between(to, from);
@@ -56,7 +60,7 @@ static void convert_by_hub(const Kernels *kernels, DType to, void *out, DType fr
         kernels->convert.fp64_to_odd_fp32(between.bytes, element_at(data, from, first), count);
     else
         convert(kernels, hub, between.bytes, from, data, first, count);
-    if (dtype_bits(to) < 8)
+    if (is_small_integer(to) && !dtype_is_float(hub))
         pack(kernels, to, out, between.bytes, count, dtype_is_float(from));
     else
         convert(kernels, to, out, hub, between.bytes, 0, count);

@@ -16,5 +16,7 @@ void convert_into(const Kernels *kernels, DType to, void *out, size_t position, 
 static inline DType whole_byte_dtype(DType dtype) {
     if (dtype_bits(dtype) >= 8)
         return dtype;
-    return dtype_is_signed(dtype) ? DTYPE_INT8 : DTYPE_UINT8;
+    return dtype_is_float(dtype)    ? DTYPE_FP8E4M3
+           : dtype_is_signed(dtype) ? DTYPE_INT8
+                                    : DTYPE_UINT8;
 }

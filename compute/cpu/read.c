@@ -26,8 +26,8 @@ void entries_copy(const Kernels *kernels, const Tensor *tensor, size_t entry, si
     case 8: GATHER(uint8_t); break;
     default:
         for (size_t i = 0; i < count; i++)
-            gathered.bytes[i] =
-                (uint8_t)code_to_integer(own, code_load(own, tensor->data, entry + i * stride));
+            gathered.bytes[i] = (uint8_t)code_convert(
+                whole_byte_dtype(own), own, code_load(own, tensor->data, entry + i * stride));
     }
     convert(kernels, dtype, buffer, whole_byte_dtype(own), gathered.bytes, 0, count);
 }

@@ -135,8 +135,20 @@ static void destroy(Backend *backend) {
     free(backend);
 }
 
+// Of the small floats, the kernels convert only FP8_DTYPES.
+static bool converts(DType dtype) {
+    return !dtype_is_float(dtype) || dtype <= DTYPE_FP8E5M2;
+}
+
+static bool converts_all_of(const Tensor *tensor) {
+    return !tensor || (converts(tensor->dtype) && converts_all_of(tensor->quantisation.scale) &&
+                       converts_all_of(tensor->quantisation.zero_point));
+}
+
 // The kernels read whole roots, and scales that are roots too.
 static bool can_read(const Value *value) {
+    if (value && !(converts(value->root->dtype) && converts_all_of(value->root->constant)))
+        return false;
     if (!value || value == value->root)
         return true;
     const Scaling *scaling = value->scaling;
@@ -163,7 +175,7 @@ static bool has_kernel(const Node *node, bool is_last) {
 static bool supports(const Stage *stage) {
     for (size_t i = 0; i < stage->node_count; i++) {
         const Node *node = stage->nodes[i];
-        if (!has_kernel(node, i + 1 == stage->node_count))
+        if (!has_kernel(node, i + 1 == stage->node_count) || !converts(node->outputs[0]->dtype))
             return false;
         for (size_t input = 0; input < node->input_count; input++)
             if (!can_read(node->inputs[input]))

@@ -35,7 +35,8 @@ static void fuse_cast(Chain *chain, const Node *node, const Tensor *scale,
         fuse_parameter(chain, node, OP_ADD, dtype_fits_fp32(dtype) ? node->lane : DTYPE_FP64,
                        zero_point);
     }
-    if (dtype_is_float(dtype) && dtype_bits(dtype) == 8 && !node->cast.overflows) {
+    bool always_fits = node->lane == DTYPE_INT64 && dtype_largest(dtype) > 0x1p64;
+    if (dtype_is_float(dtype) && dtype_bits(dtype) == 8 && !node->cast.overflows && !always_fits) {
         DType lane = node->lane == DTYPE_FP64 ? DTYPE_FP64 : DTYPE_FP32;
         chain_add_constant(chain, OP_MIN, lane, dtype_largest(dtype));
         chain_add_constant(chain, OP_MAX, lane, -dtype_largest(dtype));

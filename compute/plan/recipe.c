@@ -64,9 +64,11 @@ static bool choose_codes(const Factor *b, WeightsSpec *weights) {
 }
 
 static PanelFormat float_format(const ValueType *b) {
-    if (type_is_quantised(b) || !dtype_is_float(b->dtype) || b->dtype == DTYPE_FP32)
+    if (type_is_quantised(b) || !dtype_is_float(b->dtype))
         return FORMAT_FP32;
-    return b->dtype == DTYPE_BF16 ? FORMAT_BF16 : FORMAT_FP16;
+    return b->dtype == DTYPE_BF16      ? FORMAT_BF16
+           : dtype_fits_fp16(b->dtype) ? FORMAT_FP16
+                                       : FORMAT_FP32;
 }
 
 // Enough for the size of data - zero_point.

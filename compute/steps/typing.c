@@ -244,9 +244,9 @@ static bool type_cast(Check *check) {
     if (!dtype)
         return fail(check->error, ERROR_MISSING_FIELD, path.text, "a cast needs the dtype %s",
                     path.text);
-    if (dtype == DTYPE_BOOL && (spec->scale || spec->zero_point || spec->automatic))
+    if (!dtype_can_hold_codes(dtype) && (spec->scale || spec->zero_point || spec->automatic))
         return fail(check->error, ERROR_INVALID_VALUE, path.text,
-                    "%s is bool, which takes no scale or zero_point", path.text);
+                    "%s is %s, which takes no scale or zero_point", path.text, dtype_name(dtype));
     if (check->source.dtype == DTYPE_FP64 && !step->own_input)
         widen_bare(&step->to.quantisation.scale);
     if (!quantisation_resolve(spec, dtype, &check->source.shape, path.text, &step->quantisation,

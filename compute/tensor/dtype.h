@@ -5,11 +5,26 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The 8-bit floats, whose conversions on both devices follow from these rows:
-// X(NAME, name, fraction_bits, finite_only, numpy, safetensors).
+// What a float does with the patterns that IEEE 754 keeps for infinities, NaN and -0.
+typedef enum {
+    FLOAT_IEEE,
+    FLOAT_FINITE,  // no infinity, and only all ones is NaN
+    FLOAT_FNUZ,    // no infinity, -0 is the one NaN, and the bias is higher by 1
+    FLOAT_NUMBERS, // every pattern is a number
+    FLOAT_POWERS,  // no sign and no fraction: powers of 2, and all ones is NaN
+} FloatStyle;
+
+// The floats of at most a byte, whose conversions follow from these rows:
+// X(NAME, name, fraction_bits, style, bits, numpy, safetensors).
 #define FP8_DTYPES(X)                                                                              \
-    X(FP8E4M3, fp8e4m3, 3, true, "float8_e4m3fn", "F8_E4M3")                                       \
-    X(FP8E5M2, fp8e5m2, 2, false, "float8_e5m2", "F8_E5M2")
+    X(FP8E4M3, fp8e4m3, 3, FLOAT_FINITE, 8, "float8_e4m3fn", "F8_E4M3")                            \
+    X(FP8E5M2, fp8e5m2, 2, FLOAT_IEEE, 8, "float8_e5m2", "F8_E5M2")
+#define SMALL_FLOATS(X)                                                                            \
+    FP8_DTYPES(X)                                                                                  \
+    X(FP8E4M3FNUZ, fp8e4m3fnuz, 3, FLOAT_FNUZ, 8, "float8_e4m3fnuz", "F8_E4M3FNUZ")                \
+    X(FP8E5M2FNUZ, fp8e5m2fnuz, 2, FLOAT_FNUZ, 8, "float8_e5m2fnuz", "F8_E5M2FNUZ")                \
+    X(FP4E2M1, fp4e2m1, 1, FLOAT_NUMBERS, 4, "float4_e2m1fn", "F4")                                \
+    X(FP8E8M0, fp8e8m0, 0, FLOAT_POWERS, 8, "float8_e8m0fnu", "F8_E8M0")
 
 #define DTYPE_CONSTANT(NAME, ...) DTYPE_##NAME,
 
@@ -20,7 +35,7 @@ typedef enum {
     DTYPE_FP32,
     DTYPE_FP16,
     DTYPE_BF16,
-    FP8_DTYPES(DTYPE_CONSTANT)
+    SMALL_FLOATS(DTYPE_CONSTANT)
     DTYPE_INT64,
     DTYPE_INT32,
     DTYPE_INT16,
@@ -45,7 +60,7 @@ typedef struct {
     DTypeKind kind;
     unsigned bits;
     unsigned fraction_bits; // floats only
-    bool finite_only;       // floats only: no infinity, and a single NaN pattern
+    FloatStyle style;       // likewise
     const char *numpy;      // the other ecosystems' spellings, NULL where they have none
     const char *safetensors;
     const char *kserve;
@@ -76,6 +91,19 @@ static inline bool dtype_is_signed(DType dtype) {
 static inline bool dtype_fits_fp32(DType dtype) {
     return dtype == DTYPE_FP32 || dtype_bits(dtype) <= 16;
 }
+
+// Whether fp16 does.
+static inline bool dtype_fits_fp16(DType dtype) {
+    return dtype == DTYPE_FP16 || (dtype_bits(dtype) <= 8 && dtype != DTYPE_FP8E8M0);
+}
+
+// Whether values can be quantised to it. fp8e8m0 has neither 0 nor a sign.
+static inline bool dtype_can_hold_codes(DType dtype) {
+    return dtype != DTYPE_BOOL && dtype != DTYPE_FP8E8M0;
+}
+
+// That of a float's smallest normal number.
+int dtype_lowest_exponent(DType dtype);
 
 // Bytes that `count` packed values take; SIZE_MAX on overflow.
 size_t dtype_bytes(DType dtype, size_t count);

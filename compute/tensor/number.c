@@ -45,30 +45,36 @@ int64_t code_to_integer(DType dtype, uint64_t code) {
 }
 
 typedef struct {
+    FloatStyle style;
     int fraction_bits;
     int lowest_exponent; // of normal numbers
-    uint64_t sign, nan, overflow;
+    uint64_t sign;
+    uint64_t beyond; // the least magnitude that is no finite number
 } FloatFormat;
 
 static FloatFormat float_format(DType dtype) {
     const DTypeInfo *info = &DTYPES[dtype];
-    uint64_t magnitude = low_bits(info->bits - 1), fraction = low_bits(info->fraction_bits);
-    uint64_t infinity = magnitude & ~fraction;
+    uint64_t magnitude = low_bits(info->bits - 1);
     return (FloatFormat){
+        .style = info->style,
         .fraction_bits = (int)info->fraction_bits,
-        .lowest_exponent = 2 - (1 << (info->bits - info->fraction_bits - 2)),
+        .lowest_exponent = dtype_lowest_exponent(dtype),
         .sign = magnitude + 1,
-        .nan = info->finite_only ? magnitude : infinity | (fraction + 1) / 2,
-        .overflow = info->finite_only ? magnitude : infinity,
+        .beyond = info->style == FLOAT_IEEE ? magnitude & ~low_bits(info->fraction_bits)
+                                            : magnitude + (info->style != FLOAT_FINITE),
     };
 }
 
 static double decode_float(DType dtype, uint64_t code) {
+    if (DTYPES[dtype].style == FLOAT_POWERS)
+        return code == UINT8_MAX ? NAN : ldexp(1, (int)code + dtype_lowest_exponent(dtype));
     FloatFormat format = float_format(dtype);
     uint64_t magnitude = code & (format.sign - 1);
     double value;
-    if (magnitude >= format.overflow) {
-        value = magnitude == format.overflow && magnitude != format.nan ? INFINITY : NAN;
+    if (format.style == FLOAT_FNUZ && code == format.sign)
+        return NAN;
+    if (magnitude >= format.beyond) {
+        value = magnitude == format.beyond && format.style == FLOAT_IEEE ? INFINITY : NAN;
     } else {
         uint64_t binade = magnitude >> format.fraction_bits;
         binade -= binade > 0;
@@ -78,19 +84,38 @@ static double decode_float(DType dtype, uint64_t code) {
     return code & format.sign ? -value : value;
 }
 
-static uint64_t encode_float(DType dtype, double value) {
-    FloatFormat format = float_format(dtype);
-    uint64_t sign = signbit(value) ? format.sign : 0;
+static uint64_t encode_power(DType dtype, double value) {
+    int lowest = dtype_lowest_exponent(dtype);
+    if (!(value >= 0 && value <= dtype_largest(dtype)))
+        return UINT8_MAX;
+    return value <= ldexp(1, lowest) ? 0 : (uint64_t)(ilogb(nextafter(value, 0)) + 1 - lowest);
+}
+
+// It may be `beyond`, but no more.
+static uint64_t encode_magnitude(const FloatFormat *format, double value) {
     if (!isfinite(value))
-        return sign | (isnan(value) ? format.nan : format.overflow);
-    int exponent = value == 0 ? format.lowest_exponent : ilogb(value);
-    if (exponent < format.lowest_exponent)
-        exponent = format.lowest_exponent;
+        return format->beyond;
+    int exponent = value == 0 ? format->lowest_exponent : ilogb(value);
+    if (exponent < format->lowest_exponent)
+        exponent = format->lowest_exponent;
     // The significand includes its leading 1, so a carry out of it raises the exponent by itself.
-    uint64_t significand = (uint64_t)rint(ldexp(fabs(value), format.fraction_bits - exponent));
+    uint64_t significand = (uint64_t)rint(ldexp(fabs(value), format->fraction_bits - exponent));
     uint64_t magnitude =
-        ((uint64_t)(exponent - format.lowest_exponent) << format.fraction_bits) + significand;
-    return sign | (magnitude < format.overflow ? magnitude : format.overflow);
+        ((uint64_t)(exponent - format->lowest_exponent) << format->fraction_bits) + significand;
+    return magnitude < format->beyond ? magnitude : format->beyond;
+}
+
+static uint64_t encode_float(DType dtype, double value) {
+    if (DTYPES[dtype].style == FLOAT_POWERS)
+        return encode_power(dtype, value);
+    FloatFormat format = float_format(dtype);
+    uint64_t sign = signbit(value) ? format.sign : 0, magnitude = encode_magnitude(&format, value);
+    switch (format.style) {
+    case FLOAT_FNUZ: return magnitude ? sign | magnitude : 0; // `beyond` is its NaN
+    case FLOAT_NUMBERS:
+        return isnan(value) ? format.sign : sign | (magnitude - (magnitude == format.beyond));
+    default: return sign | magnitude | (uint64_t)(isnan(value) != 0) << (format.fraction_bits - 1);
+    }
 }
 
 double code_to_double(DType dtype, uint64_t code) {

@@ -15,8 +15,9 @@ double code_to_double(DType dtype, uint64_t code);
 // Integer dtypes and bool only. A uint64 keeps its bits.
 int64_t code_to_integer(DType dtype, uint64_t code);
 
-// Floats round once to nearest even and overflow to infinity (fp8e4m3: to NaN). Integers round
-// toward zero and clamp, and NaN gives 0.
+// Floats round once to nearest even. They overflow to infinity, or to NaN where they have none;
+// fp4e2m1 has neither, so it clamps and NaN gives -0. fp8e8m0 rounds up, and a negative gives NaN.
+// Integers round toward zero and clamp, and NaN gives 0.
 uint64_t code_from_double(DType dtype, double value);
 
 // Any dtype to any other with one rounding. Between integers the low bits are kept.

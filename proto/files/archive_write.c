@@ -28,9 +28,15 @@ static void take_name(Draft *draft, const char *name) {
     draft->failed |= json_object_set_new_nocheck(draft->names, name, json_null()) != 0;
 }
 
+// The format wants 4-bit floats to fill whole bytes.
+static bool is_native(const Tensor *tensor) {
+    return DTYPES[tensor->dtype].safetensors &&
+           shape_count(&tensor->shape) * dtype_bits(tensor->dtype) % 8 == 0;
+}
+
 static void add_part(Draft *draft, const char *name, const Tensor *tensor) {
     buffer_append(&draft->parts, &(NamedTensor){name, tensor}, sizeof(NamedTensor));
-    if (DTYPES[tensor->dtype].safetensors)
+    if (is_native(tensor))
         return;
     add_note(draft, NOTE_DTYPE, name, dtype_name(tensor->dtype));
     add_note(draft, NOTE_SHAPE, name, shape_text(&tensor->shape).text);
@@ -60,9 +66,8 @@ static void add_tensor(Draft *draft, const char *name, const Tensor *tensor) {
 }
 
 static Array stored_form(const Tensor *tensor) {
-    return DTYPES[tensor->dtype].safetensors
-               ? (Array){.dtype = tensor->dtype, .shape = tensor->shape}
-               : (Array){.dtype = DTYPE_UINT8, .shape = {1, {tensor_bytes(tensor)}}};
+    return is_native(tensor) ? (Array){.dtype = tensor->dtype, .shape = tensor->shape}
+                             : (Array){.dtype = DTYPE_UINT8, .shape = {1, {tensor_bytes(tensor)}}};
 }
 
 static void order_by_width(const NamedTensor *parts, size_t count, Entry *entries,

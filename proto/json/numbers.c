@@ -102,8 +102,12 @@ static bool refuse_length(const Walk *walk, int depth, const char *comparison, s
 static uint64_t float_code(DType dtype, Rounded value) {
     if (dtype == DTYPE_FP64)
         return code_from_double(dtype, value.nearest);
+    // It rounds up, so a last digit that is too high would double it.
+    if (dtype == DTYPE_FP8E8M0)
+        value.odd = (float)value.odd;
     // fp8 clamps as a cast to it does, but keeps an infinity that it can hold.
-    bool clamps = dtype_bits(dtype) == 8 && (isfinite(value.odd) || DTYPES[dtype].finite_only);
+    bool clamps =
+        dtype_bits(dtype) == 8 && (isfinite(value.odd) || DTYPES[dtype].style != FLOAT_IEEE);
     if (clamps && fabs(value.odd) > dtype_largest(dtype))
         value.odd = copysign(dtype_largest(dtype), value.odd);
     return code_from_double(dtype, value.odd);

@@ -94,17 +94,36 @@ static void is_infinite(Lowering *node) {
     node->outputs[0] = graph_expand(node->graph, result, &x->dims);
 }
 
+// A cast rounds up. The other modes then halve the result where that went too far.
+static Value *cast_to_powers(const Lowering *node, Value *x, int mode, bool saturates) {
+    static const double LEAST_SHARE_KEPT[] = {0, 1, 0.75};
+    if (mode == 0 && saturates)
+        return cast(node, x, DTYPE_FP8E8M0);
+    x = cast(node, x, DTYPE_FP64);
+    Value *y = cast(node, cast(node, x, DTYPE_FP8E8M0), DTYPE_FP64);
+    Value *too_far = binary(node, OP_LT, x, with_number(node, OP_MUL, y, LEAST_SHARE_KEPT[mode]));
+    y = choose(node, too_far, with_number(node, OP_DIV, y, 2), y);
+    if (!saturates) {
+        Value *nan = number_like(node, y, NAN);
+        double largest = dtype_largest(DTYPE_FP8E8M0);
+        y = choose(node, with_number(node, OP_LT, x, 1 / largest), nan,
+                   if_above(node, x, largest, nan, y));
+    }
+    return cast(node, y, DTYPE_FP8E8M0);
+}
+
 static void convert(Lowering *node) {
     if (node->labels.texts && integer_attribute(node, "to", 0) != ONNX_STRING)
         refuse(node, "the input holds strings, which gemmd takes only as labels");
-    choice_attribute(node, "round_mode", "up down nearest"); // it affects fp8e8m0 alone
+    int mode = choice_attribute(node, "round_mode", "up down nearest");
+    bool saturates = flag_attribute(node, "saturate", true);
     Value *x = node->inputs[0];
     DType dtype = node->labels.texts      ? x->dtype
                   : node->input_count > 1 ? node->inputs[1]->dtype
                                           : dtype_attribute(node, "to", DTYPE_NONE);
-    node->outputs[0] = flag_attribute(node, "saturate", true)
-                           ? cast(node, x, dtype)
-                           : graph_cast_overflowing(node->graph, x, dtype);
+    node->outputs[0] = dtype == DTYPE_FP8E8M0 ? cast_to_powers(node, x, mode, saturates)
+                       : saturates            ? cast(node, x, dtype)
+                                              : graph_cast_overflowing(node->graph, x, dtype);
 }
 
 const Operator ELEMENTWISE_OPERATORS[] = {

@@ -46,7 +46,8 @@ static void quantise_linear(Lowering *node) {
 
 static void dequantise_linear(Lowering *node) {
     Linear linear = read_linear(node);
-    DType dtype = dtype_attribute(node, "output_dtype", linear.scale->dtype);
+    DType implied = linear.scale->dtype == DTYPE_FP8E8M0 ? DTYPE_FP32 : linear.scale->dtype;
+    DType dtype = dtype_attribute(node, "output_dtype", implied);
     node->outputs[0] = graph_dequantise(node->graph, node->inputs[0], linear.scale,
                                         linear.zero_point, linear.block, dtype);
 }

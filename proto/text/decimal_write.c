@@ -93,6 +93,8 @@ static char *write_positional(char *out, Decimal decimal) {
 
 static char *write_float(char *out, DType dtype, uint64_t code) {
     double value = code_to_double(dtype, code);
+    if (dtype == DTYPE_FP8E8M0) // it rounds up, so the nearest short decimal could read as another
+        return write_float(out, DTYPE_FP32, code_from_double(DTYPE_FP32, value));
     if (isnan(value))
         return write_text(out, "\"NaN\"");
     if (isinf(value))
@@ -108,7 +110,7 @@ static char *write_float(char *out, DType dtype, uint64_t code) {
     int biased = (int)(code >> fraction_bits) & exponent_mask;
     uint64_t one = UINT64_C(1) << fraction_bits;
     uint64_t fraction = code & (one - 1);
-    int exponent = (biased ? biased : 1) - exponent_mask / 2 - fraction_bits;
+    int exponent = biased - (biased > 0) + dtype_lowest_exponent(dtype) - fraction_bits;
     return write_positional(
         out, shortest(biased ? one | fraction : fraction, exponent, fraction == 0 && biased > 1));
 }

@@ -51,6 +51,9 @@ static bool read_weights(ModelOptions *options, Error *error) {
     if (!conversion_read(values, &conversion, error))
         return false;
     DType dtype = conversion.dtype;
+    if (dtype == DTYPE_FP8E8M0)
+        return fail(error, ERROR_INVALID_VALUE, conversion.quantize ? "quantize" : "to",
+                    "fp8e8m0 has no sign, so it cannot hold weights");
     if (conversion.quantize && (dtype == DTYPE_BOOL || dtype_bits(dtype) > 8))
         return fail(error, ERROR_INVALID_VALUE, "quantize",
                     "quantize is %s, but must be a dtype of at most 8 bits, such as int8 or uint4",

@@ -10,16 +10,24 @@ _Static_assert(LDBL_MANT_DIG >= 64, "Exact must hold 64-bit integers");
 typedef struct {
     int exponent_bits, fraction_bits;
     double largest;
+    enum { HAS_ALL, LACKS_INFINITY, LACKS_MINUS_ZERO, LACKS_NAN } lacks; // and infinity
 } FloatFormat;
 
 static const FloatFormat FORMATS[DTYPE_COUNT] = {
-    [DTYPE_FP64] = {11, 52, DBL_MAX}, [DTYPE_FP32] = {8, 23, FLT_MAX},
-    [DTYPE_FP16] = {5, 10, 65504},    [DTYPE_BF16] = {8, 7, 0x1.FEp127},
-    [DTYPE_FP8E4M3] = {4, 3, 448},    [DTYPE_FP8E5M2] = {5, 2, 57344},
+    [DTYPE_FP64] = {11, 52, DBL_MAX, HAS_ALL},
+    [DTYPE_FP32] = {8, 23, FLT_MAX, HAS_ALL},
+    [DTYPE_FP16] = {5, 10, 65504, HAS_ALL},
+    [DTYPE_BF16] = {8, 7, 0x1.FEp127, HAS_ALL},
+    [DTYPE_FP8E4M3] = {4, 3, 448, LACKS_INFINITY},
+    [DTYPE_FP8E5M2] = {5, 2, 57344, HAS_ALL},
+    [DTYPE_FP8E4M3FNUZ] = {4, 3, 240, LACKS_MINUS_ZERO},
+    [DTYPE_FP8E5M2FNUZ] = {5, 2, 57344, LACKS_MINUS_ZERO},
+    [DTYPE_FP8E8M0] = {8, 0, 0x1p127, LACKS_INFINITY},
+    [DTYPE_FP4E2M1] = {2, 1, 6, LACKS_NAN},
 };
 
 static int exponent_bias(FloatFormat format) {
-    return (1 << (format.exponent_bits - 1)) - 1;
+    return (1 << (format.exponent_bits - 1)) - (format.lacks != LACKS_MINUS_ZERO);
 }
 
 static uint64_t bit_field(uint64_t code, int lowest, int count) {
@@ -28,6 +36,8 @@ static uint64_t bit_field(uint64_t code, int lowest, int count) {
 
 static double decode_float(DType dtype, uint64_t code) {
     FloatFormat format = FORMATS[dtype];
+    if (dtype == DTYPE_FP8E8M0)
+        return (uint8_t)code == 255 ? NAN : ldexp(1, (uint8_t)code - 127);
     double sign = bit_field(code, format.exponent_bits + format.fraction_bits, 1) ? -1 : 1;
     int exponent = (int)bit_field(code, format.fraction_bits, format.exponent_bits);
     double fraction =
@@ -36,7 +46,7 @@ static double decode_float(DType dtype, uint64_t code) {
     double size = exponent ? ldexp(1 + fraction, exponent - bias) : ldexp(fraction, 1 - bias);
     if (size > format.largest)
         return fraction == 0 ? sign * INFINITY : NAN;
-    return sign * size;
+    return format.lacks == LACKS_MINUS_ZERO && sign < 0 && size == 0 ? NAN : sign * size;
 }
 
 Exact reference_wrap(DType dtype, uint64_t bits) {
@@ -98,18 +108,29 @@ double reference_dequantised(const Tensor *tensor, size_t index) {
            reference_parameter(tensor->quantisation.scale, tensor, index, 1);
 }
 
+static Exact round_up_to_power(Exact value) {
+    if (!(value >= 0 && value <= 0x1p127))
+        return NAN;
+    int exponent = value < 0x1p-127 ? -127 : ilogbl(value);
+    return ldexpl(value > ldexpl(1, exponent) ? 2 : 1, exponent);
+}
+
 static Exact round_to_float(DType dtype, Exact value) {
-    if (value == 0 || isnan(value))
-        return value;
     FloatFormat format = FORMATS[dtype];
-    if (!isinf(value)) {
+    if (dtype == DTYPE_FP8E8M0)
+        return round_up_to_power(value);
+    if (isnan(value))
+        return format.lacks == LACKS_NAN ? -0.0 : value;
+    if (value != 0 && !isinf(value)) {
         int bias = exponent_bias(format), exponent = ilogbl(value);
         Exact spacing = ldexp(1, (exponent > -bias ? exponent : 1 - bias) - format.fraction_bits);
         value = rintl(value / spacing) * spacing;
     }
     if (fabsl(value) <= format.largest)
-        return value;
-    return dtype == DTYPE_FP8E4M3 ? NAN : copysignl(INFINITY, value);
+        return value == 0 && format.lacks == LACKS_MINUS_ZERO ? 0 : value;
+    if (format.lacks == LACKS_NAN)
+        return copysignl(format.largest, value);
+    return format.lacks ? NAN : copysignl(INFINITY, value);
 }
 
 static Exact clamp(Exact value, Exact low, Exact high) {

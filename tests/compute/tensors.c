@@ -30,6 +30,8 @@ Tensor *tensor_filled(DType dtype, Shape shape, double value) {
 }
 
 static uint64_t random_code(Random *random, DType dtype) {
+    if (dtype == DTYPE_FP8E8M0) // it has no sign
+        return code_from_double(dtype, (random_unit(random) + 1) / 2);
     if (dtype_is_float(dtype))
         return code_from_double(dtype, random_unit(random));
     return random_bits(random) >> (dtype == DTYPE_BOOL ? 63 : 64 - dtype_bits(dtype));

@@ -83,10 +83,12 @@ START_TEST(reference_knows_published_values) {
 }
 END_TEST
 
-static const DType NARROW[] = {DTYPE_FP16,  DTYPE_BF16,  DTYPE_FP8E4M3, DTYPE_FP8E5M2, DTYPE_INT16,
-                               DTYPE_INT8,  DTYPE_INT4,  DTYPE_INT2,    DTYPE_UINT16,  DTYPE_UINT8,
-                               DTYPE_UINT4, DTYPE_UINT2, DTYPE_BOOL};
-enum { NARROW_FLOAT_COUNT = 4 };
+static const DType NARROW[] = {DTYPE_FP16,        DTYPE_BF16,        DTYPE_FP8E4M3, DTYPE_FP8E5M2,
+                               DTYPE_FP8E4M3FNUZ, DTYPE_FP8E5M2FNUZ, DTYPE_FP4E2M1, DTYPE_FP8E8M0,
+                               DTYPE_INT16,       DTYPE_INT8,        DTYPE_INT4,    DTYPE_INT2,
+                               DTYPE_UINT16,      DTYPE_UINT8,       DTYPE_UINT4,   DTYPE_UINT2,
+                               DTYPE_BOOL};
+enum { NARROW_FLOAT_COUNT = 7 }; // that round to nearest
 
 START_TEST(casts_every_narrow_value) {
     DType from = NARROW[_i];
@@ -104,7 +106,7 @@ END_TEST
 // From fp64 the neighbours are closer than fp32 can tell, so rounding twice would go wrong.
 START_TEST(rounds_around_every_midpoint) {
     DType to = NARROW[_i / 2], from = _i % 2 ? DTYPE_FP64 : DTYPE_FP32;
-    size_t finite = code_from_double(to, INFINITY);
+    size_t finite = code_from_double(to, dtype_largest(to)) + 1;
     Tensor *input = tensor_filled(from, SHAPE(finite, 6), 0);
     for (size_t code = 0; code < finite; code++) {
         // Above the largest value, the gap is as wide as the one below it.
@@ -116,6 +118,15 @@ START_TEST(rounds_around_every_midpoint) {
                        code_from_double(from, i < 3 ? middle : -middle) + i % 3 - 1);
     }
     check_cast(input, to);
+}
+END_TEST
+
+START_TEST(rounds_up_around_every_power_of_two) {
+    DType from = _i ? DTYPE_FP64 : DTYPE_FP32;
+    Tensor *input = tensor_filled(from, SHAPE(260, 3), 0);
+    for (int i = 0; i < 260 * 3; i++)
+        code_store(from, input->data, i, code_from_double(from, ldexp(1, i / 3 - 131)) + i % 3 - 1);
+    check_cast(input, DTYPE_FP8E8M0);
 }
 END_TEST
 
@@ -193,6 +204,7 @@ SUITE(cast) {
     tcase_add_test(tests, reference_knows_published_values);
     tcase_add_loop_test(tests, casts_every_narrow_value, 0, COUNT_OF(NARROW));
     tcase_add_loop_test(tests, rounds_around_every_midpoint, 0, 2 * NARROW_FLOAT_COUNT);
+    tcase_add_loop_test(tests, rounds_up_around_every_power_of_two, 0, 2);
     tcase_add_loop_test(tests, rounds_wide_integers_once, 0, 4);
     tcase_add_loop_test(tests, casts_values_at_the_limits, FIRST_DTYPE, DTYPE_COUNT);
     tcase_add_test(tests, keeps_a_nan_with_a_small_payload);

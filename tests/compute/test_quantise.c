@@ -7,9 +7,10 @@
 
 #include "tests/compute/reference.h"
 
-static const DType TARGETS[] = {DTYPE_INT8,    DTYPE_UINT8,   DTYPE_INT4,  DTYPE_UINT4,
-                                DTYPE_INT2,    DTYPE_UINT2,   DTYPE_INT16, DTYPE_UINT16,
-                                DTYPE_FP8E4M3, DTYPE_FP8E5M2, DTYPE_FP16,  DTYPE_INT32};
+static const DType TARGETS[] = {DTYPE_INT8,    DTYPE_UINT8,   DTYPE_INT4,        DTYPE_UINT4,
+                                DTYPE_INT2,    DTYPE_UINT2,   DTYPE_INT16,       DTYPE_UINT16,
+                                DTYPE_FP8E4M3, DTYPE_FP8E5M2, DTYPE_FP8E4M3FNUZ, DTYPE_FP4E2M1,
+                                DTYPE_FP16,    DTYPE_INT32};
 enum { AUTOMATIC_COUNT = 10, NO_AXIS = 99 };
 
 typedef struct {

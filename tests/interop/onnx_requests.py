@@ -17,6 +17,10 @@ DTYPES = {
     TensorProto.BFLOAT16: "bf16",
     TensorProto.FLOAT8E4M3FN: "fp8e4m3",
     TensorProto.FLOAT8E5M2: "fp8e5m2",
+    TensorProto.FLOAT8E4M3FNUZ: "fp8e4m3fnuz",
+    TensorProto.FLOAT8E5M2FNUZ: "fp8e5m2fnuz",
+    TensorProto.FLOAT8E8M0: "fp8e8m0",
+    TensorProto.FLOAT4E2M1: "fp4e2m1",
     TensorProto.BOOL: "bool",
 } | {
     TensorProto.DataType.Value(name.upper()): name
@@ -110,7 +114,8 @@ def nbits_weights(b, scales, zero_points=None, *, K, N, bits, block_size):
     return padded(b, K) | blocks
 
 
-def cast(gemmd, x, *, to, saturate=1):
+def cast(gemmd, x, *, to, saturate=1, round_mode=b"up"):
+    assert round_mode == b"up"
     return job(gemmd, "cast", x=tensor(x), to={"dtype": DTYPES[to], "saturate": bool(saturate)})
 
 

@@ -77,10 +77,11 @@ def test_an_input_without_a_shape_takes_any(gemmd):
 @pytest.mark.parametrize("code", DTYPES)
 def test_values_may_be_listed_or_raw(gemmd, code):
     values = np.array([1, 0, 1, 1, 0]).astype(helper.tensor_dtype_to_np_dtype(code))
+    values[np.isnan(values)] = 2  # fp8e8m0 has no 0
     for w in (helper.make_tensor("w", code, [5], values), numpy_helper.from_array(values, "w")):
         model = of_x("y = Cast<to=1>(w)")
         model.graph.initializer.append(w)
-        np.testing.assert_equal(result(gemmd, model), [1, 0, 1, 1, 0])
+        np.testing.assert_equal(result(gemmd, model), values.astype(np.float32))
 
 
 def test_functions_are_expanded_with_their_attributes(gemmd):

@@ -18,12 +18,11 @@ from tests.interop.onnx_models import (
 # What a refusal says, and how many tests get it.
 REFUSALS = {
     "operators that gemmd does not run": 435,
-    "type (fp8e4m3fnuz|fp8e5m2fnuz|fp4e2m1|fp8e8m0)": 54,
     "string": 6,
     "is (a sequence|an optional value)": 2,
     "training": 8,
 }
-RIGHT = 1260
+RIGHT = 1314
 
 # The expected values of narrow floats were rounded after each step.
 TOLERANCES = {"float64": 1e-6, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}

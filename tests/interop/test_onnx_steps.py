@@ -61,10 +61,10 @@ def test_no_case_has_vanished():
         "MatMul": 7,
         "MatMulInteger": 1,
         "QLinearMatMul": 8,
-        "Cast": 80,  # half of them are CastLike's, expanded
-        "CastLike": 40,
-        "QuantizeLinear": 12,
-        "DequantizeLinear": 13,
+        "Cast": 116,  # 56 of them are CastLike's, expanded
+        "CastLike": 56,
+        "QuantizeLinear": 13,
+        "DequantizeLinear": 14,
         "DynamicQuantizeLinear": 3,
         "TopK": 7,
         "Add": 8,

@@ -108,7 +108,7 @@ START_TEST(floats_are_written_shortest_and_read_back) {
     DType dtype = _i;
     unsigned bits = dtype_bits(dtype), fraction_bits = DTYPES[dtype].fraction_bits;
     Random random = {5};
-    for (uint64_t i = 0; i < (bits == 8 ? 256 : 65536); i++)
+    for (uint64_t i = 0; i < 1U << size_min(bits, 16); i++)
         check_shortest(dtype, bits <= 16 ? i : random_bits(&random) >> (64 - bits));
     for (uint64_t binade = 1; binade < 1U << (bits - 1 - fraction_bits); binade++) {
         check_shortest(dtype, binade);
@@ -195,8 +195,10 @@ END_TEST
 
 SUITE(decimal) {
     tcase_add_test(tests, reads_as_libc_does);
-    tcase_add_loop_test(tests, floats_are_written_shortest_and_read_back, DTYPE_FP64, DTYPE_INT64);
-    tcase_add_loop_test(tests, midpoints_round_once, DTYPE_FP32, DTYPE_INT64);
+    // The last float, fp8e8m0, is written and read as fp32.
+    tcase_add_loop_test(tests, floats_are_written_shortest_and_read_back, DTYPE_FP64,
+                        DTYPE_FP8E8M0);
+    tcase_add_loop_test(tests, midpoints_round_once, DTYPE_FP32, DTYPE_FP8E8M0);
     tcase_add_test(tests, far_digits_decide);
     tcase_add_test(tests, integers_are_exact_or_refused);
 }

@@ -119,7 +119,7 @@ static const Refusal REFUSALS[] = {
     {"{" ENTRY("x", "U8", "[8]", "[8,0]") "}", ERROR_INVALID_DATA, "x", "8 bytes apart"},
     {"{" ENTRY("x", "U8", "[4294967296,4294967296]", "[8,8]") "}", ERROR_INVALID_DATA, "x",
      "shape"},
-    {"{" ENTRY("x", "F8_E8M0", "[8]", "[0,8]") "}", ERROR_INVALID_DATA, "x", "F8_E8M0"},
+    {"{" ENTRY("x", "C64", "[1]", "[0,8]") "}", ERROR_INVALID_DATA, "x", "C64"},
     {"{'__metadata__':{'a':1}}", ERROR_INVALID_DATA, "__metadata__", "string"},
     {"{'__metadata__':{'gemmd.version':'2'}," WHOLE "}", ERROR_INVALID_DATA, "", "newer"},
     {NOTED("'gemmd.scale:q':'gone'"), ERROR_INVALID_DATA, "q", "gemmd.scale:q"},

@@ -59,11 +59,27 @@ CONVERTER(fp32_from_fp64, float, double, value)
 CONVERTER(fp64_from_fp32, double, float, value)
 CONVERTER(odd_fp32_from_fp64, uint32_t, double, round_to_odd(value))
 
-#define FP8_CONVERTERS(NAME, name, fraction_bits, finite_only, ...)                                \
-    static const Minifloat NAME = {7 - (fraction_bits), fraction_bits, finite_only};               \
+// Sub-byte values are packed, with zeros after the last.
+INLINE void encode_minifloats(Minifloat format, unsigned bits, uint8_t *out, const float *values,
+                              size_t total) {
+    size_t count = total * bits / 8;
+    if (bits == 8) {
+        EACH(out[i] = (uint8_t)minifloat_encode(format, values[i]));
+        return;
+    }
+    EACH(out[i] = (uint8_t)(minifloat_encode(format, values[2 * i]) |
+                            minifloat_encode(format, values[2 * i + 1]) << 4));
+    if (total % 2)
+        out[count] = (uint8_t)minifloat_encode(format, values[total - 1]);
+}
+
+#define SMALL_FLOAT_CONVERTERS(NAME, name, fraction_bits, style, bits, ...)                        \
+    static const Minifloat NAME = {(bits)-1 - (fraction_bits), fraction_bits, style};              \
     CONVERTER(fp32_from_##name, float, uint8_t, minifloat_decode(NAME, value))                     \
-    CONVERTER(name##_from_fp32, uint8_t, float, minifloat_encode(NAME, value))
-FP8_DTYPES(FP8_CONVERTERS)
+    static void name##_from_fp32(void *out, const void *values, size_t count) {                    \
+        encode_minifloats(NAME, bits, out, values, count);                                         \
+    }
+SMALL_FLOATS(SMALL_FLOAT_CONVERTERS)
 
 CONVERTER(fp32_from_bool, float, uint8_t, value != 0)
 CONVERTER(int64_from_bool, int64_t, uint8_t, value != 0)
@@ -114,9 +130,25 @@ INLINE void unpack_bits(unsigned bits, uint8_t sign, uint8_t *out, const uint8_t
              (uint8_t)(((packed[i] >> bits * field & ((1U << bits) - 1)) ^ sign) - sign));
 }
 
+// To fp8e4m3, whose fields are wider. Only 0.5 is subnormal in the one and normal in the other.
+INLINE uint8_t widen_fp4(uint8_t code) {
+    uint8_t magnitude = code & 7;
+    return (uint8_t)((code & 8) << 4 |
+                     (magnitude < 2 ? magnitude * 0x30 : 0x30 + (magnitude << 2)));
+}
+
+static void unpack_fp4(uint8_t *out, const uint8_t *packed, size_t count) {
+    EACH({
+        out[2 * i] = widen_fp4(packed[i] & 15);
+        out[2 * i + 1] = widen_fp4(packed[i] >> 4);
+    });
+}
+
 static void unpack(DType dtype, void *out, const void *packed, size_t bytes) {
     uint8_t sign = (uint8_t)-dtype_min(dtype);
-    if (dtype_bits(dtype) == 4)
+    if (dtype == DTYPE_FP4E2M1)
+        unpack_fp4(out, packed, bytes);
+    else if (dtype_bits(dtype) == 4)
         unpack_bits(4, sign, out, packed, bytes);
     else
         unpack_bits(2, sign, out, packed, bytes);
@@ -178,7 +210,10 @@ static void settle(void) {
 #define BOTH_WAYS(hub, HUB, name, NAME)                                                            \
     [DTYPE_##HUB][DTYPE_##NAME] = hub##_from_##name,                                               \
     [DTYPE_##NAME][DTYPE_##HUB] = name##_from_##hub,
-#define FP8_ROWS(NAME, name, ...) BOTH_WAYS(fp32, FP32, name, NAME)
+// A run of sub-byte values may start within a byte, so those are unpacked first.
+#define SMALL_FLOAT_ROWS(NAME, name, fraction_bits, style, bits, ...)                              \
+    [DTYPE_FP32][DTYPE_##NAME] = (bits) == 8 ? fp32_from_##name : NULL,                            \
+    [DTYPE_##NAME][DTYPE_FP32] = name##_from_fp32,
 #define FLOAT_ROWS(name, NAME) BOTH_WAYS(fp32, FP32, name, NAME) BOTH_WAYS(fp64, FP64, name, NAME)
 #define INTEGER_ROWS(name, NAME, low) FLOAT_ROWS(name, NAME) BOTH_WAYS(int64, INT64, name, NAME)
 
@@ -188,7 +223,7 @@ const ConvertKernels ISA_NAME(convert) = {
         BOTH_WAYS(fp32, FP32, fp64, FP64)
         BOTH_WAYS(fp32, FP32, fp16, FP16)
         BOTH_WAYS(fp32, FP32, bf16, BF16)
-        FP8_DTYPES(FP8_ROWS)
+        SMALL_FLOATS(SMALL_FLOAT_ROWS)
         FLOAT_ROWS(int64, INT64)
         INTEGERS(INTEGER_ROWS)
         [DTYPE_FP32][DTYPE_BOOL] = fp32_from_bool,
