@@ -15,7 +15,12 @@ static void reload(uv_work_t *work) {
     store_reload(((Reloader *)work->data)->store);
 }
 
+static void withdraw(uv_work_t *work) {
+    store_withdraw_spoilt(((Reloader *)work->data)->store);
+}
+
 static void begin_reload(Reloader *reloader);
+static void begin_withdrawal(Reloader *reloader);
 
 static void on_reloaded(uv_work_t *work, int status) {
     (void)status;
@@ -23,6 +28,8 @@ static void on_reloaded(uv_work_t *work, int status) {
     reloader->is_running = false;
     if (reloader->is_wanted)
         begin_reload(reloader);
+    else if (reloader->must_withdraw)
+        begin_withdrawal(reloader);
 }
 
 static void on_loaded(uv_work_t *work, int status) {
@@ -48,6 +55,20 @@ static void begin_reload(Reloader *reloader) {
     run(reloader, reload, on_reloaded);
 }
 
+static void begin_withdrawal(Reloader *reloader) {
+    reloader->must_withdraw = reloader->is_running;
+    if (!reloader->is_running && !reloader->is_closing)
+        run(reloader, withdraw, on_reloaded);
+}
+
+static void on_spoilt(uv_async_t *handle) {
+    begin_withdrawal(handle->data);
+}
+
+static void wake(void *handle) {
+    uv_async_send(handle);
+}
+
 static void on_hangup(uv_signal_t *handle, int number) {
     (void)number;
     Reloader *reloader = handle->data;
@@ -65,7 +86,10 @@ void reloader_init(Reloader *reloader, uv_loop_t *loop) {
     *reloader = (Reloader){0};
     uv_signal_init(loop, &reloader->hangup);
     uv_timer_init(loop, &reloader->timer);
-    reloader->hangup.data = reloader->timer.data = reloader->work.data = reloader;
+    uv_async_init(loop, &reloader->spoilt, on_spoilt);
+    reloader->hangup.data = reloader->timer.data = reloader->spoilt.data = reloader;
+    reloader->work.data = reloader;
+    mapping_observe(wake, &reloader->spoilt);
     uv_signal_start(&reloader->hangup, on_hangup, SIGHUP);
 }
 
@@ -84,6 +108,8 @@ void reloader_close(Reloader *reloader) {
     reloader->is_closing = true;
     while (reloader->is_running)
         uv_run(reloader->timer.loop, UV_RUN_ONCE);
+    mapping_observe(NULL, NULL);
+    uv_close((uv_handle_t *)&reloader->spoilt, NULL);
     uv_close((uv_handle_t *)&reloader->timer, NULL);
     uv_close((uv_handle_t *)&reloader->hangup, NULL);
     signal(SIGHUP, SIG_IGN);

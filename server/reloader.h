@@ -16,8 +16,9 @@ typedef struct {
     // Private.
     uv_signal_t hangup;
     uv_timer_t timer;
+    uv_async_t spoilt; // a mapped file has changed
     uv_work_t work;
-    bool has_directory, is_running, is_wanted, is_closing;
+    bool has_directory, is_running, is_wanted, must_withdraw, is_closing;
 } Reloader;
 
 // Comes first; the public fields must be set before the loop runs.

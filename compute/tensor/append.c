@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "compute/base/checked.h"
+#include "compute/base/file_pages.h"
 #include "compute/base/memory.h"
 #include "compute/tensor/number.h"
 
@@ -21,6 +22,7 @@ typedef struct {
     size_t reserved, writable; // bytes from `base`
     size_t shared;             // leading bytes that are the pages of a file
     Tensor *lender;            // keeps those pages charged, if they are
+    FilePages guard;           // of those
 } Range;
 
 static size_t page_bytes(void) {
@@ -32,6 +34,7 @@ static void release_range(void *owner) {
     if (atomic_fetch_sub(&range->references, 1) != 1)
         return;
     if (range->base) {
+        file_pages_forget(&range->guard);
         munmap(range->base, range->reserved);
         budget_release(range->writable - range->shared);
     } else {
@@ -43,6 +46,10 @@ static void release_range(void *owner) {
 
 static Range *range_of(const Tensor *tensor) {
     return tensor->release_data == release_range ? tensor->data_owner : NULL;
+}
+
+bool tensor_lies_in_file(const Tensor *tensor) {
+    return tensor && (tensor->mapped || (range_of(tensor) && range_of(tensor)->shared));
 }
 
 // Makes the first `bytes` of the data writable, where they are not a file's.
@@ -75,6 +82,7 @@ static void share_pages(Range *range, Tensor *tensor) {
                           range->base) == MAP_FAILED)
         return;
     range->shared = range->writable = shared;
+    file_pages_guard_alias(&range->guard, range->base, shared, tensor->data);
     range->lender = tensor_retain(range_of(tensor) ? range_of(tensor)->lender : tensor);
 }
 

@@ -23,3 +23,6 @@ typedef struct {
 
 // The same, where more is known. tensor_append_rows charges USE_STORAGE and expects nothing.
 Tensor *tensor_grow(Tensor *tensor, const Tensor *more, const Growth *growth, Error *error);
+
+// Whether some of its data is `mapped`, or was when it began to grow. Accepts NULL.
+bool tensor_lies_in_file(const Tensor *tensor);

@@ -63,7 +63,7 @@ struct Tensor {
         _Atomic double low, high; // `low` is NaN unless all values are whole
     } range;
 
-    // For append.h. Set `mapped` where the data lies in a MAP_SHARED mapping that never changes.
+    // For append.h. Set `mapped` where the data lies in a read-only MAP_SHARED mapping.
     bool mapped;
     atomic_bool appended_to;
     Tensor *origin; // the first version of a tensor that has grown; owned

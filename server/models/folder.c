@@ -85,8 +85,9 @@ bool folder_map(Folder *folder, const char *name, Source *file, Error *error) {
     int descriptor = open(real.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return fail_to_open(real.text, error);
-    bool mapped = mapping_open(descriptor, NULL, file, &(Stamp){0}, error);
-    close(descriptor);
+    Stamp stamp = {0};
+    bool mapped = mapping_open(descriptor, NULL, file, &stamp, error);
+    mapping_watch(file, descriptor, stamp);
     if (!mapped)
         return fail(error, error->code, NULL, "%.120s: %s", name, error->message);
     buffer_append(&folder->mappings, file, sizeof *file);
@@ -95,6 +96,14 @@ bool folder_map(Folder *folder, const char *name, Source *file, Error *error) {
         return fail_out_of_memory(error);
     }
     folder->revision = checksum_add(folder->revision, file->bytes, file->size);
+    return true;
+}
+
+bool folder_check(const Folder *folder, Error *error) {
+    const Source *mappings = (const Source *)folder->mappings.bytes;
+    for (size_t i = 0; i < folder->mappings.size / sizeof *mappings; i++)
+        if (!mapping_check(&mappings[i], error))
+            return false;
     return true;
 }
 

@@ -36,4 +36,7 @@ bool folder_fetch(Folder *folder, const char *name, Error *error);
 // in the hub's cache.
 bool folder_map(Folder *folder, const char *name, Source *file, Error *error);
 
+// Fails if a file has been written into since it was mapped.
+bool folder_check(const Folder *folder, Error *error);
+
 void folder_close(Folder *folder);

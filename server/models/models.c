@@ -86,12 +86,14 @@ static const Holding *find_loaded(Models *models, const Snapshot *snapshot, cons
 }
 
 Model *models_find_loaded(Models *models, const char *name, const char *field, HexText *revision,
-                          Error *error) {
+                          Mappings *mappings, Error *error) {
     Snapshot *now = store_snapshot(models->store);
     const Holding *holding = find_loaded(models, now, name, field, error);
     Model *model = holding ? model_retain(holding->model) : NULL;
     if (holding && revision)
         *revision = hex_text(holding->revision);
+    if (holding && mappings)
+        mappings_add_all(mappings, &holding->mappings);
     snapshot_release(now);
     return model;
 }
@@ -173,11 +175,13 @@ static Model *find_for_job(void *context, const char *name, Error *error) {
     if (!holding)
         return NULL;
     lookup->model_revision = holding->revision;
+    mappings_add_all(lookup->tensors.mappings, &holding->mappings);
     return model_retain(holding->model);
 }
 
-void lookup_open(Lookup *lookup, Models *models) {
-    *lookup = (Lookup){.models = models, .tensors.snapshot = store_snapshot(models->store)};
+void lookup_open(Lookup *lookup, Models *models, Mappings *mappings) {
+    *lookup = (Lookup){.models = models,
+                       .tensors = {store_snapshot(models->store), .mappings = mappings}};
     lookup->catalog = tensor_lookup_catalog(&lookup->tensors);
     lookup->catalog.find_model = find_for_job;
     lookup->catalog.models = lookup;

@@ -22,9 +22,9 @@ void models_destroy(Models *models);
 // All the rest may be called on any thread.
 
 // A new reference to a model that takes jobs. NULL, with a 404 or 503 for `field`, if there is
-// none. `revision` may be NULL.
+// none. `revision` may be NULL. So may `mappings`, which gets the files that its weights lie in.
 Model *models_find_loaded(Models *models, const char *name, const char *field, HexText *revision,
-                          Error *error);
+                          Mappings *mappings, Error *error);
 
 // Lets requests call a model by the hub's id too. The first name for an alias stays. Call it before
 // any request is served.
@@ -58,7 +58,9 @@ typedef struct {
     TensorLookup tensors;
     Checksum model_revision;
 } Lookup;
-void lookup_open(Lookup *lookup, Models *models);
+
+// `mappings` gets the files of all that is found.
+void lookup_open(Lookup *lookup, Models *models, Mappings *mappings);
 
 // From now on it finds models, but no tensors.
 void lookup_hide_tensors(Lookup *lookup);

@@ -169,7 +169,8 @@ static bool load(NamedModel *named, Word given, Store *store, Models *models, Er
     Model *model = read_model(named, error);
     Checksum revision =
         checksum_add_text(named->folder.revision, options_text(&named->options).text);
-    bool pinned = model && add_aliases(named, models, error) &&
+    bool pinned = folder_check(&named->folder, error) && model &&
+                  add_aliases(named, models, error) &&
                   store_pin_model(store, model, revision, error);
     model_release(model);
     if (pinned)

@@ -8,7 +8,7 @@ static bool read_job(JobKind kind, Exchange *exchange, const PayloadHeaders *hea
                      JobRequest *request, Error *error) {
     const Service *service = exchange->context;
     Lookup lookup;
-    lookup_open(&lookup, service->models);
+    lookup_open(&lookup, service->models, jobs_mappings(exchange));
     if (exchange->holder.role != ROLE_ADMIN)
         lookup_hide_tensors(&lookup);
     Body body;

@@ -18,6 +18,7 @@ typedef struct {
     const JobCodec *codec;
     PayloadHeaders headers;
     JobRequest request;
+    Mappings mappings;
     TextRun *texts; // while they are under way, in place of the ticket
     Framing framing;
     uint64_t decode_ns, encode_ns;
@@ -35,6 +36,10 @@ static void finish(Exchange *exchange);
 
 void *jobs_state(const Exchange *exchange) {
     return ((JobCall *)exchange->state)->state;
+}
+
+Mappings *jobs_mappings(const Exchange *exchange) {
+    return &((JobCall *)exchange->state)->mappings;
 }
 
 static Effort effort_of(const JobCall *call, double cost) {
@@ -67,7 +72,9 @@ static void admit(Exchange *exchange) {
 static void decode(Exchange *exchange) {
     JobCall *call = exchange->state;
     uint64_t start = clock_now();
-    bool read = call->codec->read(exchange, &call->headers, &call->request, &exchange->error);
+    bool read = call->codec->read(exchange, &call->headers, &call->request, &exchange->error) &&
+                (mappings_seem_intact(&call->mappings) ||
+                 mappings_check(&call->mappings, &exchange->error));
     buffer_clear(&exchange->body);
     call->decode_ns = clock_now() - start;
     if (call->request.model)
@@ -149,6 +156,7 @@ static double cost_to_encode(const JobCall *call) {
     const JobRequest *request = &call->request;
     const Plan *plan = request->job.plan;
     double cost = request->job.profiles ? PROFILE_US_PER_STAGE * (double)plan->stage_count : 0;
+    cost += mappings_cost(&call->mappings);
     for (size_t i = 0; i < plan->graph->output_count; i++)
         if (request_wants(request, i))
             cost += payload_cost_to_write(
@@ -224,6 +232,9 @@ static void encode(Exchange *exchange) {
     bool written =
         call->codec->write_result(exchange, &call->request, &call->framing, &exchange->error);
     budget_end_request();
+    // Only now, as a result may be a stored tensor itself.
+    if (!mappings_check(&call->mappings, &exchange->error))
+        return;
     if (!written) {
         if (call->request.encoding == ENCODING_JSON && request_wants(&call->request, STEPS_RESULT))
             payload_explain_shortage(exchange, job_output(job, STEPS_RESULT),
@@ -231,6 +242,7 @@ static void encode(Exchange *exchange) {
         return;
     }
     call->rows = call->request.job.cost.rows;
+    mappings_clear(&call->mappings);
     request_clear(&call->request); // here, as freeing large tensors takes time too
     uint64_t end = clock_now();
     call->encode_ns = end - start;
@@ -279,6 +291,7 @@ static void finish(Exchange *exchange) {
         describe_answer(exchange);
     else
         request_clear(&call->request);
+    mappings_clear(&call->mappings);
     if (call->codec->conclude)
         conclude(call);
     exchange_answer(exchange);

@@ -4,6 +4,7 @@
 #include "proto/kserve/statistics.h"
 #include "proto/v1/reply.h"
 #include "server/routes/payload.h"
+#include "server/store/mapping.h"
 #include "server/transport/exchange.h"
 
 // A protocol's way to read a job and write its answer. All but `conclude` may run off the loop,
@@ -28,3 +29,6 @@ void jobs_serve(Exchange *exchange, const JobCodec *codec);
 
 // The codec's own `state_size` bytes for this job, zeroed at first.
 void *jobs_state(const Exchange *exchange);
+
+// Where `read` notes the files of the stored tensors that the job uses.
+Mappings *jobs_mappings(const Exchange *exchange);

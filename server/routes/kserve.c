@@ -21,12 +21,13 @@ bool kserve_drop_version(Exchange *exchange, Error *error) {
                 version, exchange->name, KSERVE_VERSION);
 }
 
-Model *kserve_find_model(Exchange *exchange, Error *error) {
+Model *kserve_find_model(Exchange *exchange, Mappings *mappings, Error *error) {
     const Service *service = exchange->context;
     HexText revision = {0};
     if (!kserve_drop_version(exchange, error))
         return NULL;
-    Model *model = models_find_loaded(service->models, exchange->name, "name", &revision, error);
+    Model *model =
+        models_find_loaded(service->models, exchange->name, "name", &revision, mappings, error);
     memcpy(exchange->revision, revision.text, sizeof exchange->revision);
     return model;
 }
@@ -49,7 +50,7 @@ void kserve_get_ready(Exchange *exchange) {
 }
 
 static void describe_model(Exchange *exchange, void (*write)(Exchange *, const Model *)) {
-    Model *model = kserve_find_model(exchange, &exchange->error);
+    Model *model = kserve_find_model(exchange, NULL, &exchange->error);
     if (model)
         write(exchange, model);
     model_release(model);

@@ -30,7 +30,7 @@ static bool read_body(Exchange *exchange, PayloadHeaders headers, JobRequest *re
 static bool read_job(Exchange *exchange, const PayloadHeaders *headers, JobRequest *request,
                      Error *error) {
     Inference *inference = jobs_state(exchange);
-    Model *model = kserve_find_model(exchange, error);
+    Model *model = kserve_find_model(exchange, jobs_mappings(exchange), error);
     bool done = model && request_use_model(request, model, error) &&
                 read_body(exchange, *headers, request, error) &&
                 infer_choose_outputs(&inference->infer, request, error);

@@ -78,7 +78,7 @@ static Bundle *read_file(const LoadFile *file, size_t max_inflated, const Catalo
 static bool stage_files(const Service *service, Change *change, Load *load, Error *error) {
     for (LoadFile *file = load->files; file < load->files + load->file_count; file++) {
         Lookup lookup;
-        lookup_open(&lookup, service->models);
+        lookup_open(&lookup, service->models, &change->sources);
         Bundle *bundle = read_file(file, service->config->max_body, &lookup.catalog, error);
         lookup_close(&lookup, error);
         buffer_clear(&file->contents);

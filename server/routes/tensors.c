@@ -1,4 +1,5 @@
 // The routes that show and delete stored tensors.
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/accept.h"
@@ -10,8 +11,17 @@
 #include "server/routes/routes.h"
 #include "server/service.h"
 
-static void release_tensor(void *tensor) {
-    tensor_release(tensor);
+typedef struct {
+    Tensor *tensor;
+    Encoding encoding;
+    Mappings mappings;
+} Download;
+
+static void release_download(void *state) {
+    Download *download = state;
+    tensor_release(download->tensor);
+    mappings_clear(&download->mappings);
+    free(download);
 }
 
 static bool read_encoding(Exchange *exchange, Encoding *encoding) {
@@ -23,23 +33,24 @@ static bool read_encoding(Exchange *exchange, Encoding *encoding) {
     return exchange_check_query(exchange, "encoding", &exchange->error);
 }
 
-// What is stored can always be read back as base64, whatever --max-result is.
-static void write_as_base64(Exchange *exchange) {
-    reply_write_tensor(&exchange->reply, exchange->state, ENCODING_BASE64, SIZE_MAX,
-                       &exchange->error);
-}
-
-static void write_as_numbers(Exchange *exchange) {
-    reply_write_tensor(&exchange->reply, exchange->state, ENCODING_JSON,
-                       payload_max_reply(exchange), &exchange->error);
-    payload_explain_shortage(exchange, exchange->state, exchange->state, 0);
-}
-
-static void write_as_npy(Exchange *exchange) {
-    exchange->content_type = NPY_MEDIA_TYPE;
-    npy_write(&exchange->reply, exchange->state);
-    if (exchange->reply.failed)
-        error_set_out_of_memory(&exchange->error);
+static void write_tensor(Exchange *exchange) {
+    const Download *download = exchange->state;
+    Tensor *tensor = download->tensor;
+    Error *error = &exchange->error;
+    if (download->encoding == ENCODING_NPY) {
+        exchange->content_type = NPY_MEDIA_TYPE;
+        npy_write(&exchange->reply, tensor);
+        if (exchange->reply.failed)
+            error_set_out_of_memory(error);
+    } else if (download->encoding == ENCODING_JSON) {
+        reply_write_tensor(&exchange->reply, tensor, ENCODING_JSON, payload_max_reply(exchange),
+                           error);
+        payload_explain_shortage(exchange, tensor, tensor, 0);
+    } else {
+        // What is stored can always be read back as base64, whatever --max-result is.
+        reply_write_tensor(&exchange->reply, tensor, ENCODING_BASE64, SIZE_MAX, error);
+    }
+    mappings_check(&download->mappings, error);
 }
 
 static bool negotiate(Exchange *exchange, const Tensor *tensor, Encoding *encoding) {
@@ -54,18 +65,23 @@ static bool negotiate(Exchange *exchange, const Tensor *tensor, Encoding *encodi
                 tensor_is_quantised(tensor) ? "quantised " : "", dtype_name(tensor->dtype));
 }
 
-static void serve_tensor(Exchange *exchange, const BundleMember *member, Encoding encoding) {
-    Tensor *tensor = exchange->state = tensor_retain(member->tensor);
-    exchange->release = release_tensor;
+static void serve_tensor(Exchange *exchange, const Bundle *bundle, const BundleMember *member,
+                         Encoding encoding) {
     changes_set_revision(exchange, member->digest.revision);
-    if (negotiate(exchange, tensor, &encoding))
-        exchange_work(exchange, (Effort){.cost = payload_cost_to_write(tensor, encoding)},
-                      encoding == ENCODING_NPY    ? write_as_npy
-                      : encoding == ENCODING_JSON ? write_as_numbers
-                                                  : write_as_base64,
-                      exchange_answer);
-    else
+    Download *download = NULL;
+    if (negotiate(exchange, member->tensor, &encoding) && !(download = malloc(sizeof *download)))
+        error_set_out_of_memory(&exchange->error);
+    if (!download) {
         exchange_answer(exchange);
+        return;
+    }
+    *download = (Download){tensor_retain(member->tensor), .encoding = encoding};
+    mappings_add_all(&download->mappings, &bundle->mappings);
+    exchange->state = download;
+    exchange->release = release_download;
+    double cost =
+        payload_cost_to_write(member->tensor, encoding) + mappings_cost(&download->mappings);
+    exchange_work(exchange, (Effort){.cost = cost}, write_tensor, exchange_answer);
 }
 
 static void release_bundle(void *bundle) {
@@ -94,7 +110,7 @@ void get_tensor(Exchange *exchange) {
             : NULL;
     const BundleMember *member = holding ? bundle_find(holding->bundle, exchange->name) : NULL;
     if (member)
-        serve_tensor(exchange, member, encoding);
+        serve_tensor(exchange, holding->bundle, member, encoding);
     else if (holding)
         serve_members(exchange, holding->bundle);
     else

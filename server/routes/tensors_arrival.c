@@ -86,7 +86,7 @@ static Bundle *read_bundle(Arrival *arrival, Error *error) {
     if (arrival->upload.format != FILE_JSON)
         return bundle_read(name, arrival->upload.format, &file, error);
     Lookup lookup;
-    lookup_open(&lookup, arrival->service->models);
+    lookup_open(&lookup, arrival->service->models, &arrival->change.sources);
     Body body;
     Tensor *tensor = payload_open(exchange, &arrival->headers, &body, error)
                          ? request_read_tensor(body, &lookup.catalog, error)

@@ -57,6 +57,7 @@ void bundle_release(Bundle *bundle) {
         tensor_release(bundle->members[i].tensor);
     }
     memory_free(bundle->members);
+    mappings_clear(&bundle->mappings);
     buffer_clear(&bundle->notes);
     buffer_clear(&bundle->skipped.json);
     memory_free(bundle);
@@ -130,6 +131,25 @@ static bool join_member(Bundle *joined, const char *key, const BundleMember *fir
     return true;
 }
 
+bool bundle_borrows(const Bundle *bundle) {
+    for (size_t i = 0; i < bundle->count; i++) {
+        const Tensor *tensor = bundle->members[i].tensor;
+        if (tensor_lies_in_file(tensor) || tensor_lies_in_file(tensor->quantisation.scale) ||
+            tensor_lies_in_file(tensor->quantisation.zero_point))
+            return true;
+    }
+    return false;
+}
+
+// A file may go once it has been copied soundly, unless packed weights still come from it.
+static bool pass_on_mappings(Bundle *joined, const Bundle *bundle, const Growth *growth,
+                             Error *error) {
+    if (bundle->mappings.count > 0 && growth->is_unused && !bundle_borrows(joined))
+        return mappings_check(&bundle->mappings, error);
+    mappings_add_all(&joined->mappings, &bundle->mappings);
+    return !joined->mappings.failed || fail_out_of_memory(error);
+}
+
 Bundle *bundle_join(const Bundle *bundle, const Bundle *more, const Growth *growth, Error *error) {
     Bundle *joined = bundle_create(bundle->name, bundle->count + more->count, error);
     if (!joined)
@@ -147,7 +167,7 @@ Bundle *bundle_join(const Bundle *bundle, const Bundle *more, const Growth *grow
         done = join_member(joined, bundle_key(from, first), first,
                            order == 0 ? &more->members[j++] : NULL, growth, error);
     }
-    if (done) {
+    if (done && pass_on_mappings(joined, bundle, growth, error)) {
         add_up(joined);
         return joined;
     }

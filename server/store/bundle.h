@@ -30,6 +30,7 @@ typedef struct {
     size_t count;
     Conversion conversion; // for rows that are appended
     Buffer notes;          // the user's metadata: keys and values in turn, each terminated
+    Mappings mappings;     // that its tensors borrow from
 
     // Once it is finished.
     Checksum revision;
@@ -57,7 +58,11 @@ Bundle *bundle_of(const char *name, const char *key, Tensor *tensor, Error *erro
 // Sums its tensors, which reads all of them, and readies them for the store.
 void bundle_finish(Bundle *bundle);
 
+// Whether some of its data lies in a mapped file.
+bool bundle_borrows(const Bundle *bundle);
+
 // A finished bundle with the members of both. Where both have one, the rows of `more` come second.
+// The caller checks the mappings of `more`.
 Bundle *bundle_join(const Bundle *bundle, const Bundle *more, const Growth *growth, Error *error);
 
 // All three accept NULL.
@@ -69,9 +74,6 @@ BundleMember *bundle_find(const Bundle *bundle, const char *name);
 const char *bundle_key(const Bundle *bundle, const BundleMember *member);
 
 // bundle_file.c
-
-// Below this a file is copied: a process may have only some 65,000 mappings.
-enum { LEAST_MAPPED_FILE = 256 << 10 };
 
 // Reads a .npy or .safetensors file into an unfinished bundle. Large ones lend their bytes if the
 // source does, which must then be a mapping.

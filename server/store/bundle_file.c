@@ -98,7 +98,7 @@ static bool read_members(Bundle *bundle, const Archive *archive, const Source *f
     return true;
 }
 
-Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Error *error) {
+static Bundle *read_tensors(const char *name, FileFormat format, const Source *file, Error *error) {
     Source source =
         file->size < LEAST_MAPPED_FILE ? (Source){.bytes = file->bytes, .size = file->size} : *file;
     if (format == FILE_NPY) {
@@ -121,12 +121,23 @@ Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Err
     return bundle;
 }
 
+Bundle *bundle_read(const char *name, FileFormat format, const Source *file, Error *error) {
+    Bundle *bundle = read_tensors(name, format, file, error);
+    if (bundle && bundle_borrows(bundle))
+        mappings_add(&bundle->mappings, file);
+    if (!bundle || !bundle->mappings.failed)
+        return bundle;
+    bundle_release(bundle);
+    error_set_out_of_memory(error);
+    return NULL;
+}
+
 // A .safetensors file's checksum covers its tensors by way of their revisions, so that one reading
 // gives both, and all of its header but the checksum itself. That lies at `digits`, or else at 0.
 static Checksum sum_file(const Bundle *bundle, const Source *file, size_t *digits) {
     uint64_t length;
     memcpy(&length, file->bytes, sizeof length);
-    size_t end = sizeof length + le64toh(length);
+    size_t end = size_min(size_add(sizeof length, le64toh(length)), file->size); // may have changed
     const char *own = bundle->own_checksum.text;
     const char *found = *own ? memmem(file->bytes, end, own, HEX_DIGITS) : NULL;
     *digits = found ? (size_t)(found - file->bytes) : 0;
@@ -263,10 +274,13 @@ static Bundle *seal(const char *name, Draft *draft, Error *error) {
         bundle_finish(bundle);
         draft->checksum = sum_file(bundle, &file, &digits);
     }
-    mapping_close(&file);
-    if (bundle &&
+    bool sealed =
+        bundle &&
         draft_write_at(draft, digits, hex_text(draft->checksum).text, HEX_DIGITS, error) &&
-        draft_finish(draft, error))
+        (bundle->mappings.count ? draft_finish_mapped(draft, &file, error)
+                                : draft_finish(draft, error));
+    mapping_close(&file);
+    if (sealed)
         return bundle;
     bundle_release(bundle);
     return NULL;
@@ -282,5 +296,6 @@ Bundle *bundle_write(const Bundle *bundle, Lineage lineage, int directory, Draft
                         : write_whole(&plan, directory, draft, error);
     }
     archive_plan_clear(&plan);
-    return written ? seal(bundle->name, draft, error) : NULL;
+    bool is_sound = mappings_check(&bundle->mappings, error); // else that is why it failed
+    return written && is_sound ? seal(bundle->name, draft, error) : NULL;
 }

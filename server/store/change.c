@@ -29,6 +29,7 @@ void change_clear(Change *change) {
     for (size_t i = 0; i < edit_count(change); i++)
         edit_clear(&edits_of(change)[i]);
     buffer_clear(&change->edits);
+    mappings_clear(&change->sources);
     snapshot_release(change->before);
     snapshot_release(change->after);
     change->before = change->after = NULL;
@@ -93,6 +94,7 @@ bool change_commit(Change *change, Error *error) {
     change->before = snapshot_retain(store->now);
     bool done =
         store_check_writable(store, error) && make_next(change, error) &&
+        mappings_check(&change->sources, error) &&
         (!directory_exists(&store->directory) ||
          commit_to_disk(store, change->before, edits_of(change), edit_count(change), error));
     if (done) {

@@ -20,6 +20,7 @@ typedef struct {
     Store *store;
     Precondition precondition;
     bool spares_other_models; // fail with 409 rather than alter a model that it does not put
+    Mappings sources;         // of stored tensors that its edits were made from
 
     Snapshot *before, *after; // once it is committed
     Buffer edits;             // private

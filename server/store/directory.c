@@ -156,6 +156,6 @@ bool directory_map(const Directory *directory, const char *file, Source *source,
         return errno == ENOENT ? fail(error, ERROR_NOT_FOUND, NULL, "the file is missing")
                                : fail_errno(error, "open the file");
     bool mapped = mapping_open(descriptor, NULL, source, stamp, error);
-    close(descriptor);
+    mapping_watch(source, descriptor, *stamp);
     return mapped;
 }

@@ -45,6 +45,7 @@ bool directory_stamp(const Directory *directory, const char *file, Stamp *stamp)
 // Whether the file is there, and has that stamp.
 bool directory_has(const Directory *directory, const char *file, Stamp stamp);
 
-// The code is ERROR_NOT_FOUND if there is no such file. Close the source with mapping_close.
+// The code is ERROR_NOT_FOUND if there is no such file. The source is watched. Close it with
+// mapping_close.
 bool directory_map(const Directory *directory, const char *file, Source *source, Stamp *stamp,
                    Error *error);

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/statvfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "compute/base/budget.h"
@@ -68,6 +69,18 @@ bool draft_finish(Draft *draft, Error *error) {
     close(draft->descriptor);
     draft->descriptor = -1;
     return true;
+}
+
+// Its time is put back by a second, which spares mapping_watch the wait for the next tick.
+bool draft_finish_mapped(Draft *draft, const Source *mapping, Error *error) {
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {0}};
+    clock_gettime(CLOCK_REALTIME, &times[1]);
+    times[1].tv_sec--;
+    futimens(draft->descriptor, times);
+    int descriptor = fcntl(draft->descriptor, F_DUPFD_CLOEXEC, 0);
+    bool finished = draft_finish(draft, error);
+    mapping_watch(mapping, descriptor, draft->stamp);
+    return finished;
 }
 
 void draft_close(Draft *draft) {

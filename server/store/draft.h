@@ -29,6 +29,9 @@ bool draft_write_at(Draft *draft, size_t offset, const void *bytes, size_t size,
 // Waits until all of it is on disk, and gives its descriptor back.
 bool draft_finish(Draft *draft, Error *error);
 
+// The same for a draft whose mapping stays in use, and is watched from now on.
+bool draft_finish_mapped(Draft *draft, const Source *mapping, Error *error);
+
 // Removes the file, unless it was published. Its mappings stay valid.
 void draft_close(Draft *draft);
 

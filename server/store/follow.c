@@ -1,14 +1,20 @@
 // Keeps the models of a snapshot bound to its tensors.
 #include "server/store/internal.h"
 
-static void revise(Holding *holding, const Snapshot *snapshot) {
+// Takes what depends on the model's tensors from the snapshot.
+static bool revise(Holding *holding, const Snapshot *snapshot, Error *error) {
     const Buffer *uses = &holding->uses;
     holding->revision = holding->source_revision;
+    mappings_clear(&holding->mappings);
     for (size_t at = 0; at < uses->size; at += strlen(uses->bytes + at) + 1) {
-        const BundleMember *member = snapshot_find_member(snapshot, uses->bytes + at);
+        const Holding *used = snapshot_find(snapshot, TENSOR_NAMES, uses->bytes + at);
+        const BundleMember *member = used ? bundle_find(used->bundle, uses->bytes + at) : NULL;
         holding->revision =
             checksum_add_number(holding->revision, member ? member->digest.revision : 0);
+        if (member)
+            mappings_add_all(&holding->mappings, &used->bundle->mappings);
     }
+    return !(uses->failed || holding->mappings.failed) || fail_out_of_memory(error);
 }
 
 bool follow_build(const Store *store, Holding *holding, Snapshot *snapshot, Error *error) {
@@ -31,8 +37,7 @@ bool follow_build(const Store *store, Holding *holding, Snapshot *snapshot, Erro
     // The model has all that it needs of its files.
     bundle_release(holding->bundle);
     holding->bundle = NULL;
-    revise(holding, snapshot);
-    return !holding->uses.failed || fail_out_of_memory(error);
+    return revise(holding, snapshot, error);
 }
 
 typedef struct {
@@ -80,8 +85,8 @@ static bool rebind(const Following *following, const Holding *old) {
     if (next) {
         model_release(next->model);
         next->model = model_retain(model);
-        revise(next, following->snapshot);
-        done = (model || holding_set_damage(next, error)) &&
+        done = revise(next, following->snapshot, error) &&
+               (model || holding_set_damage(next, error)) &&
                snapshot_put(following->snapshot, next, error);
     }
     holding_release(next);

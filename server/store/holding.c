@@ -33,7 +33,8 @@ Holding *holding_copy(const Holding *holding, size_t more_files, Error *error) {
     memcpy(copy->files, holding->files, holding->file_count * sizeof(StoredFile));
     if (holding->uses.size > 0)
         buffer_append(&copy->uses, holding->uses.bytes, holding->uses.size);
-    if (!copy->uses.failed)
+    mappings_add_all(&copy->mappings, &holding->mappings);
+    if (!copy->uses.failed && !copy->mappings.failed)
         return copy;
     error_set_out_of_memory(error);
     holding_release(copy);
@@ -53,6 +54,7 @@ void holding_release(Holding *holding) {
     model_release(holding->model);
     bundle_release(holding->bundle);
     buffer_clear(&holding->uses);
+    mappings_clear(&holding->mappings);
     free(holding->damage);
     memory_free(holding);
 }
@@ -66,6 +68,7 @@ void holding_set_bundle(Holding *holding, Bundle *bundle) {
 bool holding_set_damage(Holding *holding, Error *error) {
     model_release(holding->model);
     holding->model = NULL;
+    mappings_clear(&holding->mappings);
     holding->damage = strdup(error->message);
     *error = (Error){0};
     return holding->damage || fail_out_of_memory(error);
@@ -76,6 +79,10 @@ bool holding_check(const Holding *holding, const char *field, Error *error) {
            fail(error, ERROR_DAMAGED, field,
                 "the %s \"%s\" is damaged, so restore its files or PUT it anew: %s",
                 holding->space == MODEL_NAMES ? "model" : "tensor", holding->name, holding->damage);
+}
+
+bool holding_is_spoilt(const Holding *holding) {
+    return holding->bundle && !mappings_seem_intact(&holding->bundle->mappings);
 }
 
 const StoredFile *holding_find_file(const Holding *holding, const char *file) {

@@ -33,6 +33,7 @@ typedef struct {
     ModelKind kind;
     Checksum source_revision; // of its files and options alone
     Buffer uses;              // the names of its tensors, each terminated
+    Mappings mappings;        // of those
     bool pinned;              // the operator named it: it has no files here, and cannot be changed
 
     atomic_size_t references;
@@ -59,6 +60,9 @@ bool holding_set_damage(Holding *holding, Error *error);
 
 // Fails with ERROR_DAMAGED if it is. `field` may be NULL.
 bool holding_check(const Holding *holding, const char *field, Error *error);
+
+// Whether its tensors are known to lie in a file that has been written into.
+bool holding_is_spoilt(const Holding *holding);
 
 // NULL if it has no such file. Accepts a NULL holding.
 const StoredFile *holding_find_file(const Holding *holding, const char *file);

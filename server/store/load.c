@@ -210,19 +210,32 @@ static bool scan_again(const Store *store, Scan *scan, Error *error) {
 
 typedef struct {
     const Log *log;
+    const Snapshot *found; // on disk; may be NULL
     Snapshot *next;
 } Withdrawal;
 
+static bool has_same_files(const Holding *served, const Holding *found) {
+    bool is_same = found && !found->damage && found->file_count == served->file_count;
+    for (size_t i = 0; is_same && i < served->file_count; i++)
+        is_same = found->files[i].checksum == served->files[i].checksum;
+    return is_same;
+}
+
 static bool withdraw(void *context, const Holding *served) {
     const Withdrawal *withdrawal = context;
+    if (!holding_is_spoilt(served))
+        return true;
     Error error = {0};
+    const Holding *found = snapshot_find(withdrawal->found, TENSOR_NAMES, served->name);
+    if (has_same_files(served, found) && !holding_is_spoilt(found)) // as after `touch`
+        return snapshot_put(withdrawal->next, found, &error);
     Holding *holding = holding_copy(served, 0, &error);
     if (!holding)
         return false;
     bundle_release(holding->bundle);
     holding->bundle = NULL;
     error_set(&error, ERROR_INVALID_DATA, NULL,
-              "%s was written into while it was in use; replace files with mv",
+              "%s was written into, or its disk failed, while it was in use; replace files with mv",
               served->files[0].name.text);
     bool done = holding_set_damage(holding, &error) &&
                 snapshot_put(withdrawal->next, holding, &error) &&
@@ -231,16 +244,33 @@ static bool withdraw(void *context, const Holding *served) {
     return done;
 }
 
-// A failed reload keeps what was served, but these no longer have it: they would answer wrongly.
-static void withdraw_overwritten(Store *store, const Scan *scan) {
-    if (!scan->overwritten || scan->overwritten->usage.names == 0)
-        return;
+static bool is_unspoilt(void *context, const Holding *holding) {
+    (void)context;
+    return !holding_is_spoilt(holding);
+}
+
+static bool serves_spoilt(const Store *store) {
+    return !tree_each(store->now->names[TENSOR_NAMES], NULL, is_unspoilt, NULL);
+}
+
+// New content is not adopted here, as it may be one part of a release that is still being copied.
+static void withdraw_spoilt(Store *store, const Snapshot *found) {
     Error ignored;
-    Withdrawal withdrawal = {store->options.log, snapshot_copy(store->now, &ignored)};
-    if (withdrawal.next && each_changed(scan->overwritten, NULL, withdraw, &withdrawal) &&
+    Withdrawal withdrawal = {store->options.log, found, snapshot_copy(store->now, &ignored)};
+    if (withdrawal.next &&
+        tree_each(store->now->names[TENSOR_NAMES], NULL, withdraw, &withdrawal) &&
         follow_tensors(store, withdrawal.next, NULL, MISFIT_DAMAGE, &ignored))
         store_publish(store, withdrawal.next);
     snapshot_release(withdrawal.next);
+}
+
+void store_withdraw_spoilt(Store *store) {
+    Scan scan = {0};
+    pthread_mutex_lock(&store->writers);
+    if (serves_spoilt(store))
+        withdraw_spoilt(store, scan_again(store, &scan, &(Error){0}) ? scan.snapshot : NULL);
+    pthread_mutex_unlock(&store->writers);
+    scan_clear(&scan);
 }
 
 void store_reload(Store *store) {
@@ -251,8 +281,9 @@ void store_reload(Store *store) {
     Error error = {0};
     pthread_mutex_lock(&store->writers);
     bool scanned = scan_again(store, &scan, &error);
-    if (!scanned || scan.snapshot->usage.damaged > 0)
-        withdraw_overwritten(store, &scan);
+    // A failed reload keeps what was served, but these no longer have it.
+    if ((!scanned || scan.snapshot->usage.damaged > 0) && serves_spoilt(store))
+        withdraw_spoilt(store, scanned ? scan.snapshot : NULL);
     Snapshot *before = snapshot_retain(store->now);
     Review found = {store, .error = &error};
     scanned = scanned && (found.refused = snapshot_copy(NULL, &error)) &&

@@ -35,6 +35,13 @@ static size_t choose_first(const Holding *holding, size_t *bytes) {
     return 0;
 }
 
+static bool has_files(const Store *store, const Holding *holding) {
+    for (size_t i = 0; i < holding->file_count; i++)
+        if (!directory_has(&store->directory, holding->files[i].name.text, holding->files[i].stamp))
+            return false;
+    return true;
+}
+
 // Rows may have been appended since the merge began.
 static bool apply_merge(Store *store, Edit *edit, const Holding *old, Error *error) {
     const Holding *merged = edit->merged;
@@ -42,8 +49,7 @@ static bool apply_merge(Store *store, Edit *edit, const Holding *old, Error *err
     if (!old || old->damage || old->file_count < count ||
         old->files[count - 1].checksum != merged->files[count - 1].checksum)
         return fail(error, ERROR_IN_USE, NULL, "it was replaced meanwhile");
-    if (!directory_has(&store->directory, old->files[0].name.text, old->files[0].stamp) ||
-        snapshot_find(store->refused, TENSOR_NAMES, edit->name))
+    if (!has_files(store, merged) || snapshot_find(store->refused, TENSOR_NAMES, edit->name))
         return fail(error, ERROR_INVALID_DATA, NULL, "its files have changed; reload them");
     Holding *next = edit->next = holding_copy(old, 0, error);
     if (!next)

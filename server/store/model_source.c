@@ -22,11 +22,15 @@ Bundle *model_source_pack(const char *name, const ModelSource *source, Error *er
         buffer_append(&bundle->notes, OPTIONS_KEY, sizeof OPTIONS_KEY);
         buffer_append(&bundle->notes, source->options, strlen(source->options) + 1);
     }
-    bool done = !bundle->notes.failed || fail_out_of_memory(error);
+    for (size_t i = 0; i < source->file_count; i++)
+        mappings_add(&bundle->mappings, &source->files[i].contents);
+    bool done = !(bundle->notes.failed || bundle->mappings.failed) || fail_out_of_memory(error);
     for (size_t i = 0; done && i < source->file_count; i++) {
         const ModelFile *file = &source->files[i];
         Array array = {.dtype = DTYPE_UINT8, .shape = {1, {file->contents.size}}};
         Tensor *bytes = array_load(&array, &file->contents, error);
+        if (bytes)
+            bytes->mapped = file->mapped && bytes->data == file->contents.bytes;
         done = bytes && bundle_add(bundle, file->name, bytes, error);
     }
     if (!done) {
@@ -73,7 +77,10 @@ Model *model_source_build(const Holding *holding, BuildModel *build, const Catal
     ModelSource source = {holding->kind, options_of(bundle), files, bundle->count};
     Model *model = build(holding->name, &source, catalog, max_value_bytes, error);
     memory_free(files);
-    return model;
+    if (mappings_check(&bundle->mappings, error))
+        return model;
+    model_release(model);
+    return NULL;
 }
 
 bool steps_file_write(Body text, int directory, Draft *draft, Error *error) {

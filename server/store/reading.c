@@ -47,12 +47,15 @@ static bool add_rows(const Directory *directory, const char *name, StoredFile *f
         return false;
     Checksum checksum = 0;
     Bundle *rows = bundle_read_checked(name, source, &checksum, error), *grown = NULL;
-    mapping_close(source);
     if (rows && check_rows(file, rows, checksum, append_before, error))
         grown = *bundle ? bundle_join(*bundle, rows, growth, error) : bundle_retain(rows);
     bundle_release(rows);
-    if (!grown)
+    bool is_sound = mapping_check(source, error);
+    mapping_close(source);
+    if (!grown || !is_sound) {
+        bundle_release(grown);
         return blame(file, error);
+    }
     file->checksum = checksum;
     bundle_release(*bundle);
     *bundle = grown;
@@ -194,6 +197,8 @@ static bool read_base(Reading *reading) {
     if (!base)
         return blame(file, error);
     holding_set_bundle(holding, base);
+    if (base->mappings.count == 0 && !mapping_check(reading->opened, error)) // it was copied
+        return blame(file, error);
     holding->kind = role.kind == BASE_STEPS ? MODEL_OF_STEPS : MODEL_OF_FILES;
     holding->generation = base->lineage.generation;
     file->last_append = base->lineage.last_append;
@@ -237,7 +242,7 @@ static bool can_build_on_known(const Reading *reading) {
     const Clues *clues = reading->clues;
     const Holding *known = clues->known, *listed = reading->holding;
     if (!known || !(known->bundle || known->model) || known->file_count == 0 ||
-        (clues->record && known->file_count > listed->file_count))
+        (clues->record && known->file_count > listed->file_count) || holding_is_spoilt(known))
         return false;
     for (size_t i = 0; i < known->file_count; i++)
         if ((clues->record && known->files[i].checksum != listed->files[i].checksum) ||

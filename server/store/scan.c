@@ -75,20 +75,6 @@ typedef struct {
     Error *error;
 } Pass;
 
-// A mapping keeps its bytes when the file is replaced, but not when it is written into.
-static bool note_if_overwritten(const Pass *pass, const Holding *found) {
-    const Holding *served = snapshot_find(pass->store->now, found->space, found->name);
-    if (!served || !served->bundle || served->file_count == 0 ||
-        served->files[0].stamp.bytes < LEAST_MAPPED_FILE)
-        return true;
-    const StoredFile *base = served->files;
-    Stamp stamp;
-    return (!found->damage && found->files[0].checksum == base->checksum) ||
-           !directory_stamp(pass->directory, base->name.text, &stamp) ||
-           stamp.inode != base->stamp.inode || stamp_equal(stamp, base->stamp) ||
-           snapshot_put(pass->scan->overwritten, served, pass->error);
-}
-
 static bool visit_name(Pass *pass, NameSpace space, const char *name) {
     Scan *scan = pass->scan;
     if (*pass->store->options.stop)
@@ -109,7 +95,6 @@ static bool visit_name(Pass *pass, NameSpace space, const char *name) {
         bool as_recorded = manifest_record_matches(clues.record, holding);
         scan->is_as_recorded &= as_recorded;
         done = snapshot_put(scan->snapshot, holding, pass->error) &&
-               note_if_overwritten(pass, holding) &&
                ((as_recorded && !holding->damage) ||
                 snapshot_put(pass->unexpected, holding, pass->error));
     }
@@ -185,9 +170,8 @@ static bool run_pass(Pass *pass, bool *settled) {
 
 static bool read_all(const Store *store, const Directory *directory, Scan *scan, Error *error) {
     Pass pass = {store, directory, scan, .error = error};
-    bool done = (scan->overwritten = snapshot_copy(NULL, error)) &&
-                list_files(directory, scan, error) &&
-                manifest_read(directory, &scan->manifest, error);
+    bool done =
+        list_files(directory, scan, error) && manifest_read(directory, &scan->manifest, error);
     for (bool settled = false; done && !settled;)
         done = run_pass(&pass, &settled);
     snapshot_release(pass.earlier);
@@ -210,7 +194,6 @@ bool scan_directory(const Store *store, Scan *scan, Error *error) {
 
 void scan_clear(Scan *scan) {
     snapshot_release(scan->snapshot);
-    snapshot_release(scan->overwritten);
     manifest_clear(&scan->manifest);
     for (size_t i = 0; i < scan->listing_count; i++)
         free(scan->listing[i]);

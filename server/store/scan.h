@@ -6,10 +6,9 @@
 #include "server/store/internal.h"
 
 typedef struct {
-    Snapshot *snapshot;    // with its models built
-    Manifest manifest;     // that it was read by
-    bool is_as_recorded;   // the manifest lists just its files
-    Snapshot *overwritten; // what the store serves from mapped files that were written into since
+    Snapshot *snapshot;  // with its models built
+    Manifest manifest;   // that it was read by
+    bool is_as_recorded; // the manifest lists just its files
 
     struct dirent **listing; // all that is in the directory
     size_t listing_count;

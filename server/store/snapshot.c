@@ -110,6 +110,8 @@ static Tensor *find_tensor(void *context, const char *name) {
         return NULL;
     if (lookup->names)
         note_name(lookup->names, name);
+    if (lookup->mappings)
+        mappings_add_all(lookup->mappings, &holding->bundle->mappings);
     Checksum revision = member->digest.revision;
     bool is_alone = !lookup->revision || lookup->revision == revision;
     lookup->revision = is_alone ? revision : checksum_add_number(lookup->revision, revision);

@@ -43,6 +43,7 @@ void store_report_unknown(NameSpace space, const char *name, const char *field, 
 typedef struct {
     Snapshot *snapshot;
     Buffer *names;          // if set, it gets each name that is found, once, terminated
+    Mappings *mappings;     // if set, it gets theirs
     Checksum revision;      // of the one tensor found, or of all together; 0 if none was
     const Holding *damaged; // the last one that was asked for
 } TensorLookup;

@@ -55,7 +55,11 @@ void store_load(Store *store);
 // Follows the data directory in one step. If any name newly fails, all stays as it is.
 void store_reload(Store *store);
 
-// The same for one model and the tensors that it uses. It never changes another model's answers.
+// Makes the names damaged whose mapped files were written into, unless those are as they were.
+void store_withdraw_spoilt(Store *store);
+
+// The same as store_reload for one model and the tensors that it uses. It never changes another
+// model's answers.
 bool store_reload_model(Store *store, const char *name, Error *error);
 
 // Merges files of the name's appended rows, if that is due and takes writing at most `max_bytes`.

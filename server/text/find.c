@@ -49,7 +49,7 @@ static Model *refuse_kind(Model *model, TextTask tasks, Error *error) {
 
 Model *text_find_model(Models *models, const char *name, TextTask tasks, HexText *revision,
                        Error *error) {
-    Model *model = name ? models_find_loaded(models, name, "model", revision, error) : NULL;
+    Model *model = name ? models_find_loaded(models, name, "model", revision, NULL, error) : NULL;
     if (model)
         return suits(model, tasks) ? model : refuse_kind(model, tasks, error);
     if (name && error->code != ERROR_NOT_FOUND && error->code != ERROR_INVALID_VALUE)

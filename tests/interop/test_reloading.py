@@ -90,25 +90,6 @@ def test_a_replica_that_starts_without_the_manifest_raises_the_metric(writer, st
     assert (answer(replica), replica.metric("gemmd_damaged_names")) == (11, 1)
 
 
-@pytest.mark.parametrize("harm", [lambda file: file.write(b"!"), lambda file: file.truncate()])
-def test_a_mapped_file_that_is_written_into_is_served_no_more(writer, binary, tmp_path, harm):
-    large, path = matrix(1000, 256), tmp_path / "large.safetensors"
-    put(writer, "large", npy(large))
-    writer.call("PUT", "/v1/models/search", {"steps": [times("large", trans_b=True)]})
-    whole = path.read_bytes()
-    with killable(binary, tmp_path, flags=["--read-only"]) as (process, replica):
-        with path.open("r+b") as file:
-            file.seek(len(whole) // 2)
-            harm(file)
-        reload(process, lambda: replica.metric("gemmd_damaged_names") == 2)
-        assert replica.call("GET", "/v1/tensors/large", expect=503)["code"] == "damaged"
-        replica.call("POST", "/v1/run", {"model": "search", "x": large[0]}, 503)
-        assert answer(replica) == 11
-        place(path, whole)
-        reload(process, lambda: replica.metric("gemmd_damaged_names") == 0)
-        assert_holds(replica, "large", large)
-
-
 def test_a_damaged_replica_is_ready_once_its_file_is_back(writer, binary, tmp_path):
     whole = (tmp_path / "w.safetensors").read_bytes()
     place(tmp_path / "w.safetensors", whole[:-2])

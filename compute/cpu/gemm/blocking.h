@@ -33,7 +33,7 @@ typedef struct {
     size_t threads;
     size_t stripes;    // so many sets of threads each keep to their own rows; it divides `threads`
     size_t tail_parts; // each thread's last task is cut into so many, by columns
-    bool prefetches; // the rows of a and of the result, which are too many to be in cache
+    bool prefetches;   // the rows of a and of the result, which are too many to be in cache
     double task_us;
 } Blocking;
 
