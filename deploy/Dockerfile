@@ -16,7 +16,7 @@ FROM scratch AS cpu
 COPY --from=build /image/ /
 # make image adds the version and the revision.
 LABEL org.opencontainers.image.title=gemmd \
-      org.opencontainers.image.description="Matrix products over HTTP" \
+      org.opencontainers.image.description="Models and matrix products over HTTP" \
       org.opencontainers.image.licenses=MIT
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532

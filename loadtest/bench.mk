@@ -1,23 +1,26 @@
 # The benchmarks. docs/performance.md has their method; ARGS="--help" lists their options.
 BENCH_PYTHON := $(VENV)/bench/bin/python
 BENCH_BUILD := $(BUILD)/pic
+FOR_LIBRARIES = BUILD=$(BENCH_BUILD) CUDA=0 CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition'
 
 # PyPI's oneDNN is built for SYCL and TBB. conda-forge has the OpenMP build that CPU users run.
 ONEDNN ?= $(BUILD)/onednn
 ONEDNN_READY := $(if $(shell command -v micromamba),$(ONEDNN)/lib/libdnnl.so)
+INFINITY ?= $(BUILD)/infinity
+INFINITY_READY := $(if $(shell command -v micromamba),$(INFINITY)/bin/infinity_emb)
 
-.PHONY: bench bench-engine bench-http bench-neighbours bench-search bench-networks
+.PHONY: bench bench-engine bench-http bench-neighbours bench-search bench-networks bench-text
 
 # One after the other, since each needs the machine to itself.
-bench: ## Run bench-engine, bench-http, bench-search and bench-networks
+bench: ## Run bench-engine, bench-http, bench-search, bench-networks and bench-text
 	@$(MAKE) bench-engine
 	@$(MAKE) bench-http
 	@$(MAKE) bench-search
 	@$(MAKE) bench-networks
+	@$(MAKE) bench-text
 
 bench-engine: packages-build $(VENV)/bench/ready $(ONEDNN_READY) ## Time the engine beside its peers (ARGS="--rows int8")
-	@$(MAKE) BUILD=$(BENCH_BUILD) CUDA=0 CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition' \
-		$(BENCH_BUILD)/libshim.so $(BENCH_BUILD)/libsupport.so
+	@$(MAKE) $(FOR_LIBRARIES) $(BENCH_BUILD)/libshim.so $(BENCH_BUILD)/libsupport.so
 	$(BENCH_PYTHON) -m loadtest.scoreboard --libraries $(BENCH_BUILD) --onednn $(ONEDNN) $(ARGS)
 
 bench-http: packages-build $(VENV)/bench/ready ## Time small requests and deadlines beside a long job
@@ -38,6 +41,12 @@ bench-networks: packages-build $(VENV)/bench/ready ## Time ONNX files beside ONN
 	@$(MAKE) all $(if $(CAN_EXPORT),$(EXPORTS)/vision/ready)
 	$(BENCH_PYTHON) -m loadtest.networks --binary $(BUILD)/gemmd --exports $(EXPORTS)/vision $(ARGS)
 
+bench-text: packages-build packages-loadtest $(VENV)/bench/ready $(INFINITY_READY) ## Time text models beside their peers (ARGS="--parts race --models minilm")
+	@$(MAKE) all $(if $(CAN_EXPORT),$(EXPORTS)/encoders/ready)
+	@$(MAKE) $(FOR_LIBRARIES) $(BENCH_BUILD)/libsupport.so
+	$(BENCH_PYTHON) -m loadtest.text --binary $(BUILD)/gemmd --exports $(EXPORTS)/encoders \
+		--support $(BENCH_BUILD)/libsupport.so --infinity $(INFINITY)/bin/infinity_emb $(ARGS)
+
 # The static libgomp cannot go into a shared library.
 $(BUILD)/libshim.so: $(call objects,loadtest/scoreboard/*.c) $(COMPUTE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic,--no-undefined $^ -fopenmp -lm -o $@
@@ -49,3 +58,7 @@ $(BUILD)/libsupport.so: $(call objects,loadtest/scoreboard/support/*.c)
 $(ONEDNN)/lib/libdnnl.so:
 	micromamba create --yes --quiet --prefix $(abspath $(ONEDNN)) --override-channels \
 		--channel conda-forge 'onednn=3.13.*=omp*'
+
+$(INFINITY)/bin/infinity_emb:
+	micromamba create --yes --quiet --prefix $(abspath $(INFINITY)) --override-channels \
+		--channel conda-forge --file loadtest/text/infinity.yml

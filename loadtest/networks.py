@@ -80,17 +80,13 @@ def largest_error(answer: Any, tail: memoryview, expected: list[Any]) -> float:
     return float(np.max(errors))
 
 
-def on_onnx_runtime(file: Path, inputs: Arrays, threads: int) -> Callable[[], Any]:
+def open_onnx_runtime(file: Path, threads: int) -> Any:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(file, settings, ["CPUExecutionProvider"])
-    return lambda: session.run(None, inputs)
+    return onnxruntime.InferenceSession(file, settings, ["CPUExecutionProvider"])
 
 
-def on_openvino(file: Path, inputs: Arrays, threads: int) -> Callable[[], Any]:
-    core = openvino.Core()
-    model = core.read_model(file)
-    model.reshape({name: list(values.shape) for name, values in inputs.items()})
+def open_openvino(model: Any, threads: int) -> Any:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "f32",
@@ -98,7 +94,22 @@ def on_openvino(file: Path, inputs: Arrays, threads: int) -> Callable[[], Any]:
         "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than the others
         "ENABLE_CPU_PINNING": False,
     }
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+
+def peer_versions() -> str:
+    return f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__.split('-')[0]}"
+
+
+def on_onnx_runtime(file: Path, inputs: Arrays, threads: int) -> Callable[[], Any]:
+    session = open_onnx_runtime(file, threads)
+    return lambda: session.run(None, inputs)
+
+
+def on_openvino(file: Path, inputs: Arrays, threads: int) -> Callable[[], Any]:
+    model = openvino.Core().read_model(file)
+    model.reshape({name: list(values.shape) for name, values in inputs.items()})
+    request = open_openvino(model, threads)
     return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
 
 
@@ -145,8 +156,7 @@ def main() -> None:
     add("--flags", default="", help="more for gemmd, such as --flags='--isa avx2'")
     options = parser.parse_args()
 
-    peers = f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__.split('-')[0]}"
-    print(f"\n{cpu_name()}, {options.threads} threads, {peers}\n")
+    print(f"\n{cpu_name()}, {options.threads} threads, {peer_versions()}\n")
     table = Table(COLUMNS)
     for name in options.files:
         file = find(name, options.exports)

@@ -124,8 +124,11 @@ def wait_until_ready(process: subprocess.Popen[bytes], port: int, probe: str = "
 
 
 @contextmanager
-def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[int]:
-    """Runs a server for the block, which gets its process id once GET `probe` gives 200."""
+def running(command: Sequence[str | Path], port: int, probe: str, status: int = 0) -> Iterator[int]:
+    """Runs a server for the block, which gets its process id once GET `probe` gives 200.
+
+    When it is told to stop, it must end with `status`.
+    """
     with subprocess.Popen(command) as process:
         try:
             wait_until_ready(process, port, probe)
@@ -136,7 +139,7 @@ def running(command: Sequence[str | Path], port: int, probe: str) -> Iterator[in
                 process.wait(PATIENCE_SECONDS)
             finally:
                 process.kill()
-    if process.returncode != 0:
+    if process.returncode != status:
         raise RuntimeError(f"ended with status {process.returncode}: {command}")
 
 

@@ -7,15 +7,23 @@ OWN_EXPORTERS := $(BUILD)/exporters/ready
 EXPORTS ?= $(BUILD)/exports
 CAN_EXPORT := $(wildcard $(EXPORTERS)/bin/python)$(shell command -v micromamba)
 
-.PHONY: test-models check-models
+# Cohere's client needs an older `tokenizers` than the examples use.
+REQUIREMENTS_clients := tests/models/clients/requirements.txt
+
+.PHONY: test-models check-models check-clients
 
 test-models: packages-build ## Check exported and downloaded models against their peers (ARGS="-k bert")
 	@$(MAKE) check-models
+	@$(MAKE) check-clients
 
 check-models: $(BUILD)/gemmd $(BUILD)/hub-fetch $(VENV)/models/ready \
-		$(if $(CAN_EXPORT),$(EXPORTS)/networks/ready $(EXPORTS)/estimators/ready)
+		$(if $(CAN_EXPORT),$(patsubst %,$(EXPORTS)/%/ready,networks estimators texts))
 	$(VENV)/models/bin/pytest tests/models --config-file=tests/interop/pytest.ini \
 		-p tests.interop.conftest --binary=$< --exports=$(EXPORTS) --exporters=$(EXPORTERS) $(ARGS)
+
+check-clients: $(BUILD)/gemmd $(VENV)/clients/ready
+	$(VENV)/clients/bin/pytest tests/models/clients/unchanged.py \
+		--config-file=tests/interop/pytest.ini -p tests.interop.conftest --binary=$<
 
 # The exporters warn at length about their own futures.
 $(EXPORTS)/%/ready: tests/models/exports/%.py $(filter $(OWN_EXPORTERS),$(EXPORTERS)/ready)

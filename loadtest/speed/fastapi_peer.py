@@ -1,19 +1,17 @@
 """POST /v1/matmul as a user would write it. Arguments: PORT WORKERS async|sync CODEC."""
 
 import importlib
-import signal
 import sys
 from typing import Any
 
 import numpy as np
 import orjson
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from numpy.typing import NDArray
 
-from loadtest.service import HOST
 from loadtest.speed.arithmetic import multiply, stored
+from loadtest.speed.uvicorn_peer import serve
 
 # The standard base64, or pybase64, which has the same functions.
 CODEC = importlib.import_module(sys.argv[4])
@@ -52,17 +50,4 @@ def application() -> FastAPI:
 
 
 if __name__ == "__main__":
-    # uvicorn raises the signal again once it has stopped, which would look like a failure.
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    uvicorn.run(
-        "loadtest.speed.fastapi_peer:application",
-        factory=True,
-        host=HOST,
-        port=int(sys.argv[1]),
-        workers=int(sys.argv[2]),
-        loop="uvloop",
-        http="httptools",
-        access_log=False,
-        proxy_headers=False,
-        log_level="critical",  # wrk hangs up mid-request at the end of each run
-    )
+    serve("loadtest.speed.fastapi_peer:application")

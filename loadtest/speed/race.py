@@ -36,8 +36,8 @@ class Entry:
             statistics.median(run.rate for run in self.runs),
             statistics.median(run.p50 for run in self.runs),
             statistics.median(run.p99 for run in self.runs),
-            max(run.resident_bytes for run in self.runs),
             self.fault,
+            max(run.resident_bytes for run in self.runs),
         )
 
 

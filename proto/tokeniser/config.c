@@ -48,6 +48,12 @@ static bool read_facts(const Setting *settings, TokeniserFacts *facts) {
         return false;
     facts->model_max_length = limit;
     facts->cuts_left = side == 1;
+    Setting inputs = setting_member(settings, "model_input_names");
+    facts->withholds_types = json_is_array(inputs.json);
+    for (size_t i = 0; i < json_array_size(inputs.json); i++) {
+        Setting input = setting_element(&inputs, i);
+        facts->withholds_types &= !setting_equals(&input, "token_type_ids");
+    }
     return true;
 }
 

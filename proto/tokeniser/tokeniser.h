@@ -33,6 +33,7 @@ typedef struct {
     size_t special_tokens[2]; // how many are put around one text, and around a pair
     size_t model_max_length;  // of tokenizer_config.json; 0 if it sets no real limit
     bool cuts_left;           // its truncation_side
+    bool withholds_types;     // its model_input_names leave them out, so the model sees only 0
 } TokeniserFacts;
 
 const TokeniserFacts *tokeniser_facts(const Tokeniser *tokeniser);

@@ -44,7 +44,9 @@ static bool load_tokeniser(Loading *loading) {
         memory_free((void *)texts[i].bytes);
     if (!model->tokeniser)
         return false;
-    size_t ids = tokeniser_facts(model->tokeniser)->id_count;
+    const TokeniserFacts *facts = tokeniser_facts(model->tokeniser);
+    model->type_count = facts->withholds_types ? 1 : loading->architecture.types;
+    size_t ids = facts->id_count;
     return ids <= model->id_count ||
            fail(
                loading->error, ERROR_INVALID_DATA, NULL,
@@ -215,7 +217,6 @@ static bool load(Loading *loading) {
         .lowers_case = loading->modules.lowers_case,
         .positions_follow_padding = architecture->family->positions == POSITIONS_AFTER_PADDING,
         .padding_id = architecture->padding_id,
-        .type_count = architecture->types,
     };
     if (!load_tokeniser(loading) || !choose_limit(loading) || !read_prompts(loading) ||
         !checkpoint_open(&loading->weights, files, "", error))

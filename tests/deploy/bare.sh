@@ -49,8 +49,8 @@ until grep -q 'listening.*threads' "$scratch/log"; do
     sleep 1
 done
 find_address grep listening "$scratch/log"
-example=$(grep --max-count 1 '^curl' README.md | sed "s/localhost:8000/$address/")
-expect_product "make run answers the README's first example" "$(no_proxy='*' sh -c "$example")"
+example=$(grep --max-count 1 '^curl.*matmul' README.md | sed "s/localhost:8000/$address/")
+expect_product "make run answers the README's product" "$(no_proxy='*' sh -c "$example")"
 clean_up
 
 inside root "apt-get -qq install sudo && useradd --no-create-home newcomer &&

@@ -96,7 +96,7 @@ REQUESTS = {
     "POST for PUT": ("/v1/tensors/w -d [1]", "PUT, DELETE, not POST; change the method"),
     "a last slash": ("/v1/matmul/ -d {}", "none ends in a slash, the nearest is /v1/matmul"),
     "no /v1": ("/matmul -d {}", "the nearest is /v1/matmul"),
-    "/health": ("/health", "the nearest is /healthz"),
+    "/ready": ("/ready", "the nearest is /readyz"),
     "/docs": ("/docs", "/openapi.json lists"),
     "no key": ("/v1/info -H Authorization:", "send the header Authorization: Bearer KEY"),
     "no Bearer": (f"/v1/info -H Authorization:{KEY}", "the word Bearer and then the key"),

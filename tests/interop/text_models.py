@@ -9,7 +9,7 @@ from safetensors.numpy import save
 
 WIDTH, HEADS, INNER, LAYERS, LIMIT = 32, 2, 48, 2, 24
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ":", "query"]
-WORDS += "the a cat dog sat ran on mat".split()
+WORDS += ["the", "a", "cat", "dog", "sat", "ran", "on", "mat"]
 WORDS += [start + letter for start in ("", "##") for letter in string.ascii_lowercase[1:]]
 LABELS = ["sad", "calm", "glad"]
 

@@ -5,6 +5,7 @@ dependencies:
   - pytorch-cpu=2.10
   - nomkl
   - transformers=4.57
+  - sentence-transformers=5.3
   - onnx=1.21
   - onnxscript=0.5
   - scikit-learn=1.9
