@@ -36,7 +36,7 @@ COMPILE = $(CC) $(HARDENING) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 COMPUTE_LIBS := $(CUDA_LIBS) -l:libgomp.a -pthread -lm
 ZIP_LIBS := -lzip
 PROTO_LIBS := -ljansson -lunistring -lpcre2-32 $(ZIP_LIBS) -lz $(COMPUTE_LIBS)
-SERVER_LIBS := -lmicrohttpd -lgnutls -luv $(PROTO_LIBS)
+SERVER_LIBS := -lmicrohttpd -lgnutls -luv -lsqlite3 $(PROTO_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))

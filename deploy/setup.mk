@@ -4,9 +4,11 @@
 # been there when this run read the Makefile.
 PACKAGES_build := gcc libc6-dev libgnutls28-dev libjansson-dev libmicrohttpd-dev libuv1-dev libzip-dev zlib1g-dev
 PACKAGES_build += ca-certificates libcurl4-gnutls-dev libpcre2-dev libunistring-dev libxxhash-dev
+PACKAGES_build += libpq-dev libsqlite3-dev
 PACKAGES_test := check pkg-config
+PACKAGES_postgresql := postgresql
 # docker-compose imports distutils, which setuptools supplies from Python 3.12 on.
-PACKAGES_interop := binutils curl openssl docker-compose python3-setuptools
+PACKAGES_interop = $(PACKAGES_postgresql) binutils curl openssl docker-compose python3-setuptools
 PACKAGES_perf-analyzer := libb64-0d
 PACKAGES_python := python3 python3-venv ca-certificates
 PACKAGES_arm64 := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user

@@ -146,6 +146,14 @@ static bool parse_models(const Assignment *given, void *target, Error *error) {
     return *given->text || refuse(given, "an .onnx file, a folder or an id of the hub", error);
 }
 
+// It may hold a password, so it is never quoted.
+static bool parse_database(const Assignment *given, void *target, Error *error) {
+    const char *url = *(const char **)target = given->text;
+    return strstr(url, "postgresql://") == url || strstr(url, "postgres://") == url ||
+           fail(error, ERROR_INVALID_VALUE, given->origin,
+                "%s must be a URL such as postgresql://USER@HOST/DATABASE", given->origin);
+}
+
 static bool parse_origins(const Assignment *given, void *target, Error *error) {
     *(const char **)target = given->text;
     regex_t list;
@@ -172,7 +180,9 @@ static const Setting SETTINGS[] = {
     {"--model", "[NAME=]SOURCE", parse_models, AT(models),
      .help = "serve an .onnx file, a folder or a hub id, with any ?OPTIONS; may be repeated"},
     {"--data-dir", "DIR", parse_path, AT(data_dir),
-     .help = "where tensors and models are kept (default: in memory only)"},
+     .help = "where tensors, models and collections are kept (default: in memory only)"},
+    {"--database", "URL", parse_database, AT(database),
+     .help = "PostgreSQL, for collections that replicas share (default: in --data-dir)"},
     {"--reload-s", "N", parse_count, AT(reload_s), "0", .high = DAY_S,
      .help = "seconds between reloads of data, keys and certificate; 0: only at SIGHUP"},
     {"--ready-when-damaged", NULL, parse_switch, AT(ready_when_damaged),
@@ -261,7 +271,7 @@ static const char *nearest_flag(const char *word) {
 
 static const Setting *find_setting(const char *argument, Error *error) {
     char flag[NAME_SIZE];
-    snprintf(flag, sizeof flag, "%.*s", (int)strcspn(argument, "="), argument);
+    snprintf(flag, sizeof flag, "%.*s", (int)strcspn(argument, "=:"), argument);
     const char *wanted = strcmp(flag, "-h") == 0 ? "--help" : flag;
     for (const Setting *setting = SETTINGS; setting < SETTINGS + SETTING_COUNT; setting++)
         if (strcmp(wanted, setting->flag) == 0)

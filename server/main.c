@@ -18,7 +18,7 @@ static bool verify(const Config *config, const Log *log) {
         LOG(log, LOG_ERROR, "not_verified", {"error", .text = error.message});
     bool whole = store && store_verify(store);
     store_destroy(store);
-    return whole;
+    return collections_verify(config, log) && whole;
 }
 
 int main(int count, char **arguments) {

@@ -52,6 +52,7 @@ static void begin_reload(Reloader *reloader) {
     reloader->secrets_failed = !front_reload_secrets(reloader->front, &error);
     if (reloader->secrets_failed)
         LOG(reloader->log, LOG_ERROR, "not_reloaded", {"error", .text = error.message});
+    collections_reload(reloader->collections);
     run(reloader, reload, on_reloaded);
 }
 

@@ -2,10 +2,12 @@
 // follows the directory and rereads the keys and the certificate. On the first loop.
 #pragma once
 
+#include "server/collections/collections.h"
 #include "server/transport/desk.h"
 
 typedef struct {
     Store *store;
+    Collections *collections;
     Front *front;
     const Log *log;
     bool (*load_first)(void *context); // off the loop; false leaves the rest unloaded

@@ -95,6 +95,7 @@ static void on_loaded(void *context) {
 static void start_loading(Service *service) {
     Reloader *reloader = &service->reloader;
     reloader->store = service->store;
+    reloader->collections = service->collections;
     reloader->front = &service->io.front;
     reloader->log = service->log;
     reloader->load_first = load_named_models;
@@ -113,6 +114,8 @@ bool service_check_alive(const Service *service, Error *error) {
 bool service_check_ready(Service *service, Error *error) {
     return service_check_alive(service, error) &&
            (service->config->ready_when_damaged || store_check_whole(service->store, error)) &&
+           collections_check_ready(service->collections, service->config->ready_when_damaged,
+                                   error) &&
            (!service->warmer.starting ||
             fail(error, ERROR_LOADING, NULL,
                  "the server is packing its models' weights; try again"));
@@ -136,6 +139,9 @@ static bool start(Service *service, Error *error) {
                      error);
     if (!service->store || !start_computing(service, error) || !start_models(service, error))
         return false;
+    if (!(service->collections =
+              collections_create(config, service->log, &service->metrics.subjects, error)))
+        return false;
     for (const Route *route = ROUTES; route->method; route++)
         metrics_declare_route(&service->metrics, route->pattern);
     FrontOptions options = {.config = service->config,
@@ -152,6 +158,7 @@ static void stop(Service *service) {
     reloader_close(&service->reloader);
     warmer_close(&service->warmer);
     io_close(&service->io);
+    collections_destroy(service->collections);
     errands_destroy(service->errands);
     scheduler_destroy(service->scheduler);
     engine_destroy(service->engine);

@@ -2,6 +2,7 @@
 // on several loops at once, so each part is thread-safe in what they call.
 #pragma once
 
+#include "server/collections/collections.h"
 #include "server/io.h"
 #include "server/models/warmer.h"
 #include "server/reloader.h"
@@ -16,6 +17,7 @@ typedef struct {
     Engine *engine;
     Store *store;
     Models *models;
+    Collections *collections;
     Warmer warmer;
     Reloader reloader;
     Scheduler *scheduler;

@@ -32,6 +32,7 @@ static const char *const CODE_NAMES[ERROR_CODE_COUNT] = {
     [ERROR_QUEUE_FULL] = "queue_full",
     [ERROR_LOADING] = "loading",
     [ERROR_DAMAGED] = "damaged",
+    [ERROR_DATABASE_UNAVAILABLE] = "database_unavailable",
     [ERROR_STOPPING] = "stopping",
     [ERROR_OUT_OF_MEMORY] = "out_of_memory",
     [ERROR_DEADLINE_EXCEEDED] = "deadline_exceeded",

@@ -13,10 +13,14 @@ install -d "$root/etc" "$root/var/lib/dpkg/status.d"
 echo "gemmd:x:$user:$user::/data:/nonexistent" >"$root/etc/passwd"
 echo "gemmd:x:$user:" >"$root/etc/group"
 
-# gemmd loads libcurl only for a download, so the loader does not name it.
-curl=$(/sbin/ldconfig --print-cache | awk '$1 == "libcurl-gnutls.so.4" { print $NF; exit }')
-libraries=$({ ldd "$program" && ldd "$curl"; } | grep -o '/[^ ]*' | sort -u)
-for library in "$curl" $libraries; do
+path_of() {
+    /sbin/ldconfig --print-cache | awk -v name="$1" '$1 == name { print $NF; exit }'
+}
+
+# gemmd loads these only for a download and for --database, so the loader does not name them.
+curl=$(path_of libcurl-gnutls.so.4) pq=$(path_of libpq.so.5)
+libraries=$({ ldd "$program" && ldd "$curl" && ldd "$pq"; } | grep -o '/[^ ]*' | sort -u)
+for library in "$curl" "$pq" $libraries; do
     install -D "$library" "$root$library"
     # Each library brings its licence, and the package record that vulnerability scanners read.
     # dpkg may know the file with or without /usr.

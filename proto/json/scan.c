@@ -23,8 +23,8 @@ static const char *string_problem(const Scanner *scanner) {
     return byte & 0x80 ? "a string is not UTF-8" : "a string holds a raw control character";
 }
 
-static bool scan_string(Scanner *scanner) {
-    const char *at = scanner->at + 1;
+bool scan_rest_of_string(Scanner *scanner) {
+    const char *at = scanner->at;
     for (;;) {
         at += escape_take_plain(at, scanner->end - at, NULL);
         scanner->at = at;
@@ -64,8 +64,10 @@ static const char *value_problem(char byte) {
 
 bool scan_scalar(Scanner *scanner) {
     char first = scan_peek(scanner);
-    if (first == '"')
-        return scan_string(scanner);
+    if (first == '"') {
+        scanner->at++;
+        return scan_rest_of_string(scanner);
+    }
     const char *end = decimal_skip(scanner->at, scanner->end);
     if (end)
         scanner->at = end;

@@ -63,6 +63,9 @@ static inline bool scan_take(Scanner *scanner, const char *text) {
 // A string, a number, true, false, null, NaN, Infinity or -Infinity.
 bool scan_scalar(Scanner *scanner);
 
+// From inside a string to past its closing quote.
+bool scan_rest_of_string(Scanner *scanner);
+
 // False if an array or object would open inside `nesting` others, and that is too deep.
 bool scan_may_nest(Scanner *scanner, int nesting);
 

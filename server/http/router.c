@@ -1,4 +1,4 @@
-// Matches paths against patterns. A name may hold slashes, as in NAME/KEY.
+// Matches paths against patterns. A {name} may hold slashes, as in NAME/KEY; no other wildcard may.
 #include "server/http/router.h"
 
 #include <string.h>
@@ -6,17 +6,16 @@
 #include "compute/base/checked.h"
 #include "proto/text/nearest.h"
 
-static const char WILDCARD[] = "{name}";
-
 // A name that is cut short here is still longer than any valid one.
 static bool match(const char *pattern, const char *path, char name[NAME_SIZE]) {
     while (*pattern && *pattern != '{' && *pattern == *path)
         pattern++, path++;
     if (*pattern != '{')
         return *pattern == *path;
-    const char *tail = pattern + strlen(WILDCARD);
+    const char *tail = strchr(pattern, '}') + 1;
     size_t length = strlen(path), suffix = strlen(tail);
-    if (length <= suffix || strcmp(tail, path + length - suffix) != 0)
+    if (length <= suffix || strcmp(tail, path + length - suffix) != 0 ||
+        (strncmp(pattern, "{name}", strlen("{name}")) != 0 && memchr(path, '/', length - suffix)))
         return false;
     length = size_min(length - suffix, NAME_SIZE - 1);
     memcpy(name, path, length);

@@ -54,8 +54,10 @@ void get_metrics(Exchange *exchange) {
         .gpu = engine_gpu_state(service->engine),
     };
     readings.stored.damaged += service->reloader.secrets_failed;
+    readings.stored.damaged += collections_count_damaged(service->collections);
     exchange->reply.is_report = true;
     metrics_write(&service->metrics, &readings, &exchange->reply);
+    collections_write_metrics(service->collections, &exchange->reply);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
     exchange_answer(exchange);
 }

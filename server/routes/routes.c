@@ -2,6 +2,15 @@
 #include "server/routes/routes.h"
 
 #include "proto/embeddings/reply.h"
+#include "proto/qdrant/reply.h"
+
+// Whether --read-only refuses a write depends on --database, so the handler decides.
+#define QDRANT(method, path, verb)                                                                 \
+    {                                                                                              \
+        method, "/collections" path, serve_collections,                                            \
+            .needs = QDRANT_##verb >= QDRANT_CREATE ? NEEDS_ADMIN : NEEDS_RUN,                     \
+            .intake = &COMPRESSIBLE, .write_error = qdrant_write_error, .variant = QDRANT_##verb   \
+    }
 
 const Route ROUTES[] = {
     {"POST", "/v1/matmul", post_matmul, .needs = NEEDS_RUN, .intake = &COMPRESSIBLE},
@@ -56,6 +65,23 @@ const Route ROUTES[] = {
      .write_error = tei_write_error},
     {"GET", "/info", get_text_info, .needs = NEEDS_RUN, .write_error = tei_write_error},
     {"GET", "/health", get_readiness, .needs = NEEDS_NOTHING, .write_error = tei_write_error},
+    QDRANT("GET", "", LIST),
+    QDRANT("GET", "/{collection}", DESCRIBE),
+    QDRANT("PUT", "/{collection}", CREATE),
+    QDRANT("DELETE", "/{collection}", DROP),
+    QDRANT("GET", "/{collection}/exists", EXISTS),
+    QDRANT("PUT", "/{collection}/index", INDEX),
+    QDRANT("PUT", "/{collection}/points", UPSERT),
+    QDRANT("POST", "/{collection}/points", RETRIEVE),
+    QDRANT("POST", "/{collection}/points/query", QUERY),
+    QDRANT("POST", "/{collection}/points/query/batch", QUERY_BATCH),
+    QDRANT("POST", "/{collection}/points/scroll", SCROLL),
+    QDRANT("POST", "/{collection}/points/count", COUNT),
+    QDRANT("POST", "/{collection}/points/delete", DELETE),
+    QDRANT("POST", "/{collection}/points/payload", SET_PAYLOAD),
+    QDRANT("PUT", "/{collection}/points/payload", OVERWRITE_PAYLOAD),
+    QDRANT("POST", "/{collection}/points/payload/delete", DELETE_PAYLOAD),
+    QDRANT("POST", "/{collection}/points/payload/clear", CLEAR_PAYLOAD),
     {"GET", "/v1/info", get_info, .needs = NEEDS_RUN, .while_stopping = true},
     {"GET", "/healthz", get_health, .needs = NEEDS_NOTHING, .while_stopping = true},
     {"GET", "/readyz", get_readiness, .needs = NEEDS_NOTHING},

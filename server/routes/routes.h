@@ -59,6 +59,9 @@ void post_tokenize(Exchange *exchange);
 void post_by_kind(Exchange *exchange);
 void get_text_info(Exchange *exchange);
 
+// collections.c. Its variants are those of QdrantVerb.
+void serve_collections(Exchange *exchange);
+
 // operations.c
 void get_health(Exchange *exchange);
 void get_readiness(Exchange *exchange);

@@ -30,7 +30,7 @@ typedef void WriteError(Buffer *out, const Error *error);
 
 typedef struct {
     const char *method;  // GET serves HEAD too
-    const char *pattern; // may hold one "{name}"; it is also the route's label in metrics
+    const char *pattern; // may hold one wildcard in braces; it is also the route's label in metrics
     // Called once the body is in. It answers now or later: see exchange.h.
     void (*handle)(Exchange *exchange);
     const Intake *intake; // NULL: a body is discarded
@@ -38,4 +38,5 @@ typedef struct {
     bool while_stopping;     // served during a drain and while loading; it must then answer at once
     bool changes;            // it stores, removes, loads or unloads, so --read-only refuses it
     WriteError *write_error; // NULL: in our own form
+    int variant;             // for a handler that serves several routes
 } Route;

@@ -32,6 +32,7 @@ check_contents() {
         "$(awk '/^[-l].*bin\// { print $6 }' "$scratch/files")" usr/bin/gemmd
     expect "/data is the user's" "$(grep ' data/$' "$scratch/files")" "drwxr-xr-x 65532/65532"
     expect "it has libcurl, for downloads" "$(cat "$scratch/files")" libcurl-gnutls.so.4
+    expect "it has libpq, for --database" "$(cat "$scratch/files")" libpq.so.5
     expect "it has certificates" "$(cat "$scratch/files")" etc/ssl/certs/ca-certificates.crt
     expect "the hub's cache is on the volume" "$(describe '{{json .Config.Env}}')" HF_HOME=/data/
     expect "/data is a volume" "$(describe '{{json .Config.Volumes}}')" '"/data"'

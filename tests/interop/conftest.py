@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from loadtest.postgres import running_postgres, url_of
 from loadtest.service import serving
 from tests.interop.client import Gemmd
 
@@ -50,3 +51,23 @@ def every_isa(serve):
         names = first.call("GET", "/v1/info")["isas"]
     with ExitStack() as servers:
         yield {name: servers.enter_context(serve("--isa", name)) for name in names}
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres):
+    """The flags for a new, empty database."""
+    return "--database", url_of(postgres, database=postgres.new_database())
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    """The flags for each place that keeps collections."""
+    if request.param == "sqlite":
+        return "--data-dir", str(tmp_path / "data")
+    return request.getfixturevalue("database")

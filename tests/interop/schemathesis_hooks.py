@@ -31,6 +31,10 @@ def before_call(context, case, kwargs):
         case.query["model"] = TEXT_MODELS.get(case.path.rpartition("/")[2], "embedder")
         if isinstance(case.body, dict):
             case.body.pop("model", None)
+    if "collection" in case.path_parameters:
+        is_whole = case.path.endswith("}") and case.method.upper() != "GET"
+        case.path_parameters["collection"] = "spare" if is_whole else "notes"
+        case.query.clear()
     # These describe a body that it cannot make.
     if case.media_type == "application/json":
         for header in ("Content-Encoding", "Inference-Header-Content-Length"):

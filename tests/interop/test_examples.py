@@ -25,7 +25,7 @@ from tests.interop.served_models import file_of, fraud_detector
 EXAMPLES = ROOT / "docs/examples"
 DOWNLOADING = {"semantic_search.py", "sentiment_head.py"}  # see tests/models/
 EXPORTING = ROOT / "docs/exporting.md"  # likewise
-ON_THE_HUB = [ROOT / "README.md", ROOT / "docs/embeddings.md"]  # likewise
+ON_THE_HUB = [ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in ("embeddings", "search"))]
 OUTPUTS = {
     "lora.py": [
         "rank 8 agrees with numpy: True",
@@ -179,7 +179,11 @@ def run_page(page, binary, run_python=run_python):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page not in (EXPORTING, *ON_THE_HUB) and any(block.kind for block in blocks(page))],
+    [
+        page
+        for page in PAGES
+        if page not in (EXPORTING, *ON_THE_HUB) and any(block.kind for block in blocks(page))
+    ],
     ids=lambda page: page.name,
 )
 def test_a_page(page, pytestconfig, readers_files):

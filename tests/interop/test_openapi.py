@@ -84,6 +84,8 @@ def test_it_has_the_routes_of_the_table(api):
     for method, path, rest in re.findall(r'\{"([A-Z]+)", "([^"]+)",([^}]*)\}', source):
         versioned = path.replace("/v2/models/{name}", "/v2/models/{name}/versions/1")
         table[method, path] = table[method, versioned] = "NEEDS_NOTHING" in rest
+    for method, path in re.findall(r'QDRANT\("([A-Z]+)", "([^"]*)"', source):
+        table[method, f"/collections{path}"] = False
     assert {(m, path): each.get("security") == [] for m, path, each, _ in operations(api)} == table
 
 
@@ -218,7 +220,7 @@ def test_the_examples_work(api, start, text_models):
                 assert answer.body.endswith(b"\n"), path
                 check_against(api, response, answer.json())
                 actual = answer.json()
-                if path.endswith("/index"):  # its example knows nothing of the text models
+                if path == "/v2/repository/index":  # its example knows nothing of the text models
                     actual = [model for model in actual if model["name"] == "search"]
                 assert actual == examples_of(response).get(name, actual)
 
@@ -235,6 +237,7 @@ def test_schemathesis_finds_nothing(api, start, text_models, tmp_path, monkeypat
     for name in ("index", "growing"):
         gemmd.store(name, [[1, 0], [0, 1], [0.6, 0.8]])
     gemmd.call("PUT", "/v1/models/search", {"steps": [{"op": "top_k", "k": 2}]})
+    gemmd.call("PUT", "/collections/notes", {"vectors": {"size": 2, "distance": "Dot"}})
     gemmd.close()  # or the server would, during a long search
     command = [
         Path(sys.executable).with_name("schemathesis"),

@@ -1,4 +1,4 @@
-"""The examples that download their models give what docs/search.md says."""
+"""The examples that download their models give what docs/benchmarks/search.md says."""
 
 import re
 
