@@ -1,4 +1,5 @@
-# gemmd, Prometheus and Grafana, for this machine alone: docker compose -f deploy/compose.yaml up
+# gemmd, PostgreSQL, Prometheus and Grafana, for this machine alone:
+# docker compose -f deploy/compose.yaml up
 x-confined: &confined
   restart: unless-stopped
   cap_drop: [ALL]
@@ -13,12 +14,28 @@ services:
       dockerfile: deploy/Dockerfile
       target: cpu
     read_only: true
+    environment:
+      GEMMD_DATABASE: postgresql://gemmd@postgres/gemmd
+    networks: [default, database]
+    depends_on: [postgres]
     # A drain finishes the open jobs, whose default timeout is a minute.
     stop_grace_period: 70s
     ports: ["127.0.0.1:8000:8000"]
     volumes:
       # Stored tensors and models; `docker compose down --volumes` deletes them.
       - gemmd-data:/data
+
+  postgres:
+    <<: *confined
+    image: docker.io/library/postgres:17.6
+    user: postgres
+    environment:
+      POSTGRES_USER: gemmd
+      # It has no published port, and no other container shares its network.
+      POSTGRES_HOST_AUTH_METHOD: trust
+    networks: [database]
+    volumes:
+      - postgres-data:/var/lib/postgresql/data
 
   prometheus:
     <<: *confined
@@ -45,6 +62,11 @@ services:
     volumes:
       - ./monitoring/grafana:/etc/grafana/provisioning:ro
 
+networks:
+  database:
+    internal: true
+
 volumes:
   gemmd-data:
+  postgres-data:
   prometheus-data:

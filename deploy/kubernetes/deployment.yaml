@@ -41,6 +41,10 @@ spec:
             - {name: GEMMD_LISTEN, value: "0.0.0.0:8000"}
             # Naming another directory rolls its models out, and a rollback brings these back.
             - {name: GEMMD_DATA_DIR, value: /models/release-1}
+            # With this Secret the replicas share collections, and take writes to them.
+            - name: GEMMD_DATABASE
+              valueFrom:
+                secretKeyRef: {name: gemmd-database, key: url, optional: true}
           ports:
             - {name: http, containerPort: 8000}
           # The limits also set --threads and --max-memory.

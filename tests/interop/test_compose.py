@@ -43,11 +43,13 @@ def test_images_are_built_here_or_pinned(services):
     build = services["gemmd"]["build"]
     assert (Path(build["context"]) / build["dockerfile"]).is_file()
     for name in services.keys() - {"gemmd"}:
-        assert re.search(r":v?\d+\.\d+\.\d+$", services[name]["image"])
+        assert re.search(r":v?\d+(\.\d+)+$", services[name]["image"])
 
 
 def test_ports_are_published_on_loopback_only(written):
-    hosts = {port.split(":")[0] for service in written.values() for port in service["ports"]}
+    hosts = {
+        port.split(":")[0] for service in written.values() for port in service.get("ports", [])
+    }
     assert hosts == {"127.0.0.1"}
 
 
@@ -58,6 +60,14 @@ def test_mounted_files_exist_and_are_read_only(written):
     for source, _, mode in binds:
         assert (ROOT / "deploy" / source).exists()
         assert mode == "ro"
+
+
+def test_gemmd_finds_the_database_and_nobody_else_can(written):
+    postgres, url = written["postgres"], written["gemmd"]["environment"]["GEMMD_DATABASE"]
+    assert url == "postgresql://{0}@postgres/{0}".format(postgres["environment"]["POSTGRES_USER"])
+    (network,) = postgres["networks"]
+    members = {name for name, service in written.items() if network in service.get("networks", [])}
+    assert members == {"gemmd", "postgres"} and "ports" not in postgres
 
 
 def test_prometheus_gets_its_configuration_and_finds_gemmd(written):

@@ -101,7 +101,7 @@ def mount_volumes(pod, root, claims):
 
 def probe(container, gemmd, command):
     """Runs each of the container's probes, without a key as the kubelet does."""
-    environment = {variable["name"]: variable["value"] for variable in container["env"]}
+    environment = {variable["name"]: variable.get("value") for variable in container["env"]}
     host, number = environment["GEMMD_LISTEN"].split(":")
     for action in (value for field, value in container.items() if field.endswith("Probe")):
         if "exec" in action:
@@ -120,7 +120,7 @@ def start_pod(binary, tmp_path_factory):
     (claims / CLAIM).mkdir()
 
     @contextmanager
-    def start_pod(name):
+    def start_pod(name, **secrets):
         root, port = tmp_path_factory.mktemp(name), free_port()
         mount_volumes(PODS[name], root, claims)
         (container,) = PODS[name]["containers"]
@@ -129,7 +129,13 @@ def start_pod(binary, tmp_path_factory):
             setting = re.sub(r"=[\d.]+:\d+$", f"={HOST}:{port}", setting)
             return setting.replace("=/", f"={root}/")
 
-        variables = [localise("{name}={value}".format(**each)) for each in container["env"]]
+        variables = []
+        for each in container["env"]:
+            secret = each.get("valueFrom", {}).get("secretKeyRef")
+            if not secret:
+                variables.append(localise("{name}={value}".format(**each)))
+            elif secret["key"] in secrets or not secret["optional"]:
+                variables.append(f"{each['name']}={secrets[secret['key']]}")
         command = ["env", *variables, binary]
         arguments = map(localise, container.get("args", []))
         with running([*command, *arguments], port, "/readyz"), closing(Gemmd(port)) as gemmd:
@@ -161,6 +167,17 @@ def test_pod_serves_what_the_writer_left_to_those_with_the_key(start_pod, name):
         replica.send("GET", "/metrics", expect=401)
         replica.send("POST", "/v2/models/search/infer", b"{}", expect=401)
         replica.send("DELETE", "/v1/models/search", expect=403, headers=WITH_KEY)
+
+
+def test_replicas_share_collections_given_a_database(start_pod, database):
+    server = MANIFESTS["database/statefulset.yaml"]["spec"]["template"]
+    assert MANIFESTS["database/service.yaml"]["spec"]["selector"] == server["metadata"]["labels"]
+    with start_pod("writer") as writer:
+        publish(writer, [[1, 2]])
+    with start_pod("replica", url=database[1]) as one, start_pod("replica", url=database[1]) as two:
+        body = b'{"vectors": {"size": 2, "distance": "Dot"}}'
+        one.send("PUT", "/collections/c", body, headers=WITH_KEY)
+        two.send("GET", "/collections/c", headers=WITH_KEY)
 
 
 def test_replicas_keep_what_they_found_at_start(start_pod):
