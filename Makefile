@@ -36,7 +36,7 @@ COMPILE = $(CC) $(HARDENING) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 COMPUTE_LIBS := $(CUDA_LIBS) -l:libgomp.a -pthread -lm
 ZIP_LIBS := -lzip
 PROTO_LIBS := -ljansson -lunistring -lpcre2-32 $(ZIP_LIBS) -lz $(COMPUTE_LIBS)
-SERVER_LIBS := -lmicrohttpd -lgnutls -luv -lsqlite3 $(PROTO_LIBS)
+SERVER_LIBS := -lmicrohttpd -lnghttp2 -lgnutls -luv -lsqlite3 $(PROTO_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))
@@ -82,6 +82,12 @@ $(BUILD)/obj/server/store/checksum.o: COMPILE += -O3
 # What proto/embed.h builds in.
 $(BUILD)/obj/proto/openapi.o: $(wildcard proto/openapi.json)
 $(BUILD)/obj/server/page/page.o: $(filter-out %.c,$(wildcard server/page/*))
+$(BUILD)/obj/proto/grpc/schema.o: $(BUILD)/grpc-schema.pb
+$(BUILD)/obj/proto/grpc/schema.o: COMPILE += -I$(BUILD)
+
+$(BUILD)/grpc-schema.pb: $(wildcard proto/grpc/*.proto)
+	@mkdir -p $(@D)
+	protoc --descriptor_set_out=$@ $^
 
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/flags
 	@mkdir -p $(@D)

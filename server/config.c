@@ -170,6 +170,8 @@ enum { MILLION = 1000 * 1000, DAY_S = 24 * 60 * 60 };
 static const Setting SETTINGS[] = {
     {"--listen", "HOST:PORT", parse_address, AT(listen), "127.0.0.1:8000",
      .help = "where to serve; port 0 picks a free one"},
+    {"--grpc-listen", "HOST:PORT", parse_address, AT(grpc_listen),
+     .help = "where to serve KServe's gRPC protocol (default: nowhere)"},
     {"--threads", "N", parse_count, AT(threads), .low = 1, .high = MAX_THREADS,
      .help = "compute threads (default: what CPU affinity and cgroup quota allow)"},
     {"--io-threads", "N", parse_count, AT(io_threads), .low = 1, .high = MAX_LOOPS,
@@ -355,7 +357,8 @@ void config_warn_of_strays(char *const *environment, const Log *log) {
 }
 
 void config_print_help(FILE *out) {
-    fputs("Usage: gemmd [FLAG]...\n\nServes models and matrix products over HTTP.\n\n", out);
+    fputs("Usage: gemmd [FLAG]...\n\nServes models and matrix products over HTTP and gRPC.\n\n",
+          out);
     for (const Setting *setting = SETTINGS; setting < SETTINGS + SETTING_COUNT; setting++) {
         char usage[NAME_SIZE];
         snprintf(usage, sizeof usage, "%s %s", setting->flag,

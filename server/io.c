@@ -52,7 +52,10 @@ static bool start_thread(IoThread *thread, Error *error) {
 }
 
 static bool open_doors(IoThread *thread, Error *error) {
-    return (thread->http = http_create(&thread->desk, error)) != NULL;
+    Desk *desk = &thread->desk;
+    return (thread->http = http_create(desk, error)) != NULL &&
+           (!*desk->front->options.config->grpc_listen.host ||
+            (thread->grpc = grpc_create(desk, error)) != NULL);
 }
 
 bool io_listen(Io *io, FrontOptions options, Error *error) {
@@ -94,6 +97,7 @@ void io_close(Io *io) {
         loop_enter(&thread->loop);
         loop_open_letters(&thread->loop); // sockets that were on their way
         http_destroy(thread->http);
+        grpc_destroy(thread->grpc);
         desk_close(&thread->desk);
     }
     identity_release(io->front.certificate.identity);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/json/recent.h"
+#include "server/grpc/grpc.h"
 #include "server/http/http.h"
 #include "server/transport/acceptor.h"
 
@@ -10,6 +11,7 @@ typedef struct {
     Loop loop;
     Desk desk;
     Http *http;
+    Grpc *grpc;
     RecentTrees recent_trees;
     pthread_t thread;
     bool has_thread;

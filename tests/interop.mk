@@ -3,7 +3,7 @@ PROMETHEUS := $(BUILD)/prometheus
 HAPROXY := $(BUILD)/haproxy
 SCHEMAS := $(BUILD)/schemas
 
-.PHONY: test-interop check-interop test-perf-analyzer
+.PHONY: test-interop check-interop test-perf-analyzer test-grpcurl
 
 test-interop: packages-build packages-interop ## Run tests/interop alone (ARGS="-k numpy")
 	@$(MAKE) check-interop
@@ -19,6 +19,16 @@ test-perf-analyzer: packages-build packages-perf-analyzer ## Run NVIDIA's perf_a
 	PATH="$(ANALYZER)/bin:$$PATH" \
 		LD_LIBRARY_PATH="$$(echo $(ANALYZER)/lib/*/site-packages/nvidia/cuda_runtime/lib)" \
 		$(VENV)/interop/bin/pytest tests/interop/with_perf_analyzer.py --binary=$(BUILD)/gemmd -s
+
+GRPCURL := $(BUILD)/grpcurl
+test-grpcurl: packages-build ## Run grpcurl against gemmd (from PATH, or by micromamba)
+	@$(MAKE) all $(VENV)/interop/ready $(if $(shell command -v grpcurl),,$(GRPCURL)/bin/grpcurl)
+	PATH="$$PATH:$(abspath $(GRPCURL))/bin" \
+		$(VENV)/interop/bin/pytest tests/interop/with_grpcurl.py --binary=$(BUILD)/gemmd
+
+$(GRPCURL)/bin/grpcurl:
+	micromamba create --yes --quiet --prefix $(abspath $(GRPCURL)) --override-channels \
+		--channel conda-forge grpcurl
 
 # Installing the package would also start a daemon that listens on every interface.
 $(PROMETHEUS)/ready:

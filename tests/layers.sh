@@ -23,7 +23,7 @@ FNR == 1 && !/^\/\/ [^ ]/ { complain("open with a // comment that says the job o
     confine("\"compute/gpu/", "compute/(gpu|cuda)", "the host side of a GPU is private to it")
     confine("\"compute/cuda/|<cuda", "compute/cuda", "CUDA is private to compute/cuda/")
     confine("<jansson", "proto", "jansson stays in proto/")
-    confine("<microhttpd|<uv[./]", "server", "libmicrohttpd and libuv stay in server/")
+    confine("<microhttpd|<nghttp2|<uv[./]", "server", "libmicrohttpd, nghttp2 and libuv stay in server/")
     confine("<omp\\.h|[ \"]omp ", "compute/cpu", "OpenMP stays in compute/cpu/")
     if (FILENAME ~ "^(compute|proto|server)/" && /include *"/ && !/"(compute|proto|server)\/[^.]*\.[a-z]*"/)
         complain("include only from compute/, proto/ and server/, by the path from the root")

@@ -4,6 +4,11 @@
 #include "compute/base/checked.h"
 #include "compute/base/pace.h"
 
+const char *const V1_FIELDS[] = {"top_k",      "k",        "largest", "allow",     "deny",
+                                 "mask",       "steps",    "to",      "precision", "scale",
+                                 "zero_point", "axis",     "block",   "row_bytes", "trans_a",
+                                 "normalize",  "quantize", NULL};
+
 static bool is_given(JobRequest *request, size_t index) {
     return *request_input(request, index) || request->texts.inputs;
 }
@@ -69,9 +74,12 @@ bool infer_ask_for(Infer *infer, const Model *model, const char *name, Output ou
     return !infer->outputs.failed || fail_out_of_memory(error);
 }
 
-void infer_set_schedule(JobRequest *request, int64_t priority, int64_t timeout_us) {
+void infer_set_schedule(const Infer *infer, JobRequest *request, int64_t priority,
+                        int64_t timeout_us) {
     request->priority = priority ? (int)size_min(priority, LOWEST_PRIORITY) : DEFAULT_PRIORITY;
     request->timeout_us = timeout_us ? timeout_us : DEFAULT_TIMEOUT_MS * INT64_C(1000);
+    if (infer->deadline_us && (!timeout_us || infer->deadline_us < request->timeout_us))
+        request->timeout_us = infer->deadline_us;
     pace_rank(request->priority, request->timeout_us);
 }
 

@@ -14,10 +14,11 @@ typedef struct {
 
 // What a request says about its answer. Start from a zeroed one, and end with infer_clear.
 typedef struct {
-    Buffer id;            // as a JSON string; empty if there is none
+    Buffer id;            // as the answer spells it; empty if there is none
     Buffer outputs;       // of Output; none asks for all, until infer_choose_outputs lists them
     bool binary;          // for outputs that do not say
     const char *revision; // of the model; may be NULL
+    uint64_t deadline_us; // how long the transport lets the call take, or 0; set it before reading
 } Infer;
 
 static inline size_t infer_output_count(const Infer *infer) {
@@ -38,8 +39,19 @@ bool infer_check_input(const Model *model, size_t index, const Array *type, cons
 bool infer_ask_for(Infer *infer, const Model *model, const char *name, Output output,
                    const char *field, Error *error);
 
+// Fields of /v1 that change a result. KServe has no place for them, and to pass over one would
+// answer another question than was asked. The list ends with NULL.
+extern const char *const V1_FIELDS[];
+#define NO_V1_FIELD                                                                                \
+    "would change the answer, and KServe inference does not take it; put it in the model's "       \
+    "definition, or use /v1/run"
+
+// To pass over this would send the answer to where the client does not look.
+#define NO_SHARED_MEMORY "asks for shared memory, which is not served; send tensors in the body"
+
 // To Triton a 0 means the default, for both.
-void infer_set_schedule(JobRequest *request, int64_t priority, int64_t timeout_us);
+void infer_set_schedule(const Infer *infer, JobRequest *request, int64_t priority,
+                        int64_t timeout_us);
 
 // Call it once all is read. It may add a top_k to a list of steps.
 bool infer_choose_outputs(Infer *infer, JobRequest *request, Error *error);

@@ -15,20 +15,11 @@ typedef struct {
     Field field, parameters;
 } Element;
 
-// Fields of /v1 that change a result. KServe has no place for them, and to pass over one would
-// answer another question than was asked.
-static const char *const V1_FIELDS[] = {"top_k",      "k",       "largest", "allow",     "deny",
-                                        "mask",       "steps",   "to",      "precision", "scale",
-                                        "zero_point", "axis",    "block",   "row_bytes", "trans_a",
-                                        "normalize",  "quantize"};
-
 static bool forbid_v1_fields(const Field *object) {
-    for (size_t i = 0; object->value && i < COUNT_OF(V1_FIELDS); i++) {
+    for (size_t i = 0; object->value && V1_FIELDS[i]; i++) {
         Field field = field_member(object, V1_FIELDS[i]);
         if (field.value)
-            return field_fail(&field, ERROR_UNKNOWN_FIELD,
-                              "would change the answer, and KServe inference does not take it; put "
-                              "it in the model's definition, or use /v1/run");
+            return field_fail(&field, ERROR_UNKNOWN_FIELD, NO_V1_FIELD);
     }
     return true;
 }
@@ -50,11 +41,8 @@ static bool open_element(const Field *list, size_t index, Element *element) {
         (Field){list->reader, list->parent, element->name, json_array_get(list->value, index)};
     if (!open_object(&element->field, &element->parameters))
         return false;
-    // To pass over this one would send the answer to where the client does not look.
     Field region = field_member(&element->parameters, "shared_memory_region");
-    return !region.value ||
-           field_fail(&region, ERROR_INVALID_VALUE,
-                      "asks for shared memory, which is not served; send tensors in the body");
+    return !region.value || field_fail(&region, ERROR_INVALID_VALUE, NO_SHARED_MEMORY);
 }
 
 static bool read_type(const Field *input, Array *array) {
@@ -204,14 +192,14 @@ static bool read_outputs(const Field *root, const Model *model, Infer *infer) {
     return true;
 }
 
-static bool read_schedule(const Field *parameters, JobRequest *request) {
+static bool read_schedule(const Field *parameters, const Infer *infer, JobRequest *request) {
     Field priority_field = field_member(parameters, "priority");
     Field timeout_field = field_member(parameters, "timeout");
     int64_t priority = 0, timeout = 0;
     if (!field_read_integer(&priority_field, 0, INT64_MAX, &priority) ||
         !field_read_integer(&timeout_field, 0, INT64_MAX, &timeout))
         return false;
-    infer_set_schedule(request, priority, timeout);
+    infer_set_schedule(infer, request, priority, timeout);
     return true;
 }
 
@@ -231,8 +219,8 @@ static bool read_request(const JsonReader *reader, JobRequest *request, Infer *i
         return false;
     Field binary = field_member(&parameters, "binary_data_output");
     return read_id(&root, infer) && field_read_bool(&binary, &infer->binary) &&
-           read_schedule(&parameters, request) && read_outputs(&root, request->model, infer) &&
-           read_inputs(&root, request);
+           read_schedule(&parameters, infer, request) &&
+           read_outputs(&root, request->model, infer) && read_inputs(&root, request);
 }
 
 bool infer_read(Body body, JobRequest *request, Infer *infer, Error *error) {
@@ -266,7 +254,7 @@ bool infer_read_raw(Body body, JobRequest *request, Infer *infer, Error *error) 
                                        "do not fill the shape that the model's metadata gives",
                     body.size);
     infer->binary = true;
-    infer_set_schedule(request, 0, 0);
+    infer_set_schedule(infer, request, 0, 0);
     request->steps.input_field = "the body";
     Source source = {.bytes = body.bytes, .size = body.size};
     return (*request_input(request, 0) = array_load(&array, &source, error)) != NULL;

@@ -1,17 +1,23 @@
-// A load request holds a definition as a string of JSON, and files as base64.
+// A load request holds a definition as a string of JSON, and files: in JSON as base64, and in a
+// protobuf as bytes.
 #include "proto/kserve/repository.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#include "compute/base/checked.h"
 #include "compute/base/memory.h"
+#include "compute/base/pace.h"
 #include "proto/base64/base64.h"
 #include "proto/json/loader.h"
 #include "proto/kserve/infer.h"
 #include "proto/kserve/members.h"
 #include "proto/onnx/onnx.h"
+#include "proto/protobuf/wire.h"
 
 static const char FILE_PREFIX[] = "file:", VERSION_PREFIX[] = "file:" KSERVE_VERSION "/";
+
+static const char CONFIG[] = "parameters.config";
 
 static bool read_index(const JsonReader *reader, bool *ready_only) {
     Field root = field_root(reader), parameters, ready = field_member(&root, "ready");
@@ -47,13 +53,20 @@ static bool read_config(const Field *field, Load *load) {
     return load->config_string || fail_out_of_memory(field->reader->error);
 }
 
+static bool name_file(const char *key, LoadFile *file, Error *error) {
+    FieldPath path = field_path("parameters", key);
+    if (strncmp(key, VERSION_PREFIX, strlen(VERSION_PREFIX)) != 0)
+        return fail(error, ERROR_INVALID_VALUE, path.text,
+                    "%s must start with \"%s\", as a model has no other version", path.text,
+                    VERSION_PREFIX);
+    file->name = key + strlen(VERSION_PREFIX);
+    return true;
+}
+
 static bool read_file(const Field *field, LoadFile *file) {
     Error *error = field->reader->error;
-    if (strncmp(field->name, VERSION_PREFIX, strlen(VERSION_PREFIX)) != 0)
-        return field_fail(field, ERROR_INVALID_VALUE,
-                          "must start with \"%s\", as a model has no other version",
-                          VERSION_PREFIX);
-    file->name = field->name + strlen(VERSION_PREFIX);
+    if (!name_file(field->name, file, error))
+        return false;
     const Span *span = find_string(field, "a file as base64");
     size_t size;
     if (!span || !base64_measure(span->start, span->end - span->start, field_spell(field).text,
@@ -68,15 +81,15 @@ static bool read_file(const Field *field, LoadFile *file) {
 }
 
 // The file says all that Triton's config does, so only its "parameters" count.
-static bool read_triton_config(const Field *field, Load *load) {
+static bool read_triton_config(Load *load, Error *error) {
     if (load->config.size <= MAX_SKELETON)
         load->triton = loader_parse(load->config.bytes, load->config.size, 0, NULL);
     if (!json_is_object(load->triton))
-        return field_fail(field, ERROR_INVALID_VALUE,
-                          "must be Triton's configuration as JSON, or be left out");
+        return fail(error, ERROR_INVALID_VALUE, CONFIG,
+                    "%s must be Triton's configuration as JSON, or be left out", CONFIG);
     return !json_object_get(load->triton, "steps") ||
-           field_fail(field, ERROR_INVALID_VALUE,
-                      "is a list of steps, which cannot stand beside an ONNX file");
+           fail(error, ERROR_INVALID_VALUE, CONFIG,
+                "%s is a list of steps, which cannot stand beside an ONNX file", CONFIG);
 }
 
 const char *repository_parameter(const Load *load, const char *name) {
@@ -103,6 +116,17 @@ static bool find_onnx(Load *load, bool has_config, Error *error) {
     return repository_blame(misnamed, error);
 }
 
+static bool check_parts(Load *load, Error *error) {
+    if (!find_onnx(load, load->config.bytes, error))
+        return false;
+    if (load->config.bytes)
+        return !load->onnx || read_triton_config(load, error);
+    return load->file_count == 0 || load->onnx ||
+           fail(error, ERROR_MISSING_FIELD, CONFIG,
+                "%s is required beside files, unless one is \"%smodel.onnx\"", CONFIG,
+                VERSION_PREFIX);
+}
+
 static bool read_load(const JsonReader *reader, Load *load) {
     Field root = field_root(reader), parameters;
     if (!kserve_parameters(&root, &parameters))
@@ -118,13 +142,7 @@ static bool read_load(const JsonReader *reader, Load *load) {
             !read_file(&field, &load->files[load->file_count++]))
             return false;
     }
-    if (!find_onnx(load, config.value, reader->error))
-        return false;
-    if (config.value)
-        return read_config(&config, load) && (!load->onnx || read_triton_config(&config, load));
-    return load->file_count == 0 || load->onnx ||
-           field_fail(&config, ERROR_MISSING_FIELD,
-                      "is required beside files, unless one is \"%smodel.onnx\"", VERSION_PREFIX);
+    return (!config.value || read_config(&config, load)) && check_parts(load, reader->error);
 }
 
 bool repository_read_load(Body body, Load *load, Error *error) {
@@ -134,6 +152,60 @@ bool repository_read_load(Body body, Load *load, Error *error) {
                            read_load(&reader, load));
     load->document = reader.document;
     return done;
+}
+
+// Field numbers of proto/grpc/inference.proto.
+enum { LOAD_PARAMETERS = 3, STRING_PARAMETER = 3, BYTES_PARAMETER = 4 };
+
+// A JSON request has no room for more either.
+enum { MAX_LOAD_PARAMETERS = 8192, MAX_KEY_SIZE = 4096 };
+
+static bool add_file(Load *load, WireEntry entry, Error *error) {
+    char *key = pool_alloc(&load->names, size_min(entry.key.size, MAX_KEY_SIZE) + 1);
+    if (!key)
+        return fail_out_of_memory(error);
+    if (!wire_copy_text(entry.key, key, size_min(entry.key.size, MAX_KEY_SIZE) + 1))
+        return fail(error, ERROR_INVALID_VALUE, "parameters",
+                    "the name of \"%.100s\" holds a NUL, or is too long", key);
+    LoadFile *file = &load->files[load->file_count++];
+    if (!name_file(key, file, error))
+        return false;
+    const LoadFile *first = load->files;
+    while (strcmp(first->name, file->name) != 0)
+        first++;
+    if (first != file || wire_count(entry.value, BYTES_PARAMETER) == 0) {
+        error_set(error, ERROR_INVALID_VALUE, NULL, "a file must be given once, as a bytes_param");
+        return repository_blame(file, error);
+    }
+    WireBytes contents = wire_last_bytes(entry.value, BYTES_PARAMETER);
+    buffer_append(&file->contents, contents.bytes, contents.size);
+    return (!file->contents.failed && pace()) || fail_out_of_memory(error);
+}
+
+static bool read_parameter(Load *load, WireEntry entry, Error *error) {
+    WireBytes start = {entry.key.bytes, size_min(entry.key.size, strlen(FILE_PREFIX))};
+    if (wire_equal(start, wire_text(FILE_PREFIX)))
+        return add_file(load, entry, error);
+    if (!wire_equal(entry.key, wire_text("config")))
+        return true;
+    WireBytes config = wire_last_bytes(entry.value, STRING_PARAMETER);
+    load->config = (Body){.bytes = config.bytes, .size = config.size};
+    return config.size > 0 || fail(error, ERROR_INVALID_VALUE, CONFIG,
+                                   "%s must be a string_param that holds a model as JSON", CONFIG);
+}
+
+bool repository_read_load_protobuf(Body body, Load *load, Error *error) {
+    WireFault fault = {0};
+    Wire message = wire_open(body.bytes, body.size, "RepositoryModelLoadRequest", &fault);
+    size_t count = wire_count(message, LOAD_PARAMETERS);
+    if (count > MAX_LOAD_PARAMETERS)
+        return fail(error, ERROR_TOO_LARGE, "parameters", "parameters has over %d entries",
+                    MAX_LOAD_PARAMETERS);
+    load->files = memory_alloc_zeroed(count * sizeof *load->files);
+    bool done = load->files || fail_out_of_memory(error);
+    for (WireField field; done && wire_find(&message, LOAD_PARAMETERS, &field);)
+        done = read_parameter(load, wire_entry(&field, "ModelRepositoryParameter"), error);
+    return wire_check(&fault, error) && done && check_parts(load, error);
 }
 
 bool repository_blame(const LoadFile *file, Error *error) {
@@ -150,5 +222,6 @@ void repository_load_clear(Load *load) {
     json_decref(load->config_string);
     json_decref(load->triton);
     document_clear(&load->document);
+    pool_free(&load->names);
     *load = (Load){0};
 }

@@ -1,6 +1,7 @@
 // Reads the requests of Triton's model repository extension. Any thread; no shared state.
 #pragma once
 
+#include "compute/base/pool.h"
 #include "proto/binary.h"
 #include "proto/json/document.h"
 
@@ -19,12 +20,16 @@ typedef struct {
 
     // Private.
     Document document;
+    Pool names;
     json_t *config_string, *triton;
 } Load;
 
 // The body may be empty, for both.
 bool repository_read_index(Body body, bool *ready_only, Error *error);
 bool repository_read_load(Body body, Load *load, Error *error);
+
+// From a RepositoryModelLoadRequest. The config points into the body.
+bool repository_read_load_protobuf(Body body, Load *load, Error *error);
 
 // The text of an entry of "parameters" in the config of an ONNX model, or NULL.
 const char *repository_parameter(const Load *load, const char *name);

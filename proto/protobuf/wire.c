@@ -106,6 +106,39 @@ Wire wire_message(const WireField *field, const char *name) {
     return message;
 }
 
+WireBytes wire_last_bytes(Wire message, uint32_t number) {
+    WireField field = wire_last(message, number, WIRE_BYTES);
+    return wire_bytes(&field);
+}
+
+WireEntry wire_entry(const WireField *field, const char *name) {
+    Wire entry = wire_message(field, "a map's entry");
+    WireField value = wire_last(entry, 2, WIRE_BYTES);
+    return (WireEntry){wire_last_bytes(entry, 1), wire_message(&value, name)};
+}
+
+WireBytes wire_text(const char *text) {
+    return (WireBytes){text, strlen(text)};
+}
+
+bool wire_equal(WireBytes a, WireBytes b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
+}
+
+bool wire_copy_text(WireBytes text, char *copy, size_t size) {
+    size_t length = text.size < size ? text.size : size - 1;
+    if (length > 0)
+        memcpy(copy, text.bytes, length);
+    copy[length] = '\0';
+    return strlen(copy) == text.size;
+}
+
+bool wire_check(const WireFault *fault, Error *error) {
+    return !fault->problem ||
+           fail(error, ERROR_INVALID_DATA, NULL, "the message is malformed: field %u of %s %s",
+                fault->number, fault->message, fault->problem);
+}
+
 bool wire_next_number(WireNumbers *numbers, uint64_t *value) {
     while (numbers->packed.at == numbers->packed.end) {
         WireField field;

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "compute/base/error.h"
+
 enum { MAX_WIRE_DEPTH = 32 };
 
 typedef enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 } WireType;
@@ -57,6 +59,24 @@ WireField wire_last(Wire message, uint32_t number, WireType type);
 uint64_t wire_number(const WireField *field, WireType type);
 WireBytes wire_bytes(const WireField *field);
 Wire wire_message(const WireField *field, const char *name);
+
+WireBytes wire_last_bytes(Wire message, uint32_t number);
+
+// An entry of a map from strings to messages of the type `name`.
+typedef struct {
+    WireBytes key;
+    Wire value;
+} WireEntry;
+WireEntry wire_entry(const WireField *field, const char *name);
+
+WireBytes wire_text(const char *text);
+bool wire_equal(WireBytes a, WireBytes b);
+
+// Copies what fits, with a terminator. False if that is not all, or if it holds a NUL.
+bool wire_copy_text(WireBytes text, char *copy, size_t size);
+
+// Makes a fault the error of a request.
+bool wire_check(const WireFault *fault, Error *error);
 
 // Walks over the numbers of a repeated field, packed or not. Set the first three members.
 typedef struct {

@@ -107,8 +107,12 @@ static void write_statistics(Exchange *exchange, const Model *only) {
     buffer_append_text(&exchange->reply, "]}\n");
 }
 
+// Only gRPC can leave the name out.
 void kserve_get_statistics(Exchange *exchange) {
-    describe_model(exchange, write_statistics);
+    if (!*exchange->name)
+        kserve_list_statistics(exchange);
+    else
+        describe_model(exchange, write_statistics);
 }
 
 void kserve_list_statistics(Exchange *exchange) {

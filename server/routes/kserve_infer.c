@@ -1,8 +1,12 @@
 // KServe's inference route: one more codec on the path that every job takes.
 #include <string.h>
 
+#include "compute/base/budget.h"
+#include "compute/base/checked.h"
+#include "compute/base/clock.h"
 #include "proto/accept.h"
 #include "proto/kserve/infer_json.h"
+#include "proto/kserve/infer_protobuf.h"
 #include "server/routes/jobs.h"
 #include "server/routes/kserve.h"
 #include "server/routes/routes.h"
@@ -17,6 +21,15 @@ typedef struct {
 static bool read_body(Exchange *exchange, PayloadHeaders headers, JobRequest *request,
                       Error *error) {
     Inference *inference = jobs_state(exchange);
+    if (exchange->is_protobuf) {
+        if (exchange->deadline)
+            inference->infer.deadline_us =
+                ceil_div(exchange->deadline - exchange->received_at, NS_PER_US);
+        budget_begin_request(exchange->body.capacity);
+        bool done = infer_read_protobuf(payload_body(exchange), request, &inference->infer, error);
+        budget_end_request();
+        return done;
+    }
     bool raw = headers.json_length && strcmp(headers.json_length, "0") == 0;
     if (raw)
         headers.json_length = NULL;
@@ -54,6 +67,9 @@ static bool compresses(const Exchange *exchange) {
 static bool write_result(Exchange *exchange, const JobRequest *request, Framing *framing,
                          Error *error) {
     const Inference *inference = jobs_state(exchange);
+    if (exchange->is_protobuf)
+        return infer_write_protobuf(&exchange->reply, exchange->name, &inference->infer, request,
+                                    size_min(payload_max_reply(exchange), INT32_MAX), error);
     return infer_write(&exchange->reply, exchange->name, &inference->infer, request,
                        payload_max_reply(exchange), framing, error) &&
            (inference->only_wraps
@@ -72,7 +88,8 @@ static void conclude(Exchange *exchange, const Sample *sample) {
     // The scheduler's advice names a field of /v1.
     if (exchange->error.code == ERROR_DEADLINE_EXCEEDED)
         error_set(&exchange->error, ERROR_DEADLINE_EXCEEDED, "parameters.timeout",
-                  "the request's timeout expired; raise parameters.timeout (in microseconds)");
+                  "the request's timeout expired; raise parameters.timeout (in microseconds)%s",
+                  exchange->deadline ? ", or the call's deadline" : "");
 }
 
 void kserve_post_infer(Exchange *exchange) {

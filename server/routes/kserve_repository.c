@@ -148,7 +148,8 @@ static Model *stage_parts(Exchange *exchange, ModelUpload *upload, Load *load, E
 static Model *stage_load(Exchange *exchange, ModelUpload *upload, Error *error) {
     Load load = {0};
     upload->change.spares_other_models = true;
-    Model *model = repository_read_load(payload_body(exchange), &load, error)
+    Model *model = (exchange->is_protobuf ? repository_read_load_protobuf : repository_read_load)(
+                       payload_body(exchange), &load, error)
                        ? stage_parts(exchange, upload, &load, error)
                        : NULL;
     repository_load_clear(&load);

@@ -20,6 +20,8 @@ Body payload_body(const Exchange *exchange) {
 }
 
 PayloadHeaders payload_headers(const Exchange *exchange) {
+    if (exchange->is_protobuf)
+        return (PayloadHeaders){0};
     return (PayloadHeaders){exchange_header(exchange, JSON_LENGTH_HEADER),
                             exchange_header(exchange, "Accept"),
                             exchange_header(exchange, "Accept-Encoding")};

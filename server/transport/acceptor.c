@@ -12,9 +12,10 @@
 #include "server/observe/process.h"
 
 enum {
-    // What an HTTP connection costs, as measured.
+    // What a connection costs, as measured.
     PLAIN_CONNECTION_BYTES = 18 * 1024,
     TLS_CONNECTION_BYTES = 32 * 1024,
+    GRPC_EXTRA_BYTES = 16 * 1024,
     DEFAULT_MAX_CONNECTIONS = 65536,
     SPARE_DESCRIPTORS = 32,
     DESCRIPTORS_PER_LOOP = 8,
@@ -129,6 +130,7 @@ static void on_client(uv_poll_t *poll, int status, int events) {
 // Half of the memory that --max-memory leaves by default.
 static size_t affordable_connections(const Config *config) {
     size_t each = config->tls_cert ? TLS_CONNECTION_BYTES : PLAIN_CONNECTION_BYTES;
+    each += *config->grpc_listen.host ? GRPC_EXTRA_BYTES : 0;
     return size_min(usable_memory("") / 10 / each, DEFAULT_MAX_CONNECTIONS);
 }
 

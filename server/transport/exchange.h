@@ -46,7 +46,7 @@ struct Exchange {
     const char *content_type;     // of the reply; NULL is JSON
     char revision[REVISION_SIZE]; // of what the reply is about, if set: its ETag
     uint64_t received_at;         // the body's last byte
-    uint64_t deadline;            // that the transport was given, or 0
+    uint64_t deadline;            // after that, if the transport was given one; else 0
 
     // The route's own. Each may stay NULL.
     void *state;

@@ -19,6 +19,8 @@ static const struct {
     [HEADER_FORWARDED_FOR] = {SIZED("X-Forwarded-For")},
     [HEADER_FORWARDED_HOST] = {SIZED("X-Forwarded-Host")},
     [HEADER_HOST] = {SIZED("Host")},
+    [HEADER_IF_MATCH] = {SIZED("If-Match")},
+    [HEADER_IF_NONE_MATCH] = {SIZED("If-None-Match")},
     [HEADER_ORIGIN] = {SIZED("Origin")},
     [HEADER_REQUEST_ID] = {SIZED("X-Request-Id")},
     [HEADER_TRACEPARENT] = {SIZED("Traceparent")},
@@ -32,10 +34,12 @@ static void keep(RequestHeaders *headers, HeaderName name, const char *value) {
     else if (name == HEADER_TRANSFER_ENCODING ||
              (name == HEADER_CONTENT_LENGTH && strcmp(first, value) != 0))
         headers->two_lengths = true;
+    else if (name == HEADER_IF_MATCH || name == HEADER_IF_NONE_MATCH)
+        headers->two_conditions = true;
 }
 
 void headers_note(RequestHeaders *headers, const char *name, size_t name_size, const char *value) {
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (HeaderName known = 0; known < HEADER_COUNT; known++)
         if (name_size == NAMES[known].size && strcasecmp(name, NAMES[known].text) == 0) {
             keep(headers, known, value);

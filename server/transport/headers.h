@@ -16,6 +16,8 @@ typedef enum {
     HEADER_FORWARDED_FOR,
     HEADER_FORWARDED_HOST,
     HEADER_HOST,
+    HEADER_IF_MATCH,
+    HEADER_IF_NONE_MATCH,
     HEADER_ORIGIN,
     HEADER_REQUEST_ID,
     HEADER_TRACEPARENT,
@@ -26,6 +28,7 @@ typedef enum {
 typedef struct {
     const char *values[HEADER_COUNT]; // the first of each name, or NULL
     bool two_lengths;                 // the body's end is given in more than one way
+    bool two_conditions;              // If-Match or If-None-Match has more than one line
 } RequestHeaders;
 
 // `headers` starts zeroed. The value must last as long as the request.

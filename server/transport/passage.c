@@ -57,11 +57,19 @@ static bool check_serving(const Exchange *exchange, Error *error) {
                 "the server is loading its models or its data directory; try again");
 }
 
+// Only the first line would be read, so a change could pass a condition that it should fail.
+static bool check_conditions(const Exchange *exchange, Error *error) {
+    return !exchange->given.two_conditions ||
+           fail(error, ERROR_BAD_REQUEST, NULL,
+                "If-Match or If-None-Match is given twice; send one line, with commas between "
+                "its revisions");
+}
+
 bool passage_admit(Exchange *exchange) {
     const Route *route = exchange->route;
     Error *error = &exchange->error;
     choose_request_id(exchange);
-    return !error->code &&
+    return !error->code && check_conditions(exchange, error) &&
            guard_admit(&exchange->desk->front->guard, route, &exchange->given, &exchange->holder,
                        error) &&
            (!route || route->while_stopping || check_serving(exchange, error));

@@ -5,7 +5,6 @@
 
 #include "proto/kserve/infer_json.h"
 #include "proto/kserve/repository.h"
-#include "proto/model/of_steps.h"
 #include "tests/fuzz/support.h"
 
 static bool split(const Source *whole, const char *json_length, Body *body) {
@@ -17,12 +16,6 @@ static bool split(const Source *whole, const char *json_length, Body *body) {
                               body->tail.bytes == body->bytes + body->size
                         : !body->tail.bytes);
     return true;
-}
-
-static Model *model_of_steps(void) {
-    static const char TEXT[] = "{\"input\":{\"dtype\":\"fp16\"},\"steps\":[{\"op\":\"relu\"}]}";
-    return model_read("m", (Body){.bytes = TEXT, .size = sizeof TEXT - 1}, &(Catalog){0},
-                      &(Error){0});
 }
 
 static void check_steps_call(Source sent, JobRequest *request) {
@@ -87,8 +80,8 @@ void fuzz_one(const Source *input) {
     snprintf(length, sizeof length, "%zu", json.size);
     if (split(&whole, binary ? length : NULL, &body)) {
         check_infer(two_input_model(), body, false);
-        check_infer(model_of_steps(), body, false);
-        check_infer(model_of_steps(), body, true);
+        check_infer(one_step_model(), body, false);
+        check_infer(one_step_model(), body, true);
         check_repository(body);
     } else {
         require(json.size == 0);

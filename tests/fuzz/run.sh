@@ -9,7 +9,7 @@ here=$(dirname "$0")
 target=${program##*/fuzz-}
 
 case $target in
-base64 | npy | onnx | safetensors | tokeniser) dictionary=$target ;;
+base64 | grpc | npy | onnx | safetensors | tokeniser) dictionary=$target ;;
 *) dictionary=json ;;
 esac
 
@@ -17,7 +17,10 @@ mkdir -p "$corpus"
 count=0
 while IFS= read -r seed; do
     count=$((count + 1))
-    printf '%s' "$seed" >"$corpus/seed-$count"
+    case $target in
+    grpc) printf '%b' "$seed" ;; # its bytes are spelled in octal
+    *) printf '%s' "$seed" ;;
+    esac >"$corpus/seed-$count"
 done <"$here/seeds/$target.txt"
 
 # The longest input is more than base64 stages at a time.

@@ -8,6 +8,7 @@
 #include "compute/run/measure.h"
 #include "compute/steps/lower.h"
 #include "proto/model/of_onnx.h"
+#include "proto/model/of_steps.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     size_t used = budget_used();
@@ -102,6 +103,12 @@ Model *two_input_model(void) {
     Model *model = model_read_onnx("onnx", &source, NULL, &(Error){0});
     require(model);
     return model;
+}
+
+Model *one_step_model(void) {
+    static const char TEXT[] = "{\"input\":{\"dtype\":\"fp16\"},\"steps\":[{\"op\":\"relu\"}]}";
+    return model_read("m", (Body){.bytes = TEXT, .size = sizeof TEXT - 1}, &(Catalog){0},
+                      &(Error){0});
 }
 
 void check_inputs(const JobRequest *request) {

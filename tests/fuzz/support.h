@@ -39,5 +39,9 @@ void check_admission(StepList *list);
 // types.
 Model *two_input_model(void);
 
-// For a request that was read for that model: it has every input, of the type that the model takes.
+// A list of steps whose input is fp16.
+Model *one_step_model(void);
+
+// For a request that was read for two_input_model: it has every input, of the type that the model
+// takes.
 void check_inputs(const JobRequest *request);

@@ -1,5 +1,6 @@
 """Changes that span several names, revisions, and the conditions that a change may set."""
 
+import http.client
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -179,3 +180,12 @@ def test_rows_of_another_dtype_are_refused_by_its_name(gemmd):
     put(gemmd, "w", npy(A))
     refusal = append(gemmd, "w", npy(np.float64(B)), 400)
     assert "dtype fp64" in refusal["error"] and "?to=fp32" in refusal["error"]
+
+
+@pytest.mark.parametrize("name", ["If-Match", "If-None-Match"])
+def test_a_condition_on_two_lines_is_refused(gemmd, name):
+    gemmd.store("w", [[1]])
+    headers = http.client.HTTPMessage()
+    headers[name] = '"0"'
+    headers[name] = "*"
+    assert "twice" in gemmd.send("PUT", "/v1/tensors/w", b"[[2]]", 400, headers).json()["error"]

@@ -26,6 +26,7 @@ EXAMPLES = ROOT / "docs/examples"
 DOWNLOADING = {"semantic_search.py", "sentiment_head.py"}  # see tests/models/
 EXPORTING = ROOT / "docs/exporting.md"  # likewise
 ON_THE_HUB = [ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in ("embeddings", "search"))]
+GRPC_IN_DOCS = "127.0.0.1:8001"
 OUTPUTS = {
     "lora.py": [
         "rank 8 agrees with numpy: True",
@@ -134,6 +135,7 @@ def run_curl(block, port):
 
 def run_python(block, port, names):
     code = re.sub(r"(localhost|127\.0\.0\.1):8000", f"{HOST}:{port}", block.code)
+    code = code.replace(GRPC_IN_DOCS, names.get("_grpc", ""))
     with redirect_stdout(io.StringIO()) as output:
         exec("\n" * block.line + code, names)
     return output.getvalue()
@@ -160,7 +162,7 @@ def readers_files(tmp_path, monkeypatch):
 
 
 def run_page(page, binary, run_python=run_python):
-    names = {}
+    names = {"_grpc": f"{HOST}:{free_port()}"}
     with ExitStack() as servers:
         port = servers.enter_context(server(binary))
         for block in blocks(page):
@@ -168,7 +170,9 @@ def run_page(page, binary, run_python=run_python):
                 *preparation, command = block.code.splitlines()
                 run_shell("\n".join(preparation))
                 servers.close()
-                flags = shlex.split(command, comments=True)[1:]
+                flags = shlex.split(command.replace(GRPC_IN_DOCS, names["_grpc"]), comments=True)[
+                    1:
+                ]
                 port = servers.enter_context(server(binary, *flags))
             elif block.kind:
                 is_curl = block.kind == "curl"

@@ -11,11 +11,14 @@ import subprocess
 from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
+import grpc
 import numpy as np
 import pytest
+from tritonclient.grpc import service_pb2_grpc
 
 from loadtest.process import cpu_seconds
-from loadtest.service import HOST, PATIENCE_SECONDS, wait_until
+from loadtest.service import HOST, PATIENCE_SECONDS, free_port, wait_until
+from tests.interop.grpc_server import request_for
 from tests.interop.programs import run
 
 JOB = '{"a":[2],"b":[3]}'
@@ -245,3 +248,22 @@ def test_wrong_files_stop_the_start(command, cert, key, message):
     )
     assert done.returncode == 1
     assert message in done.stderr
+
+
+def test_grpc(command, files):
+    port = free_port()
+    credentials = grpc.ssl_channel_credentials((files / "cert").read_bytes())
+    options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
+    with (
+        serving_tls([*command(), "--grpc-listen", f"{HOST}:{port}"], files) as server,
+        grpc.secure_channel(f"{HOST}:{port}", credentials, options) as channel,
+    ):
+        await_metric(server, "gemmd_connections 1")
+        curl(server, files, "/v1/models/m", "-XPUT", "-d", '{"steps":[{"op":"relu"}]}')
+        x = np.arange(1 << 21, dtype=np.float32)
+        response = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer(request_for(x))
+        assert response.raw_output_contents == [x.tobytes()]
+
+        server.context.set_alpn_protocols(["http/1.1"])
+        with socket.create_connection((HOST, port)) as plain, pytest.raises(ssl.SSLError):
+            server.context.wrap_socket(plain, server_hostname=HOST)
