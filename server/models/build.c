@@ -25,8 +25,8 @@ static bool open_file(void *context, const char *name, OnnxBytes *bytes, Error *
         }
     }
     return fail(error, ERROR_INVALID_DATA, NULL,
-                "the model needs the file \"%.120s\", which did not come with it; add it to the "
-                "load as \"file:1/%.120s\"",
+                "the model needs the file \"%.120s\", which did not come with it; a load takes it "
+                "as \"file:1/%.120s\", and the data directory only as NAME.onnx.data",
                 name, name);
 }
 

@@ -13,6 +13,7 @@ static const char *const SUFFIXES[APPENDED_ROWS] = {
     [BASE_STEPS] = ".model.json",
     [BASE_MODEL_FILES] = ".model.files",
     [BASE_ONNX] = ".onnx",
+    [ONNX_DATA] = ".onnx.data",
 };
 
 enum { APPEND_DIGITS = 12, ROWS_MARK_LENGTH = 1 + HEX_DIGITS + 1 + APPEND_DIGITS };
@@ -44,7 +45,7 @@ FileName rows_file_name(const char *name, uint64_t generation, size_t last_appen
 }
 
 NameSpace file_kind_space(FileKind kind) {
-    return kind >= BASE_STEPS && kind <= BASE_ONNX ? MODEL_NAMES : TENSOR_NAMES;
+    return kind >= BASE_STEPS && kind <= ONNX_DATA ? MODEL_NAMES : TENSOR_NAMES;
 }
 
 static void read_rows_mark(FileRole *role) {

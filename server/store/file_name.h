@@ -16,6 +16,7 @@ typedef enum {
     BASE_STEPS,
     BASE_MODEL_FILES,
     BASE_ONNX, // likewise
+    ONNX_DATA, // the external data of that one, as PyTorch names it
     APPENDED_ROWS,
 } FileKind;
 

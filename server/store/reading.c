@@ -134,19 +134,29 @@ static bool check_adoptable(const Clues *clues, const Bundle *base, Error *error
     return true;
 }
 
-static Bundle *read_by_kind(const char *name, FileKind kind, const Source *source,
-                            Checksum *checksum, Error *error) {
-    if (kind == BASE_STEPS)
-        return steps_file_read(name, source, checksum, error);
-    if (kind != BASE_ONNX)
-        return bundle_read_checked(name, source, checksum, error);
-    ModelFile file = {ONNX_FILE, .contents = *source};
-    Bundle *bundle = model_source_pack(name, &(ModelSource){MODEL_OF_FILES, "", &file, 1}, error);
-    if (bundle) {
-        bundle_finish(bundle);
-        *checksum = bundle->revision;
+// The file and its external data count as one, so a change of either is a change of both.
+static bool read_onnx(Reading *reading) {
+    const Clues *clues = reading->clues;
+    Holding *holding = reading->holding;
+    ModelFile files[] = {{ONNX_FILE, .contents = reading->opened[0]}, {0}};
+    holding->file_count = 1;
+    for (const FileRole *found = clues->found; found < clues->found + clues->found_count; found++) {
+        if (found->kind != ONNX_DATA || !list_found(clues, found, holding))
+            continue;
+        if (!open_file(clues->directory, &holding->files[1], &reading->opened[1], reading->error))
+            return false;
+        files[1] = (ModelFile){found->file, .contents = reading->opened[1]};
     }
-    return bundle;
+    ModelSource source = {MODEL_OF_FILES, "", files, holding->file_count};
+    Bundle *bundle = model_source_pack(holding->name, &source, reading->error);
+    if (!bundle)
+        return blame(holding->files, reading->error);
+    bundle_finish(bundle);
+    holding_set_bundle(holding, bundle);
+    holding->generation = 0;
+    for (size_t i = 0; i < holding->file_count; i++)
+        holding->files[i].checksum = bundle->revision;
+    return true;
 }
 
 static void close_all(Reading *reading) {
@@ -172,7 +182,7 @@ static bool open_base(Reading *reading) {
         return false;
     for (const FileRole *found = clues->found; found < clues->found + clues->found_count; found++) {
         holding->file_count = 0;
-        if (!list_found(clues, found, holding))
+        if (found->kind == ONNX_DATA || !list_found(clues, found, holding))
             continue;
         if (found->kind != APPENDED_ROWS) {
             *error = (Error){0};
@@ -191,15 +201,18 @@ static bool read_base(Reading *reading) {
     FileRole role;
     if (!open_base(reading) || !file_name_read(file->name.text, &role))
         return false;
+    holding->kind = role.kind == BASE_STEPS ? MODEL_OF_STEPS : MODEL_OF_FILES;
+    if (role.kind == BASE_ONNX)
+        return read_onnx(reading);
     open_ahead(reading, 1);
     Checksum checksum = 0;
-    Bundle *base = read_by_kind(holding->name, role.kind, reading->opened, &checksum, error);
+    Bundle *base = (role.kind == BASE_STEPS ? steps_file_read : bundle_read_checked)(
+        holding->name, reading->opened, &checksum, error);
     if (!base)
         return blame(file, error);
     holding_set_bundle(holding, base);
     if (base->mappings.count == 0 && !mapping_check(reading->opened, error)) // it was copied
         return blame(file, error);
-    holding->kind = role.kind == BASE_STEPS ? MODEL_OF_STEPS : MODEL_OF_FILES;
     holding->generation = base->lineage.generation;
     file->last_append = base->lineage.last_append;
     if (checksum == file->checksum)
@@ -257,6 +270,8 @@ static bool read_files(Reading *reading) {
     if (!can_build_on_known(reading)) {
         if (!read_base(reading))
             return false;
+        if (holding->space == MODEL_NAMES)
+            return true;
         list_later_rows(reading->clues, holding);
         return read_rows_from(reading, 1);
     }

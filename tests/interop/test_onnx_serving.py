@@ -488,6 +488,31 @@ def test_a_file_that_is_placed_is_served(binary, tmp_path):
         assert_multiplies(gemmd, "m", 3 * W)
 
 
+def test_a_placed_file_has_its_external_data_beside_it(binary, tmp_path):
+    data = tmp_path / "data"
+    data.mkdir()
+
+    def export(w):
+        files = split_files(linear(w), tmp_path / f"export{w.sum()}", "m.onnx.data")
+        place(data / "m.onnx", files["model.onnx"])
+        place(data / "m.onnx.data", files["m.onnx.data"])
+
+    export(W)
+    with killable(binary, data) as (_, gemmd):
+        assert_multiplies(gemmd, "m")
+        export(2 * W)
+        gemmd.call("POST", "/v2/repository/models/m/load")
+        assert_multiplies(gemmd, "m", 2 * W)
+    assert verify(binary, data) == 0
+    (data / "m.onnx.data").unlink()
+    assert verify(binary, data) == 1
+    export(W)
+    with killable(binary, data) as (_, gemmd):
+        assert_multiplies(gemmd, "m")
+        gemmd.call("DELETE", "/v1/models/m")
+    assert list(data.glob("m.*")) == []
+
+
 def test_a_damaged_file_is_not_served(binary, serve, tmp_path):
     with serve("--data-dir", tmp_path) as gemmd:
         put(gemmd, "m", linear())
