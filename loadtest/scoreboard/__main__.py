@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--rounds", type=int, help="the least for each row (default: 5, or 3 if it is slow)")
     add("--seconds", type=float, default=0.2, help="the least for each row (default: 0.2)")
     add("--verbose", action="store_true", help="show every route's best time")
-    add("--write", type=Path, metavar="FOLDER", help="put scoreboard.md and scoreboard.svg there")
+    add("--write", type=Path, metavar="FOLDER", help="put scoreboard.csv and scoreboard.svg there")
     return parser
 
 
@@ -60,7 +60,6 @@ def main() -> None:
         ]
     except RuntimeError as error:
         sys.exit(f"scoreboard: {error}")
-    report.print_goals([score for section in sections for score in section.scores])
     if options.write:
         report.write(sections, options.write)
 

@@ -21,8 +21,8 @@ from loadtest.scoreboard.native import Support
 from loadtest.scoreboard.peers import Library, Setting, UnavailableError
 from loadtest.scoreboard.peers.gemmd import Gemmd
 from loadtest.scoreboard.problem import Problem
-from loadtest.scoreboard.race import Route, groups, race
-from loadtest.scoreboard.rows import Kind, Row
+from loadtest.scoreboard.race import Route, race
+from loadtest.scoreboard.rows import INT8, Kind, Row
 from loadtest.scoreboard.score import Score, Section, Times
 from loadtest.timing import turns
 
@@ -102,7 +102,7 @@ class Board:
         own = self._own_routes(problem, cleanup)
         peers = self._peers if problem.row.has_peers else []
         theirs = [route for peer in peers for route in peer.routes(problem, cleanup)]
-        right = []
+        kept = []
         for route in turns(own + theirs, 0):
             problem.result.view("u1").fill(0)
             if route.name not in self._seen:  # a library's first call may load its kernels
@@ -112,12 +112,15 @@ class Board:
             if route.fetch:
                 route.fetch()
             if problem.is_solved(bare=route is not own[0]):
-                right.append(route)
+                kept.append(route)
             elif route in own:
                 raise RuntimeError(f"{problem.row.name}: the result of {route.name} is wrong")
+            elif problem.row.format == INT8:
+                route.group, route.is_right = "inexact", False
+                kept.append(route)
             else:
                 self._wrong[route.name] += 1
-        return right
+        return kept
 
     def _score(self, row: Row) -> Score:
         problem, plan = Problem(row), self._plan
@@ -127,15 +130,16 @@ class Board:
             finishers = race([ours, *rivals, *probes], plan.rounds, plan.seconds)
         if plan.verbose:
             report.print_routes([ours, *rivals, *probes])
-        bounds = groups(probe for probe in probes if probe in finishers)
-        fastest = (min(map(_times, group), key=lambda x: x.median) for group in bounds)
+        rivals = [rival for rival in rivals if rival in finishers]
+        inexact = (_times(rival) for rival in rivals if not rival.is_right)
         return Score(
             row,
             self._setting.threads,
             self._setting.holds_to_avx2,
             _times(ours),
-            [_times(rival) for rival in rivals if rival in finishers],
-            max(fastest, key=lambda x: x.median, default=None),
+            [_times(rival) for rival in rivals if rival.is_right],
+            min(inexact, key=lambda times: times.median, default=None),
+            self._ceilings.binding(problem, probes),
         )
 
     def _remark(self, note: str) -> None:
@@ -152,6 +156,7 @@ class Board:
             if row.kind != Kind.SCALING or threads > 1:
                 section.scores.append(self._score(row))
                 table.add(*report.cells(section.scores[-1]))
+        report.print_means(section.scores)
         share = (foreign_seconds() - foreign) / (time.perf_counter() - start)
         if share > BUSY_SHARE:
             self._remark(f"Other processes took {share:.0%} of the CPUs: these times are unsound.")

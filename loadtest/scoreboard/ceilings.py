@@ -1,13 +1,14 @@
 """The least time that the machine needs for a row, from the loops in support/probes.c."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from loadtest.machine import beyond_cache, cpu_has, last_level_cache
 from loadtest.scoreboard.native import Support
 from loadtest.scoreboard.problem import Problem, random
 from loadtest.scoreboard.race import Route, race
 from loadtest.scoreboard.rows import Kind
+from loadtest.scoreboard.score import Ceiling, Record
 
 PEAK_ROUNDS, PEAK_SUMS = 100_000, 12
 PATTERNS = [(streams, ahead) for streams in (1, 4, 8) for ahead in (0, 2048)]
@@ -23,7 +24,9 @@ class Ceilings:
 
     def __init__(self, support: Support, isa: str) -> None:
         self._support = support
-        self._width = 512 if cpu_has("avx512_vnni") and not isa.startswith("avx2") else 256
+        self._width = 512 if cpu_has("avx512bw") and not isa.startswith("avx2") else 256
+        self._has_vnni = self._width == 512 and cpu_has("avx512_vnni")
+        self._records: dict[tuple[str, int], Record] = {}
         # Large enough for huge pages, and for the largest weights with their scales.
         self._memory = random((beyond_cache() * 3 // 2,), "uint8", seed=1)
 
@@ -42,10 +45,10 @@ class Ceilings:
 
     def _peak(self, integer: bool, operations: int) -> Route:
         support = self._support
-        loop = getattr(support.library, f"peak_{'integer' if integer else 'float'}_{self._width}")
+        name = ("VNNI" if self._has_vnni else "integer") if integer else "FMA"
+        loop = getattr(support.library, f"peak_{name.lower()}_{self._width}")
         lanes = self._width // (8 if integer else 32)
         work = 2 * lanes * PEAK_SUMS * PEAK_ROUNDS * support.threads
-        name = ("VNNI" if self._width == 512 else "AVX2 integer") if integer else "FMA"
         repeat = support.repeater((loop, PEAK_ROUNDS, support.threads))
         return Route(f"{name} peak", repeat, "peak", scale=operations / work, counts_best_call=True)
 
@@ -86,3 +89,16 @@ class Ceilings:
         rate = self._cache_rate if problem.traffic < last_level_cache() / 4 else self._memory_rate
         if problem.traffic / rate > arithmetic * 0.8:
             yield from self._reads(problem.traffic)
+
+    def binding(self, problem: Problem, probes: Sequence[Route]) -> Ceiling | None:
+        """Notes what the row's probes did, and returns the ceiling that needs the longest."""
+        ceilings = []
+        for probe in (probe for probe in probes if probe.times):
+            is_peak = probe.group == "peak"
+            work = problem.row.operations if is_peak else problem.traffic
+            # How fast a cache delivers depends on how much is read.
+            size = 0 if is_peak or work >= beyond_cache() else work
+            record = self._records.setdefault((probe.name, size), Record(probe.name))
+            record.seconds = min(record.seconds, min(probe.times) / work)
+            ceilings.append(Ceiling(record, work))
+        return max(ceilings, key=lambda ceiling: ceiling.seconds, default=None)

@@ -55,7 +55,7 @@ def unpack(packed: Array, bits: int) -> Array:
 class Weights:
     """`data` is K x N if dense. If not, it is N rows of packed codes, padded to whole blocks."""
 
-    def __init__(self, format: Format, n: int, k: int) -> None:
+    def __init__(self, format: Format, n: int, k: int, reach: int) -> None:
         self._format, self._k = format, k
         if format.block:
             blocks = -(-k // format.block)
@@ -64,6 +64,8 @@ class Weights:
         else:
             self.data = random((k, n), format.input, seed=1)
             self.scales = blank((0,), "float32")
+            if reach:
+                self.data //= 128 // reach
         self._forms: dict[Hashable, Array] = {}
 
     def form(self, key: Hashable, make: Callable[[], Array]) -> Array:
@@ -102,7 +104,7 @@ class Problem:
     def __init__(self, row: Row) -> None:
         self.row = row
         self.a = random((row.m, row.k or row.n), row.format.input, seed=0)
-        self.b = _weights(row.format, row.n, row.k)
+        self.b = _weights(row.format, row.n, row.k, row.reach)
         self.bias = random((1, row.n), row.format.input, seed=3)
         self.result = blank((row.m, row.n), row.format.result)  # every route ends here
         rows, columns = _sample(row.m), _sample(row.n)

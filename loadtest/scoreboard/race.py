@@ -28,6 +28,7 @@ class Route:
     group: str = ""  # the fastest route of each group is timed to the end
     fetch: Callable[[], object] | None = None  # brings the result to Problem.result
     scale: float = 1  # the row's work over that of one call
+    is_right: bool = True  # fast int8 routes may saturate, and people run them all the same
     counts_best_call: bool = False  # of each turn, and not the median one
 
     times: list[float] = field(default_factory=list)  # seconds in each round

@@ -1,13 +1,14 @@
-"""The board as Markdown."""
+"""The board as tables."""
 
+import csv
+import statistics
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from loadtest.machine import cpu_name
 from loadtest.scoreboard.chart import chart
-from loadtest.scoreboard.goals import GOALS, Goal
 from loadtest.scoreboard.race import Route
 from loadtest.scoreboard.score import Score, Section
 from loadtest.table import Table, duration
@@ -21,6 +22,7 @@ COLUMNS = {
     "Range": 12,
     "Share of ceiling": 22,
     "Over ORT": 25,
+    "Over an inexact peer": 30,
 }
 
 
@@ -41,8 +43,10 @@ def cells(score: Score) -> list[str]:
         ratios = score.ratios(best)
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
         peer = [duration(best.median), best.name, f"{score.over(best):.2f}x", spread]
-    share = f"{score.over(score.ceiling):.0%} {score.ceiling.name}" if score.ceiling else ""
-    return [score.row.name, duration(score.ours.median), *peer, share, _over_onnx_runtime(score)]
+    share = f"{score.share:.0%} {score.ceiling.record.name}" if score.ceiling else ""
+    inexact = f"{score.over(score.inexact):.2f}x {score.inexact.name}" if score.inexact else ""
+    own = [score.row.name, duration(score.ours.median)]
+    return [*own, *peer, share, _over_onnx_runtime(score), inexact]
 
 
 def print_routes(routes: Sequence[Route]) -> None:
@@ -51,35 +55,30 @@ def print_routes(routes: Sequence[Route]) -> None:
         print(f"    {route.name}: {best} at best, {len(route.times)} rounds", file=sys.stderr)
 
 
-def _verdict(goal: Goal, scores: Sequence[Score]) -> list[str]:
-    figures = goal.figures(scores)
-    if not figures:
-        return ["", "not run", "", ""]
-    measured = goal.summary([figure for figure, _ in figures])
-    reached = sum(figure >= goal.least for figure, _ in figures)
-    rows = (f"{x.row.name}, threads: {x.threads}" for figure, x in figures if figure == measured)
-    verdict = "met" if measured >= goal.least else "missed"
-    return [goal.text(measured), verdict, f"{reached} of {len(figures)}", next(rows, "")]
+def _spread(ratios: Sequence[float]) -> str:
+    return f"{statistics.geometric_mean(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-def print_goals(scores: Sequence[Score]) -> None:
-    print("\n## Goals\n")
-    widths = {"Goal": 56, "At least": 0, "Measured": 0, "Verdict": 0, "Rows there": 0}
-    table = Table(widths | {"Deciding row": 45})
-    for goal in GOALS:
-        table.add(goal.title, goal.text(goal.least), *_verdict(goal, scores))
+def print_means(scores: Sequence[Score]) -> None:
+    """One for each dtype, since a mean over all would hide the weak behind the strong."""
+    families = defaultdict(list)
+    for score in scores:
+        if score.row.has_peers and score.best():
+            families[score.row.family].append(score)
+    print()
+    table = Table({"Geometric means": 30, "Over the best peer": 24, "Inexact peers too": 24})
+    for family, members in families.items():
+        exact = [score.over(score.best()) or 0 for score in members]
+        either = [min(x, y.over(y.inexact) or x) for x, y in zip(exact, members, strict=True)]
+        table.add(family, _spread(exact), _spread(either) if either != exact else "")
 
 
 def write(sections: Sequence[Section], folder: Path) -> None:
     scores = [score for section in sections for score in section.scores]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "scoreboard.svg").write_text(chart(scores), encoding="utf-8")
-    with (folder / "scoreboard.md").open("w", encoding="utf-8") as file, redirect_stdout(file):
-        print(f"# Scoreboard\n\nMeasured by `make bench-engine` on {cpu_name()}.")
-        print("[Performance](performance.md) has the method.\n")
-        print("![gemmd's speed over the best peer of each row](scoreboard.svg)")
-        print_goals(scores)
+    with (folder / "scoreboard.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["CPU", "Threads and ISA", *COLUMNS])
         for section in sections:
-            table = start_section(section)
-            for score in section.scores:
-                table.add(*cells(score))
+            writer.writerows([cpu_name(), section.title, *cells(x)] for x in section.scores)

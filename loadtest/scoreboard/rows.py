@@ -60,6 +60,7 @@ class Row:
     m: int
     n: int
     k: int = 0  # a cast has none
+    reach: int = 0  # if not 0, integer weights lie within it
 
     @property
     def is_cast(self) -> bool:
@@ -75,7 +76,8 @@ class Row:
 
     @property
     def family(self) -> str:
-        return f"{self.format.name} {self.kind}"
+        reach = f" ±{self.reach}" if self.reach else ""
+        return f"{self.format.name}{reach} {self.kind}"
 
     @property
     def name(self) -> str:
@@ -105,6 +107,7 @@ def all_rows() -> Iterator[Row]:
     for format in DENSE + NARROW + NARROW_FULL:
         for kind in (Kind.STORED, Kind.INLINE):
             yield from (Row(format, kind, *shape) for shape in SHAPES)
+    yield from (Row(INT8, Kind.STORED, *shape, reach=64) for shape in SHAPES)
     for format in DENSE + NARROW:
         columns = beyond_cache() * 8 // format.bits // 4096
         yield from (Row(format, Kind.LARGE, m, columns, 4096) for m in (1, 4))

@@ -19,6 +19,24 @@ class Times:
         return statistics.median(self.rounds)
 
 
+@dataclass
+class Record:
+    """The best that a probe has done in the whole run. A disturbed turn cannot lower it."""
+
+    name: str
+    seconds: float = float("inf")  # for each operation or byte
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    record: Record
+    work: float
+
+    @property
+    def seconds(self) -> float:
+        return self.record.seconds * self.work
+
+
 @dataclass(frozen=True)
 class Score:
     row: Row
@@ -26,7 +44,12 @@ class Score:
     held_to_avx2: bool
     ours: Times
     rivals: Sequence[Times]
-    ceiling: Times | None
+    inexact: Times | None  # the fastest peer that gave a wrong result
+    ceiling: Ceiling | None
+
+    @property
+    def share(self) -> float | None:
+        return self.ceiling.seconds / self.ours.median if self.ceiling else None
 
     def best(self, prefix: str = "") -> Times | None:
         """The fastest of the rivals whose names start so."""

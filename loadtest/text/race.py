@@ -56,7 +56,7 @@ def fma_peak(support: Path, threads: int) -> float:
     if not cpu_has("avx2"):
         return float("nan")
     probes, width = Support(support, threads), 512 if cpu_has("avx512f") else 256
-    repeat = probes.repeater((getattr(probes.library, f"peak_float_{width}"), PEAK_ROUNDS, threads))
+    repeat = probes.repeater((getattr(probes.library, f"peak_fma_{width}"), PEAK_ROUNDS, threads))
     least = min(seconds_of(partial(repeat, 1)) for _ in range(2000))
     return 2 * width / 32 * PEAK_SUMS * PEAK_ROUNDS * threads / least
 

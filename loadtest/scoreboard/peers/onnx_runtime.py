@@ -176,7 +176,7 @@ class Peer:
                     graph.before(1)
                 session.run_with_iobinding(binding)
 
-        # Some goals name ONNX Runtime, so with stored weights it is timed even where it is slow.
+        # The board has a column for ONNX Runtime, so with stored weights it is always timed.
         return Route(f"ORT {graph.name}", repeat, graph.group if problem.row.stored else "")
 
     def routes(self, problem: Problem, cleanup: ExitStack) -> Iterator[Route]:

@@ -22,12 +22,15 @@ enum { LINE = 64 };
         _Pragma("omp parallel num_threads(threads)") name##_alone(rounds);                         \
     }
 
-PEAK(peak_float_512, "vfmadd231ps %%zmm14, %%zmm15, %%zmm\\sum")
-PEAK(peak_float_256, "vfmadd231ps %%ymm14, %%ymm15, %%ymm\\sum")
-PEAK(peak_integer_512, "vpdpbusd %%zmm14, %%zmm15, %%zmm\\sum")
-PEAK(peak_integer_256, "vpmaddubsw %%ymm14, %%ymm15, %%ymm12\n"
-                       "vpmaddwd %%ymm13, %%ymm12, %%ymm12\n"
-                       "vpaddd %%ymm12, %%ymm\\sum, %%ymm\\sum")
+// Sums in 16 bits, which is the least that exact kernels without VNNI can do.
+#define PAIRS(r)                                                                                   \
+    "vpmaddubsw %%" r "14, %%" r "15, %%" r "12\nvpaddw %%" r "12, %%" r "\\sum, %%" r "\\sum"
+
+PEAK(peak_fma_512, "vfmadd231ps %%zmm14, %%zmm15, %%zmm\\sum")
+PEAK(peak_fma_256, "vfmadd231ps %%ymm14, %%ymm15, %%ymm\\sum")
+PEAK(peak_vnni_512, "vpdpbusd %%zmm14, %%zmm15, %%zmm\\sum")
+PEAK(peak_integer_512, PAIRS("zmm"))
+PEAK(peak_integer_256, PAIRS("ymm"))
 #endif
 
 // One byte of a line brings in all of it.
