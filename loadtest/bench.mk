@@ -9,7 +9,7 @@ ONEDNN_READY := $(if $(shell command -v micromamba),$(ONEDNN)/lib/libdnnl.so)
 INFINITY ?= $(BUILD)/infinity
 INFINITY_READY := $(if $(shell command -v micromamba),$(INFINITY)/bin/infinity_emb)
 
-.PHONY: bench bench-engine bench-http bench-neighbours bench-search bench-networks bench-text
+.PHONY: bench bench-engine bench-http bench-lone bench-neighbours bench-search bench-networks bench-text
 
 # One after the other, since each needs the machine to itself.
 bench: ## Run bench-engine, bench-http, bench-search, bench-networks and bench-text
@@ -26,6 +26,10 @@ bench-engine: packages-build $(VENV)/bench/ready $(ONEDNN_READY) ## Time the eng
 bench-http: packages-build $(VENV)/bench/ready ## Time small requests and deadlines beside a long job
 	@$(MAKE) all
 	$(BENCH_PYTHON) -m loadtest.responsiveness --binary $(BUILD)/gemmd $(ARGS)
+
+bench-lone: packages-build $(VENV)/bench/ready ## Time lone requests, and thin products beside numpy
+	@$(MAKE) all
+	$(BENCH_PYTHON) -m loadtest.lone --binary $(BUILD)/gemmd
 
 bench-neighbours: packages-build $(VENV)/bench/ready ## Time small requests beside long answers, filters and listings
 	@$(MAKE) all
