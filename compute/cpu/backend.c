@@ -7,7 +7,7 @@
 #include "compute/base/memory.h"
 #include "compute/cpu/gemm/cache.h"
 #include "compute/cpu/gemm/gemm.h"
-#include "compute/cpu/primitives/head.h"
+#include "compute/cpu/primitives/thin_product.h"
 #include "compute/cpu/sweep.h"
 #include "compute/cpu/team.h"
 #include "compute/cpu/tiles.h"
@@ -40,6 +40,7 @@ typedef struct {
     // Where the head is a product. It holds the weights, so that nothing frees their data.
     Tensor *weights;
     Product *product;
+    bool is_tiled; // it goes to a GEMM
     Gemm *gemm;
     size_t member;
     PackedWeights *packed; // in a job that only packs
@@ -120,7 +121,6 @@ static void join(Backend *base, Call *const *calls, size_t count) {
         if (call->base.reports) {
             job->batch_requests = count;
             job->batch_rows = gemm_rows(gemm);
-            recipe_name(&call->product->recipe, base->name, job->kernel);
         }
         find_work(backend, call);
     }
@@ -149,7 +149,7 @@ static Work *next_in_phase(CpuCall *call) {
     }
     if (call->search)
         return next_in_search(call);
-    if (call->weights)
+    if (call->is_tiled)
         return call->gemm ? gemm_next_work(call->gemm) : NULL;
     Work work = HEAD_KERNELS[call->head.node->primitive](&call->head);
     call->head.turn++;
@@ -166,7 +166,7 @@ static void find_work(CpuBackend *backend, CpuCall *call) {
             base->state = base->job->error.code ? CALL_FAILED : CALL_DONE;
             return;
         }
-        if (++call->phase == PHASE_HEAD && (call->product || call->search)) {
+        if (++call->phase == PHASE_HEAD && (call->is_tiled || call->search)) {
             base->state = CALL_WAITING;
             if (call->weights && !call->weights->stored)
                 join(&backend->base, &base, 1);
@@ -178,7 +178,8 @@ static void find_work(CpuBackend *backend, CpuCall *call) {
 
 static void begin_packing(CpuBackend *backend, CpuCall *call) {
     Recipe recipe = choose_recipe(backend, &call->base);
-    call->packed = packed_weights_acquire(backend->cpu.kernels, &recipe.weights);
+    if (!recipe_takes_dots(&recipe))
+        call->packed = packed_weights_acquire(backend->cpu.kernels, &recipe.weights);
     call->work = call->packed ? &call->packed->packing : NULL;
     call->phase = PHASE_SORT;
     if (call->packed)
@@ -196,6 +197,9 @@ static bool build_epilogue(CpuBackend *backend, CpuCall *call, Error *error) {
         *call->product = (Product){.recipe = choose_recipe(backend, &call->base)};
         if (!product_begin(call->product, head, bound->inputs, &epilogue->chain, error))
             return false;
+        call->is_tiled = !product_is_thin(call->product);
+        if (call->base.reports)
+            recipe_name(&call->product->recipe, backend->base.name, call->base.job->kernel);
     }
     fuse_nodes(&epilogue->chain, bound);
     if (stage_last(bound->stage)->primitive == PRIMITIVE_TOP_K) {

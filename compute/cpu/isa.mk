@@ -2,7 +2,7 @@
 # Only those sources get these flags, so that the binary starts on any CPU of its architecture.
 ISAS := scalar
 ifneq ($(filter x86_64-%,$(MACHINE)),)
-ISAS += avx2 avx2_vnni avx2_ne avx512 avx512_bf16 amx
+ISAS += avx2 avx2_vnni avx2_ne avx512bw avx512 avx512_bf16 amx
 endif
 ifneq ($(filter aarch64-%,$(MACHINE)),)
 ISAS += neon
@@ -10,7 +10,7 @@ endif
 
 # An ISA without a base builds all of kernels/, on its header in isa/.
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
-ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni \
+ISA_FLAGS_avx512bw := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl \
 	-mprefer-vector-width=512
 ISA_FLAGS_neon := -march=armv8.2-a+dotprod
 
@@ -21,6 +21,9 @@ ISA_SOURCES_avx2_vnni := compute/cpu/extensions/byte_dot.c \
 	$(addprefix compute/cpu/kernels/,gemm_int8.c gemm_scaled.c pack.c search.c)
 ISA_BASE_avx2_ne := avx2
 ISA_SOURCES_avx2_ne := compute/cpu/extensions/ne_convert.c
+ISA_BASE_avx512 := avx512bw
+ISA_FLAGS_avx512 := -mavx512vnni
+ISA_SOURCES_avx512 := $(ISA_SOURCES_avx2_vnni)
 ISA_BASE_avx512_bf16 := avx512
 ISA_SOURCES_avx512_bf16 := compute/cpu/extensions/bf16_dot.c
 ISA_BASE_amx := avx512
@@ -33,5 +36,6 @@ isa_header = $(or $(ISA_HEADER_$1),$(wildcard compute/cpu/isa/$1.h),compute/cpu/
 # They parse nothing, so they do without the checks that hardening adds to calls and copies.
 KERNEL_FLAGS := -O3 -g1 -fno-math-errno -fno-trapping-math \
 	-fno-stack-protector -fno-stack-clash-protection -U_FORTIFY_SOURCE
-isa_flags = $(KERNEL_FLAGS) $(ISA_FLAGS_$(ISA_BASE_$1)) $(ISA_FLAGS_$1) -DISA=$1 \
+machine_flags = $(if $1,$(call machine_flags,$(ISA_BASE_$1)) $(ISA_FLAGS_$1))
+isa_flags = $(KERNEL_FLAGS) $(call machine_flags,$1) -DISA=$1 \
 	-DISA_HEADER='"$(call isa_header,$1)"'

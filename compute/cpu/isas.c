@@ -7,8 +7,8 @@
 #include "compute/run/engine.h"
 
 typedef void Layer(Kernels *kernels);
-Layer scalar_install, avx2_install, avx2_vnni_install, avx2_ne_install, avx512_install,
-    avx512_bf16_install, amx_install, neon_install;
+Layer scalar_install, avx2_install, avx2_vnni_install, avx2_ne_install, avx512bw_install,
+    avx512_install, avx512_bf16_install, amx_install, neon_install;
 
 static bool always(void) {
     return true;
@@ -45,9 +45,13 @@ static bool has_avx2_ne(void) {
     return has_avx2_vnni() && cpuid_has(7, 1, EDX, AVX_NE_CONVERT);
 }
 
-static bool has_avx512(void) {
+static bool has_avx512bw(void) {
     return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+           __builtin_cpu_supports("avx512vl");
+}
+
+static bool has_avx512(void) {
+    return has_avx512bw() && __builtin_cpu_supports("avx512vnni");
 }
 
 static bool has_avx512_bf16(void) {
@@ -79,9 +83,10 @@ static const Isa ISAS[] = {
     {"avx2", has_avx2, {avx2_install}},
     {"avx2_vnni", has_avx2_vnni, {avx2_install, avx2_vnni_install}},
     {"avx2_ne", has_avx2_ne, {avx2_install, avx2_vnni_install, avx2_ne_install}},
-    {"avx512", has_avx512, {avx512_install}},
-    {"avx512_bf16", has_avx512_bf16, {avx512_install, avx512_bf16_install}},
-    {"amx", has_amx, {avx512_install, amx_install}},
+    {"avx512bw", has_avx512bw, {avx512bw_install}},
+    {"avx512", has_avx512, {avx512bw_install, avx512_install}},
+    {"avx512_bf16", has_avx512_bf16, {avx512bw_install, avx512_install, avx512_bf16_install}},
+    {"amx", has_amx, {avx512bw_install, avx512_install, amx_install}},
 #endif
 #ifdef __aarch64__
     {"neon", has_neon, {neon_install}},

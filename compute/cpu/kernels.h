@@ -87,6 +87,13 @@ typedef struct {
     int32_t code_bias; // the int8 family: what it takes off each code, which the driver puts back
 } Microkernel;
 
+// Matrices that lie end to end. `b` and `out` have room for a vector more.
+typedef struct {
+    const void *a, *b;
+    void *out;
+    size_t count, rows, depth, columns;
+} TinyProducts;
+
 // On runs of one dtype. `out` may be an input. Comparisons write bool, and then it may not.
 typedef struct {
     void (*binary)(int op, void *out, const void *left, const void *right, size_t count);
@@ -97,6 +104,10 @@ typedef struct {
     // These two see each value as (value - center) * factor, in fp64.
     void (*moments)(const void *values, size_t count, double center, double factor, double sums[2]);
     void (*affine)(void *out, const void *values, size_t count, double center, double factor);
+    // The order of its sum depends on the count alone.
+    double (*dot)(const void *left, const void *right, size_t count);
+    // Each sum takes its terms as a microkernel would.
+    void (*multiply_tiny)(const TinyProducts *products);
 } LaneKernels;
 
 typedef void (*Converter)(void *out, const void *values, size_t count);

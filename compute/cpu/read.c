@@ -83,10 +83,11 @@ void view_copy_rows(const Kernels *kernels, const View *view, Rows rows, DType d
             memcpy(buffers + i * ROW_STRIDE, row + i * rows.step * size, rows.count * size);
         return;
     }
+    Converter direct = is_flat ? kernels->convert.direct[dtype][tensor->dtype] : NULL;
+    size_t size = dtype_bits(tensor->dtype) / 8;
     for (size_t i = 0; i < rows.rows; i++, rows.position += rows.step, buffers += ROW_STRIDE) {
-        if (is_flat)
-            convert(kernels, dtype, buffers, tensor->dtype, tensor->data, rows.position,
-                    rows.count);
+        if (direct)
+            direct(buffers, (const uint8_t *)tensor->data + rows.position * size, rows.count);
         else
             view_copy(kernels, view, rows.position, rows.count, dtype, buffers);
     }

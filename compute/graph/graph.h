@@ -83,6 +83,9 @@ typedef struct {
 } MatmulSizes;
 MatmulSizes matmul_sizes(const Shape *a, const Shape *b, const Matmul *matmul);
 
+// A CPU may take the sums of a product with so few columns in another order.
+enum { MAX_DOT_COLUMNS = 4 };
+
 // The deepest product of bytes that always fits int32: 255 * 255 * 33025 < 2^31.
 enum { MAX_INT32_DEPTH = 33025 };
 

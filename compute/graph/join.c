@@ -58,7 +58,7 @@ static bool as_sibling(Node *node, Sibling *sibling) {
     *sibling = (Sibling){node, node->inputs[2], node};
     if (!graph_is_constant(b) || b->dims.rank != 2 || !dtype_is_float(b->dtype) ||
         (b->scaling && b->scaling->block[column_axis(node)] != 1) || node->matmul.alpha != 1 ||
-        node->outputs[0]->readers == 0 ||
+        node->outputs[0]->readers == 0 || columns_of(node) <= MAX_DOT_COLUMNS ||
         (sibling->bias && (node->matmul.beta != 1 || !is_bias(sibling->bias, node))))
         return false;
     Node *follower = find_follower(node);

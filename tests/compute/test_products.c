@@ -314,10 +314,68 @@ START_TEST(stacks_unlike_jobs_on_quantised_weights) {
 }
 END_TEST
 
+START_TEST(splits_the_long_sums_of_few_columns) {
+    Random random = {_i};
+    const Pairing pairings[] = {
+        {DTYPE_FP32, DTYPE_FP32}, {DTYPE_FP16, DTYPE_BF16}, {DTYPE_FP64, DTYPE_FP32}};
+    const Shape shapes[][2] = {
+        {SHAPE(1, 70001), SHAPE(70001, 1)},      {SHAPE(600, 256), SHAPE(256, 1)},
+        {SHAPE(3, 1027), SHAPE(1027, 4)},        {SHAPE(5, 2, 300), SHAPE(5, 300, 3)},
+        {SHAPE(2, 1, 3, 257), SHAPE(3, 257, 2)},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes) * COUNT_OF(pairings); i++) {
+        const Shape *pair = shapes[i / COUNT_OF(pairings)];
+        MatmulCase matmul =
+            matmul_shaped(&random, pairings[i % COUNT_OF(pairings)], pair[0], pair[1], _i);
+        matmul.c = tensor_random(&random, DTYPE_FP32, SHAPE(1));
+        matmul_check(matmul);
+    }
+}
+END_TEST
+
+// Rows, K and N. The first matrix of many must have the bits that it has alone, in the GEMM.
+START_TEST(multiplies_tiny_matrices_as_the_gemm_does) {
+    enum { MATRICES = 2500 };
+    const size_t sizes[][3] = {{1, 8, 1}, {3, 3, 3}, {2, 5, 19}, {7, 1, 2}, {1, 300, 2}};
+    Random random = {_i};
+    DType dtype = _i ? DTYPE_FP64 : DTYPE_FP32;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        size_t m = sizes[i][0], k = sizes[i][1], n = sizes[i][2];
+        MatmulCase many = matmul_shaped(&random, (Pairing){dtype, dtype}, SHAPE(MATRICES / k, m, k),
+                                        SHAPE(MATRICES / k, k, n), 0);
+        MatmulCase one = matmul_random(&random, (Pairing){dtype, dtype}, m, n, k, 0);
+        memcpy(one.a->data, many.a->data, tensor_bytes(one.a));
+        memcpy(one.b->data, many.b->data, tensor_bytes(one.b));
+        for (size_t e = 0; e < engine_count && !testing_gpu(); e++) {
+            Tensor *all = matmul_run(engines[e], &many, false, GUARD_END);
+            Tensor *first = matmul_run(engines[e], &one, false, GUARD_END);
+            ck_assert_mem_eq(all->data, first->data, tensor_bytes(first));
+            tensor_release(all);
+            tensor_release(first);
+        }
+        matmul_clear(&one);
+        matmul_check(many);
+    }
+}
+END_TEST
+
+// The largest codes by the largest bytes, where sums that are held in 16 bits would overflow first.
+START_TEST(sums_extreme_narrow_codes_exactly) {
+    enum { M = 11, N = 35, K = 1100 };
+    const double largest[] = {127, 255, 7, 15, 1, 3};
+    for (int a = INT8_MIN; a <= INT8_MAX; a += UINT8_MAX)
+        matmul_check(matmul_of(tensor_filled(DTYPE_INT8, SHAPE(M, K), a),
+                               tensor_filled(CODES[_i], SHAPE(K, N), largest[_i])));
+}
+END_TEST
+
 SUITE(products) {
     enum { CODE_COUNT = COUNT_OF(CODES) };
     use_engines(tests);
     tcase_add_loop_test(tests, multiplies_any_two_dtypes, FIRST_DTYPE, DTYPE_COUNT);
+    tcase_add_loop_test(tests, splits_the_long_sums_of_few_columns, 0, LAYOUT_COUNT);
+    tcase_add_loop_test(tests, multiplies_tiny_matrices_as_the_gemm_does, 0, 2);
+    tcase_add_loop_test(tests, sums_extreme_narrow_codes_exactly, 0, CODE_COUNT);
     tcase_add_loop_test(tests, multiplies_fp64, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_int64_exactly_and_wraps, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_by_weights_in_blocks, 0, 2 * CODE_COUNT);

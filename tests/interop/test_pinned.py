@@ -9,7 +9,8 @@ import pytest
 from tests.interop.pinned import record
 from tests.interop.pinned.jobs import all_jobs
 
-ISAS = ["scalar", "avx2", "avx2_vnni", "avx2_ne", "avx512", "avx512_bf16", "amx", "neon"]
+ISAS = ["scalar", "avx2", "avx2_vnni", "avx2_ne", "avx512bw", "avx512", "avx512_bf16", "amx", "neon"]
+SAME_BITS_AS = {"avx512bw": "avx2"}  # which 0.1.0 ran on such CPUs
 SHOWN = 8
 LONG_DATA = re.compile(r'("data": (?:"[^"]{40}|\[[^]]{40}))[^]"]+')
 
@@ -40,13 +41,16 @@ def describe(job, found, recorded):
 def test_jobs_get_the_recorded_answers(isa, jobs, every_isa, start, tmp_path, capfd):
     if isa not in every_isa:
         pytest.skip(f"this CPU lacks {isa}")
-    if not record.file_of(isa).exists():
+    recorded_isa = SAME_BITS_AS.get(isa, isa)
+    if not record.file_of(recorded_isa).exists():
         pytest.skip(f"no answers are recorded for {isa}: see docs/testing.md")
-    sent, answers = record.read(isa)
+    sent, answers = record.read(recorded_isa)
     assert sent == record.digest([job.requests for job in jobs]), "these are other jobs"
     gemmd, changed = start("--isa", isa, "--device", "cpu"), []
     for number, (job, recorded) in enumerate(zip(jobs, answers, strict=True)):
         found = record.answers_to(job, gemmd)
+        for answer in (answer for answer in found if "kernel" in answer):
+            answer["kernel"] = answer["kernel"].replace(isa, recorded_isa)
         if len(found) != len(recorded) or not all(map(agrees, found, recorded)):
             changed.append(f"job {number}:\n{describe(job, found, recorded)}")
             whole = {"requests": job.requests, "recorded": recorded, "found": found}

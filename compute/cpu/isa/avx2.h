@@ -50,26 +50,11 @@ INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
 }
 
 #ifndef DOT_BYTES_EXACT
-#define DOT_BYTES_EXACT 0 // vpmaddubsw saturates at 16 bits
 enum { BYTE_SPEED = 110000 };
-
-INLINE Words dot_pairs(Words sums, Words codes, Words shorts) {
-    sums += (Words)_mm256_madd_epi16((__m256i)codes, (__m256i)shorts);
-    // Keeps the compiler from regrouping the sums of an unrolled loop, which spills registers.
-    __asm__("" : "+x"(sums));
-    return sums;
-}
-
-INLINE Words dot_bytes(Words sums, Words codes, Words bytes) {
-    return dot_pairs(sums, (Words)_mm256_maddubs_epi16((__m256i)codes, (__m256i)bytes),
-                     BROADCAST(Words, 0x00010001U));
-}
-
-INLINE Words code_pair(Words codes, unsigned pair) {
-    Words order =
-        (Words){0, 4, 8, 12, 0, 4, 8, 12} * 0x00010001U + 0x80018000U + pair * 0x00020002U;
-    return (Words)_mm256_shuffle_epi8((__m256i)codes, (__m256i)order);
-}
+#define PAIRS_OF_BYTES(a, b) ((Words)_mm256_maddubs_epi16((__m256i)(a), (__m256i)(b)))
+#define PAIRS_OF_SHORTS(a, b) ((Words)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+#define SHUFFLE_BYTES(a, b) ((Words)_mm256_shuffle_epi8((__m256i)(a), (__m256i)(b)))
+#include "compute/cpu/isa/byte_pairs.h"
 #endif
 
 INLINE bool any_lane(Ints mask) {

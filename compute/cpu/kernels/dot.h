@@ -36,7 +36,19 @@ INLINE Words load_codes(PanelFormat format, const uint8_t *line, unsigned step) 
     return biased(byte_field(words, FORMATS[format].bits, step), CODE_BIAS(format));
 }
 
+// Narrow codes can be summed in 16 bits for this many lines, which saves a third of the work.
+#ifdef SUMS_IN_SHORTS
+#define SHORT_SUM_LINES(format)                                                                    \
+    (FORMATS[format].bits == 8                                                                     \
+         ? 0                                                                                       \
+         : INT16_MAX / (2 * 128 * ((1U << FORMATS[format].bits) - 1)) / line_steps(format))
+#endif
+
 INLINE Words multiply_add(PanelFormat format, Words sums, Words codes, Words value) {
+#ifdef SUMS_IN_SHORTS
+    if (SHORT_SUM_LINES(format))
+        return dot_bytes_to_shorts(sums, codes, value);
+#endif
 #if !DOT_BYTES_EXACT
     if (format == FORMAT_Q8)
         return dot_pairs(sums, codes, value);
@@ -45,8 +57,8 @@ INLINE Words multiply_add(PanelFormat format, Words sums, Words codes, Words val
     return dot_bytes(sums, codes, value);
 }
 
-// With 16 registers, masks and products take the place of two rows.
-enum { DOT_ROWS = DOT_BYTES_EXACT ? TILE_ROWS : 4 };
+// Without an exact dot product, masks and products take the registers of a row or two.
+#define DOT_ROWS (DOT_BYTES_EXACT ? TILE_ROWS : VECTOR_BYTES > 16 ? 5 : 4)
 #define Q8_ROWS (DOT_BYTES_EXACT ? PLAIN_ROWS : 4)
 
 #define DEFINE_DOT_FAMILY(table, ...)                                                              \

@@ -8,7 +8,7 @@
 #if DOT_BYTES_EXACT
 DEFINE_DOT_FAMILY(ISA_NAME(gemm_int8))
 #else
-DEFINE_MICROKERNEL(multiply_q7, FORMAT_Q7, DOT_ROWS)
-DEFINE_DOT_FAMILY(ISA_NAME(gemm_int8), [FORMAT_Q7] = {multiply_q7, DOT_ROWS, 1, BYTE_SPEED * 3 / 2,
+DEFINE_MICROKERNEL(multiply_q7, FORMAT_Q7, Q8_ROWS)
+DEFINE_DOT_FAMILY(ISA_NAME(gemm_int8), [FORMAT_Q7] = {multiply_q7, Q8_ROWS, 1, BYTE_SPEED * 3 / 2,
                                                       LEAST_Q7_CODE})
 #endif

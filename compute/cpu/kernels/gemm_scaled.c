@@ -5,12 +5,10 @@
 #define FOLDS_SEGMENTS
 
 // A segment is short enough for every term of `exact` to stay under 2^24.
-INLINE Sums fold_segment(int32_t bias, Sums total, Sums dot, float row_sum, const uint8_t *scales,
-                         const uint8_t *zeros) {
-    Floats zero = *(const Floats *)zeros - (float)bias;
+INLINE Sums fold_segment(Sums total, Sums dot, float row_sum, Floats scale, Floats shift) {
     Floats exact =
-        fused_floats(-zero, BROADCAST(Floats, row_sum), __builtin_convertvector((Ints)dot, Floats));
-    return (Sums)fused_floats(exact, *(const Floats *)scales, (Floats)total);
+        fused_floats(shift, BROADCAST(Floats, row_sum), __builtin_convertvector((Ints)dot, Floats));
+    return (Sums)fused_floats(exact, scale, (Floats)total);
 }
 
 #include "compute/cpu/kernels/tile.h"

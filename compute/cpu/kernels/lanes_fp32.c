@@ -78,7 +78,8 @@ static void unary(int op, void *out, const void *values, size_t count) {
     }
 }
 
-const LaneKernels ISA_NAME(lanes_fp32) = {binary, unary, range, moments, affine};
+const LaneKernels ISA_NAME(lanes_fp32) = {binary, unary, range,        moments,
+                                          affine, dot,   multiply_tiny};
 
 size_t ISA_NAME(find_not_below)(const float *values, size_t count, float sign, float bar) {
     size_t i = 0;

@@ -18,4 +18,5 @@ static void unary(int op, void *out, const void *values, size_t count) {
     }
 }
 
-const LaneKernels ISA_NAME(lanes_fp64) = {binary, unary, range, moments, affine};
+const LaneKernels ISA_NAME(lanes_fp64) = {binary, unary, range,        moments,
+                                          affine, dot,   multiply_tiny};

@@ -54,3 +54,47 @@ static void moments(const void *values, size_t count, double center, double fact
 static void affine(void *out, const void *values, size_t count, double center, double factor) {
     EACH(((Real *)out)[i] = (Real)((((const Real *)values)[i] - center) * factor));
 }
+
+typedef Real Reals VECTOR;
+enum { REAL_LANES = VECTOR_BYTES / sizeof(Real) };
+#define fused_reals _Generic((Real)0, float : fused_floats, default : fused_doubles)
+
+static double dot(const void *left, const void *right, size_t count) {
+    enum { PARTS = 4 };
+    const Reals *a = left, *b = right;
+    size_t vectors = round_down(count / REAL_LANES, PARTS);
+    Reals sums[PARTS] = {0};
+    for (size_t first = 0; first < vectors; first += PARTS) {
+        UNROLLED
+        for (size_t part = 0; part < PARTS; part++)
+            sums[part] = fused_reals(a[first + part], b[first + part], sums[part]);
+    }
+    for (; vectors < count / REAL_LANES; vectors++)
+        sums[0] = fused_reals(a[vectors], b[vectors], sums[0]);
+    Reals lanes = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    double totals[PARTS] = {0};
+    UNROLLED
+    for (size_t lane = 0; lane < REAL_LANES; lane++)
+        totals[lane % PARTS] += lanes[lane];
+    for (size_t i = vectors * REAL_LANES; i < count; i++)
+        totals[0] += (double)((const Real *)left)[i] * ((const Real *)right)[i];
+    return (totals[0] + totals[1]) + (totals[2] + totals[3]);
+}
+
+// Lanes past a row's end hold nothing of use, and the next row is written over them.
+static void multiply_tiny(const TinyProducts *given) {
+    const TinyProducts tiny = *given;
+    const Real *a = tiny.a, *b = tiny.b;
+    Real *out = tiny.out;
+    for (size_t matrix = 0; matrix < tiny.count; matrix++, b += tiny.depth * tiny.columns) {
+        for (size_t row = 0; row < tiny.rows; row++, a += tiny.depth, out += tiny.columns) {
+            for (size_t column = 0; column < tiny.columns; column += REAL_LANES) {
+                Reals sums = {0};
+                for (size_t k = 0; k < tiny.depth; k++)
+                    sums = fused_reals(*(const Reals *)(b + k * tiny.columns + column),
+                                       BROADCAST(Reals, a[k]), sums);
+                *(Reals *)(out + column) = sums;
+            }
+        }
+    }
+}

@@ -176,11 +176,13 @@ static void quantise(int8_t *out, const float *values, size_t count, float scale
 }
 
 INLINE int32_t sum_lanes(Words words) {
+    typedef uint32_t Four __attribute__((vector_size(16), aligned(1), may_alias));
+    Four sums = {0};
     UNROLLED
-    for (int round = 0; 1 << round < LANES; round++)
-        words = __builtin_shufflevector(words, words, ZIP_LOW) +
-                __builtin_shufflevector(words, words, ZIP_HIGH);
-    return (int32_t)words[0];
+    for (size_t i = 0; i < LANES / 4; i++)
+        sums += ((const Four *)&words)[i];
+    sums += __builtin_shufflevector(sums, sums, 2, 3, 0, 1);
+    return (int32_t)(sums + __builtin_shufflevector(sums, sums, 1, 0, 3, 2))[0];
 }
 
 // A step of a microkernel takes one field of every byte of codes, so a is dealt out to match.
@@ -214,53 +216,56 @@ INLINE void store_segment_sums(float *out, const int32_t *quad_sums, size_t quad
     }
 }
 
-INLINE int32_t arrange_row(PanelFormat format, const ByteRows *rows, const uint8_t *values,
-                           uint8_t *out) {
-    Words flip = BROADCAST(Words, rows->flip * 0x01010101U), total = {0};
-    int32_t quad_sums[ROW_BYTES / 4];
-    for (size_t at = 0; at < rows->count; at += VECTOR_BYTES) {
-        Words words;
-        if (at + VECTOR_BYTES <= rows->count) {
-            words = *(const Words *)(values + at) ^ flip;
-        } else {
-            Words padded = flip;
-            memcpy(&padded, values + at, rows->count - at);
-            words = padded ^ flip;
-        }
-        store_arranged(format, out + at * ROW_VALUE_BYTES(format), words);
-        Words sums = dot_bytes((Words){0}, BROADCAST(Words, 0x01010101U), words);
-        *(Words *)&quad_sums[at / 4] = sums;
-        total += sums;
-    }
-    if (rows->segment)
-        store_segment_sums((float *)(out + ROW_BYTES), quad_sums, ceil_div(rows->count, 4),
-                           rows->segment);
-    return sum_lanes(total);
+// Returns the sum of each four values.
+INLINE Words arrange_vector(PanelFormat format, uint8_t *out, size_t at, Words words) {
+    store_arranged(format, out + at * ROW_VALUE_BYTES(format), words);
+    return dot_bytes((Words){0}, BROADCAST(Words, 0x01010101U), words);
 }
 
-static void arrange_rows(const ByteRows *given, uint8_t *out, RowCorrection *corrections) {
-    const ByteRows rows = *given;
-    for (size_t row = 0; row < rows.rows; row++, out += ROW_STRIDE) {
-        const uint8_t *values = rows.values + row * rows.stride;
-        switch (rows.format) {
-        case FORMAT_Q8: corrections[row].term += arrange_row(FORMAT_Q8, &rows, values, out); break;
-        case FORMAT_Q7: corrections[row].term += arrange_row(FORMAT_Q7, &rows, values, out); break;
-        case FORMAT_Q4: corrections[row].term += arrange_row(FORMAT_Q4, &rows, values, out); break;
-        default: corrections[row].term += arrange_row(FORMAT_Q2, &rows, values, out); break;
+INLINE void arrange(PanelFormat format, ByteRows rows, uint8_t *out, RowCorrection *corrections) {
+    Words flip = BROADCAST(Words, rows.flip * 0x01010101U);
+    size_t whole = round_down(rows.count, VECTOR_BYTES);
+    for (size_t row = 0; row < rows.rows; row++, rows.values += rows.stride, out += ROW_STRIDE) {
+        Words quad_sums[ROW_BYTES / VECTOR_BYTES], total = {0};
+        for (size_t at = 0; at < whole; at += VECTOR_BYTES)
+            total += quad_sums[at / VECTOR_BYTES] =
+                arrange_vector(format, out, at, *(const Words *)(rows.values + at) ^ flip);
+        if (__builtin_expect(whole < rows.count, false)) {
+            Words padded = flip;
+            memcpy(&padded, rows.values + whole, rows.count - whole);
+            total += quad_sums[whole / VECTOR_BYTES] =
+                arrange_vector(format, out, whole, padded ^ flip);
         }
+        corrections[row].term += sum_lanes(total);
+        if (rows.segment)
+            store_segment_sums((float *)(out + ROW_BYTES), (const int32_t *)quad_sums,
+                               ceil_div(rows.count, 4), rows.segment);
+    }
+}
+
+static void arrange_rows(const ByteRows *rows, uint8_t *out, RowCorrection *corrections) {
+    switch (rows->format) {
+    case FORMAT_Q8: arrange(FORMAT_Q8, *rows, out, corrections); break;
+    case FORMAT_Q7: arrange(FORMAT_Q7, *rows, out, corrections); break;
+    case FORMAT_Q4: arrange(FORMAT_Q4, *rows, out, corrections); break;
+    default: arrange(FORMAT_Q2, *rows, out, corrections); break;
     }
 }
 
 static void correct(const Strip *given, const RowCorrection *rows, ColumnCorrections columns) {
-    const Strip strip = *given;
-    for (size_t row = 0; row < strip.row_count; row++) {
-        uint32_t zero = (uint32_t)rows[row].zero, term = (uint32_t)rows[row].term;
-        Words *sums = (Words *)((uint8_t *)strip.sums + row * strip.sums_stride);
-        for (size_t v = 0; v < strip.weights.count * PANEL_VECTORS; v++) {
-            Words value = strip.start ? sums[v] : (Words){0};
+    uint8_t *first = given->sums;
+    size_t stride = given->sums_stride, panels = given->weights.count, row_count = given->row_count;
+    bool continues = given->start;
+    for (size_t row = 0; row < row_count; row++, first += stride) {
+        uint32_t zero = (uint32_t)rows[row].zero, term = -(uint32_t)rows[row].term;
+        Words *sums = (Words *)first;
+        for (size_t v = 0; v < panels * PANEL_VECTORS; v++) {
+            Words value = ((const Words *)columns.zeros)[v] * term;
             if (zero)
                 value -= ((const Words *)columns.sums)[v] * zero;
-            sums[v] = value - ((const Words *)columns.zeros)[v] * term;
+            if (continues)
+                value += sums[v];
+            sums[v] = value;
         }
     }
 }

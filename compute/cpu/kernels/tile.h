@@ -6,6 +6,7 @@
 //   load_weights    one step's weights for one vector of columns
 //   multiply_add    sums + weights * value
 //   fold_segment    optional, with FOLDS_SEGMENTS: takes over a segment's sums
+//   SHORT_SUM_LINES optional: multiply_add sums in 16 bits, which hold so many lines
 // Everything is inlined with constant format, rows and width, so the arrays become registers.
 #pragma once
 
@@ -118,6 +119,37 @@ INLINE void multiply_lines(Sums sums[TILE_ROWS][MAX_WIDTH], Cursor *at, size_t c
             __VA_ARGS__;                                                                           \
     }
 
+// Tells the compiler that an array which is seldom touched should leave its registers to others.
+#define SET_ASIDE(array) __asm__("" : "+m"(array))
+
+// `sums` are 0 unless they `continue`.
+INLINE void sum_lines(Sums sums[TILE_ROWS][MAX_WIDTH], bool continues, Cursor *at, size_t count,
+                      const Strip *strip, PanelFormat format, size_t rows, size_t width) {
+#ifdef SHORT_SUM_LINES
+    if (SHORT_SUM_LINES(format)) {
+        Sums shorts[TILE_ROWS][MAX_WIDTH], earlier[TILE_ROWS][MAX_WIDTH];
+        if (continues) {
+            EACH_SUM(earlier[row][v] = sums[row][v])
+        }
+        for (bool has_earlier = continues;; has_earlier = true) {
+            size_t lines = size_min(count, SHORT_SUM_LINES(format));
+            SET_ASIDE(earlier);
+            EACH_SUM(shorts[row][v] = (Sums){0})
+            multiply_lines(shorts, at, lines, strip, format, rows, width);
+            EACH_SUM(sums[row][v] = widen_shorts(shorts[row][v]))
+            if (has_earlier) {
+                EACH_SUM(sums[row][v] += earlier[row][v])
+            }
+            if ((count -= lines) == 0)
+                return;
+            EACH_SUM(earlier[row][v] = sums[row][v])
+        }
+    }
+#endif
+    (void)continues;
+    multiply_lines(sums, at, count, strip, format, rows, width);
+}
+
 INLINE Sums *sums_at(const void *sums, size_t stride, size_t row, size_t vector) {
     return (Sums *)((const uint8_t *)sums + row * stride) + vector;
 }
@@ -150,16 +182,24 @@ INLINE void multiply_tile(const Strip *strip, size_t first, PanelFormat format, 
         for (size_t v = 0; v < (USES_SEGMENTS(format) ? width : 0); v += PANEL_VECTORS)
             __builtin_prefetch(at.scales + parameter_offset(v, strip) +
                                SEGMENTS_AHEAD * CACHE_LINE);
-        multiply_lines(sums, &at, count, strip, format, rows, width);
 #ifdef FOLDS_SEGMENTS
-        EACH_SUM({
+        sum_lines(sums, false, &at, count, strip, format, rows, width);
+        UNROLLED
+        for (size_t v = 0; v < width; v++) {
             size_t column = parameter_offset(v, strip);
-            const float *row_sums = (const float *)(strip->rows + row * ROW_STRIDE + ROW_BYTES);
-            totals[row][v] = fold_segment(CODE_BIAS(format), totals[row][v], sums[row][v],
-                                          row_sums[segment], at.scales + column, at.zeros + column);
-            sums[row][v] = (Sums){0};
-        })
-        __asm__("" : "+m"(totals)); // keeps them on the stack, out of the way of the sums
+            Floats scale = *(const Floats *)(at.scales + column);
+            Floats shift = (float)CODE_BIAS(format) - *(const Floats *)(at.zeros + column);
+            UNROLLED
+            for (size_t row = 0; row < rows; row++) {
+                const float *row_sums = (const float *)(strip->rows + row * ROW_STRIDE + ROW_BYTES);
+                totals[row][v] =
+                    fold_segment(totals[row][v], sums[row][v], row_sums[segment], scale, shift);
+                sums[row][v] = (Sums){0};
+            }
+        }
+        SET_ASIDE(totals);
+#else
+        sum_lines(sums, true, &at, count, strip, format, rows, width);
 #endif
         at.scales += weights->scale_step;
         at.zeros += weights->zero_step;
@@ -183,7 +223,7 @@ INLINE void multiply_rows(const Strip *given, PanelFormat format, size_t rows) {
 
 #define ROWS_CASE(rows)                                                                            \
     case rows:                                                                                     \
-        if ((rows) <= max_rows)                                                                    \
+        if ((rows) <= TILE_ROWS && (rows) <= max_rows)                                             \
             multiply_rows(strip, format, rows);                                                    \
         break;
 

@@ -11,6 +11,7 @@ HeadKernel *const HEAD_KERNELS[PRIMITIVE_COUNT] = {
     [PRIMITIVE_CAST] = map_work,
     [PRIMITIVE_TOP_K] = map_work,
     [PRIMITIVE_SELECT] = select_work,
+    [PRIMITIVE_PRODUCT] = thin_product_work,
     [PRIMITIVE_ATTENTION] = attention_work,
     [PRIMITIVE_NORMALISE] = normalise_work,
     [PRIMITIVE_REDUCE] = reduce_work,

@@ -1,4 +1,4 @@
-// The kernels of the nodes that head a stage, products aside.
+// The kernels of the nodes that head a stage, but for the GEMM.
 //
 // Each is one function that gives the node's next work. It is called until that has no tasks, or
 // the error is set. The tasks hand their values to the epilogue by position, in any order.
@@ -30,7 +30,8 @@ static const Work NO_WORK;
 typedef Work HeadKernel(Head *head);
 
 HeadKernel map_work, select_work, normalise_work, reduce_work, attention_work, fit_scales_work,
-    gather_work, scatter_work, assemble_work, counting_work, trees_work, coupling_work;
+    gather_work, scatter_work, assemble_work, counting_work, trees_work, coupling_work,
+    thin_product_work;
 
 extern HeadKernel *const HEAD_KERNELS[PRIMITIVE_COUNT];
 

@@ -6,7 +6,7 @@
 #include "compute/cpu/isas.h"
 
 typedef void Layer(Kernels *kernels);
-Layer scalar_install, avx2_install, avx512_install, avx2_vnni_model_install,
+Layer scalar_install, avx2_install, avx512bw_install, avx512_install, avx2_vnni_model_install,
     avx512_bf16_model_install, amx_model_install;
 
 // The linker sends calls of isa_table to the second, and gives the first its real body.
@@ -37,8 +37,10 @@ const Isa *modelled_isa_table(void) {
     static const Isa MODELS[] = {
         {"scalar", runs_no_model, {scalar_install}},
         {"avx2_vnni_model", runs_avx2, {avx2_install, avx2_vnni_model_install}},
-        {"avx512_bf16_model", runs_avx512, {avx512_install, avx512_bf16_model_install}},
-        {"amx_model", runs_avx512, {avx512_install, amx_model_install}},
+        {"avx512_bf16_model",
+         runs_avx512,
+         {avx512bw_install, avx512_install, avx512_bf16_model_install}},
+        {"amx_model", runs_avx512, {avx512bw_install, avx512_install, amx_model_install}},
         {0},
     };
     return MODELS;
