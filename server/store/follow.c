@@ -72,6 +72,19 @@ static bool build(const Following *following, const Holding *old) {
     return done;
 }
 
+// It keeps its text, so that a later change of its tensors can mend it.
+static bool set_aside_model(Holding *holding, const Model *model, Error *cause) {
+    if (!holding_set_damage(holding, cause))
+        return false;
+    ModelFile file = {STEPS_FILE,
+                      .contents = {.bytes = model->text.bytes, .size = model->text.size}};
+    holding->bundle =
+        model_source_pack(holding->name, &(ModelSource){MODEL_OF_STEPS, "", &file, 1}, cause);
+    if (holding->bundle)
+        bundle_finish(holding->bundle);
+    return holding->bundle;
+}
+
 static bool rebind(const Following *following, const Holding *old) {
     Error *error = following->error;
     TensorLookup lookup = {.snapshot = following->snapshot};
@@ -86,7 +99,7 @@ static bool rebind(const Following *following, const Holding *old) {
         model_release(next->model);
         next->model = model_retain(model);
         done = revise(next, following->snapshot, error) &&
-               (model || holding_set_damage(next, error)) &&
+               (model || set_aside_model(next, old->model, error)) &&
                snapshot_put(following->snapshot, next, error);
     }
     holding_release(next);

@@ -15,7 +15,7 @@ from tests.interop.stored import append, assert_holds, names, put, times
 
 LARGE = np.arange(1000 * 512, dtype=np.float32).reshape(1000, 512) % 7 + 1
 ONES = np.ones((1, 512), np.float32)
-KSERVE_ONES = {"name": "x", "datatype": "FP32", "shape": [1, 512], "data": ONES.tolist()}
+KSERVE_ONES = {"name": "input", "datatype": "FP32", "shape": [1, 512], "data": ONES.tolist()}
 
 
 def change_a_byte(path):
