@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from loadtest.process import resident_bytes
 from loadtest.service import HOST, wait_until
 from tests.interop.client import npy
 from tests.interop.directories import killable, revisions
@@ -77,23 +79,20 @@ def test_models_on_one_tensor_share_its_packed_weights(start, tmp_path):
     assert gemmd.metric("gemmd_batch_rows_count") == 0
 
 
-def test_the_packing_of_a_model_stops_when_its_client_leaves(start, tmp_path):
+def test_the_packing_of_a_model_whose_client_left_does_not_hold_up_a_stop(binary, tmp_path):
     weights, count = matrix(2048, 1024), 200
     (tmp_path / "weights").write_bytes(npy(weights))
     for number in range(count):
         (tmp_path / f"w{number}.npy").symlink_to("weights")
-    gemmd = start("--data-dir", tmp_path, "--threads", "1", "--device", "cpu")
     steps = [times(f"w{number}", trans_b=number % 2 == 1) for number in range(count)]
-
-    def packed():
-        return gemmd.metric("gemmd_memory_bytes") // weights.nbytes
-
-    with closing(http.client.HTTPConnection(HOST, gemmd.port)) as client:
-        client.request("PUT", "/v1/models/m", json.dumps({"steps": steps}))
-        wait_until(lambda: packed() > 1, "the packing")
-    wait_until(lambda: b'status="499"' in gemmd.send("GET", "/metrics").body, "its end")
-    assert packed() < count
-    gemmd.call("GET", "/v1/models/m", expect=404)
+    with killable(binary, tmp_path) as (process, gemmd):
+        nearly_all_packed = resident_bytes(process.pid) + 0.9 * count * weights.nbytes
+        with closing(http.client.HTTPConnection(HOST, gemmd.port)) as client:
+            client.request("PUT", "/v1/models/m", json.dumps({"steps": steps}))
+            wait_until(lambda: gemmd.metric("gemmd_memory_bytes") > 2 * weights.nbytes, "packing")
+        process.terminate()
+        assert os.wait4(process.pid, 0)[2].ru_maxrss * 1024 < nearly_all_packed
+    assert (tmp_path / "m.model.json").exists()
 
 
 def test_small_tensors_grow_without_mappings_of_their_own(binary, tmp_path):
