@@ -3,7 +3,9 @@
 
 /** @typedef {{name: string, dtype: string, shape: number[]}} Tensor */
 /** @typedef {Tensor & {bytes: number}} StoredTensor */
-/** @typedef {{name: string, input: Tensor, outputs: Tensor[]}} Model */
+/** @typedef {{name: string, dtype: string, shape: number[] | null}} Port null is any rank */
+/** @typedef {Record<"name" | "kind" | "revision", string> & Ports} Model */
+/** @typedef {Record<"inputs" | "outputs", Port[]>} Ports */
 
 // The page is the server's root, even where a proxy's prefix was typed without its last slash.
 const ROOT = location.origin + location.pathname.replace(/\/$/, "");
@@ -52,7 +54,8 @@ function authorization() {
 function explain(status, body) {
     const fallback = `The answer has status ${status} and does not come from gemmd.`;
     try {
-        const {error} = JSON.parse(body);
+        const answer = JSON.parse(body);
+        const error = answer.error ?? answer.status.error; // the latter is Qdrant's form
         return typeof error === "string" ? error : fallback;
     } catch {
         return fallback;

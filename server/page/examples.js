@@ -1,5 +1,5 @@
 // Requests to try: some that always work, and one for each stored matrix and model.
-/* exported EXAMPLES, tensorExample, modelExample */
+/* exported EXAMPLES, tensorExample, modelExample, countInputs, jobOfOnes */
 
 /** @typedef {{title: string, route: string, body: Record<string, unknown>}} Example */
 
@@ -52,16 +52,36 @@ function tensorExample({name, shape}) {
     };
 }
 
+/** @param {Port} port @param {number} size of each open axis @returns {[number[], number]} */
+function fillShape({shape}, size) {
+    const filled = (shape || [-1]).map(given => given < 0 ? size : given);
+    return [filled, filled.reduce((count, each) => count * each, 1)];
+}
+
+/** @param {Model} model @param {number} size of each open axis @returns {number} their values */
+function countInputs({inputs}, size) {
+    return inputs.reduce((count, port) => count + fillShape(port, size)[1], 0);
+}
+
+/** @param {Model} model @param {number} size of each open axis @returns {Example["body"]} */
+function jobOfOnes({name, inputs, outputs, kind}, size) {
+    const tensors = Object.fromEntries(inputs.map(port => {
+        const [shape, count] = fillShape(port, size);
+        const data = Array(count).fill(port.dtype === "bool" || 1);
+        return [port.name, {dtype: port.dtype, shape, data}];
+    }));
+    const isSimple = kind === "steps" || inputs.length === 1 && outputs.length === 1;
+    return isSimple ? {model: name, x: tensors[inputs[0].name]} : {model: name, inputs: tensors};
+}
+
 /** @param {Model} model @returns {Example | null} */
-function modelExample({name, input}) {
-    const shape = input.shape.map(Math.abs); // -1 takes any size
-    const count = shape.reduce((product, size) => product * size, 1);
-    if (count > MAX_EXAMPLE_VALUES) return null;
+function modelExample(model) {
+    if (model.kind === "text" || countInputs(model, 1) > MAX_EXAMPLE_VALUES) return null;
     return {
-        title: `Run the model ${name}`,
+        title: `Run the model ${model.name}`,
         route: "/v1/run",
         get body() {
-            return {model: name, x: {dtype: input.dtype, shape, data: Array(count).fill(1)}};
+            return jobOfOnes(model, 1);
         },
     };
 }

@@ -27,7 +27,9 @@ async function refresh() {
     if (!known || restarted || metrics.changes !== known.changes) await refreshStored();
     updateStoreButton();
     say("memory", `${formatBytes(metrics.memory)} of ${formatBytes(metrics.memoryLimit)}`);
-    plot(known && isUnbroken && !restarted ? {load: loadBetween(known, metrics)} : {restarted});
+    const before = isUnbroken && !restarted ? known : null;
+    plot(before ? {load: loadBetween(before, metrics)} : {restarted});
+    showTraffic(before, metrics);
     known = metrics;
     isUnbroken = !document.hidden;
 
@@ -60,6 +62,8 @@ async function poll() {
         isUnbroken = false;
         if (error instanceof Refusal && error.status === 401) {
             askForKey(error.message);
+        } else if (error instanceof Refusal && error.status === 403 && apiKey) {
+            askForKey(`This page needs a key of the role admin. The server says: ${error.message}`);
         } else {
             say("status", "Down, trying again", "");
             say("trouble", messageOf(error));
@@ -91,5 +95,6 @@ setUpKey();
 setUpPlots();
 setUpRequest();
 setUpUpload();
+setUpDetails();
 document.addEventListener("visibilitychange", poll);
 poll();

@@ -12,7 +12,13 @@
  * @property {Map<number, number>} durations how many jobs took up to so many seconds
  * @property {number} rows
  * @property {number} batches
- * @property {number} changes requests that may have changed what is stored
+ * @property {string} changes differs when what is stored may have changed
+ * @property {Map<string, Subject>} subjects by "KIND NAME"
+ */
+
+/**
+ * A model or collection. Its values go by the end of their names, such as "requests_total".
+ * @typedef {{kind: string, name: string, values: Record<string, number>}} Subject
  */
 
 /**
@@ -21,8 +27,27 @@
  */
 
 // Only jobs are load, so the page's own polling is none.
-const JOB_ROUTE = /route="(\/v1\/(matmul|cast|run)|\/v2\/models\/\{name\}\/infer)"/;
+const JOB_ROUTE = new RegExp('route="[^"]*(/matmul|/cast|/run|[iI]nfer|/embed(dings)?|/rerank|' +
+    '/predict|/similarity|/query(/batch)?)"');
 const CHANGE_ROUTE = /route="\/(v1\/(tensors|models)|v2\/repository\/models)\/.*status="200"/;
+
+/**
+ * @param {{name: string, labels: string, value: number}[]} series
+ * @returns {Map<string, Subject>}
+ */
+function readSubjects(series) {
+    /** @type {Map<string, Subject>} */
+    const subjects = new Map();
+    for (const {name: family, labels, value} of series) {
+        const [, kind, quoted] = /^\{(model|collection)=("(?:[^"\\]|\\.)*")\}$/.exec(labels) || [];
+        if (!kind) continue;
+        const name = JSON.parse(quoted); // a label's escapes are JSON's too
+        const subject = subjects.get(`${kind} ${name}`) || {kind, name, values: {}};
+        Object.assign(subject.values, {[family.slice(`gemmd_${kind}_`.length)]: value});
+        subjects.set(`${kind} ${name}`, subject);
+    }
+    return subjects;
+}
 
 /** @param {string} text in Prometheus's format @returns {Metrics} */
 function readMetrics(text) {
@@ -50,7 +75,12 @@ function readMetrics(text) {
         durations,
         rows: sum("gemmd_batch_rows_sum"),
         batches: sum("gemmd_batch_rows_count"),
-        changes: sum("gemmd_requests_total", CHANGE_ROUTE),
+        changes: [
+            sum("gemmd_requests_total", CHANGE_ROUTE),
+            sum("gemmd_stored_bytes"),
+            ...select("gemmd_model_info").map(({labels}) => labels),
+        ].join(),
+        subjects: readSubjects(series),
     };
 }
 

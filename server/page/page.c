@@ -14,6 +14,9 @@ EMBED(PAGE_METRICS, "server/page/metrics.js");
 EMBED(PAGE_PLOTS, "server/page/plots.js");
 EMBED(PAGE_EXAMPLES, "server/page/examples.js");
 EMBED(PAGE_REQUEST, "server/page/request.js");
+EMBED(PAGE_TRIALS, "server/page/trials.js");
+EMBED(PAGE_DETAILS, "server/page/details.js");
+EMBED(PAGE_SUBJECTS, "server/page/subjects.js");
 EMBED(PAGE_STORED, "server/page/stored.js");
 EMBED(PAGE_UPLOAD, "server/page/upload.js");
 EMBED(PAGE_MAIN, "server/page/main.js");
@@ -21,8 +24,9 @@ EMBED(PAGE_MAIN, "server/page/main.js");
 static const char *const STYLES[] = {PAGE_STYLE, NULL};
 // They become one module, so they share their names. main.js starts it and must be last.
 static const char *const SCRIPTS[] = {PAGE_VIEW,     PAGE_API,     PAGE_METRICS, PAGE_PLOTS,
-                                      PAGE_EXAMPLES, PAGE_REQUEST, PAGE_STORED,  PAGE_UPLOAD,
-                                      PAGE_MAIN,     NULL};
+                                      PAGE_EXAMPLES, PAGE_REQUEST, PAGE_TRIALS,  PAGE_DETAILS,
+                                      PAGE_SUBJECTS, PAGE_STORED,  PAGE_UPLOAD,  PAGE_MAIN,
+                                      NULL};
 
 enum { SHA256_SIZE = 32, POLICY_SIZE = 512 };
 

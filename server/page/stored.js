@@ -1,10 +1,10 @@
-// Lists the stored tensors and models.
-/* exported storedNames, refreshStored */
+// Lists the stored tensors, and fetches the models.
+/* exported storedNames, storedModels, refreshStored */
 
-const MAX_LISTED = 500;
-
-/** @type {Set<string>} the names that an upload would replace */
+/** @type {Set<string>} the names of tensors that an upload would replace */
 let storedNames = new Set();
+/** @type {Model[]} */
+let storedModels = [];
 
 /** @param {Example} example @returns {HTMLElement} */
 function tryButton(example) {
@@ -14,22 +14,16 @@ function tryButton(example) {
     return button;
 }
 
-/**
- * @template {{name: string}} T
- * @param {string} id
- * @param {T[]} items
- * @param {(item: T) => string} describe
- * @param {(item: T) => Example | null} exampleFor
- * @returns {Example[]} those of the listed items
- */
-function showList(id, items, describe, exampleFor) {
-    const listed = items.slice(0, MAX_LISTED).map(item => ({item, example: exampleFor(item)}));
-    element(id).replaceChildren(...listed.map(({item, example}) => {
-        const text = create("div", create("code", item.name), create("small", describe(item)));
+/** @param {StoredTensor[]} tensors @returns {Example[]} those of the listed ones */
+function showTensors(tensors) {
+    const listed = tensors.slice(0, MAX_LISTED).map(
+        tensor => ({tensor, example: tensorExample(tensor)}));
+    element("tensors").replaceChildren(...listed.map(({tensor, example}) => {
+        const about = `${formatShape(tensor)}, ${formatBytes(tensor.bytes)}`;
+        const text = create("div", create("code", tensor.name), create("small", about));
         return create("li", text, example ? tryButton(example) : "");
     }));
-    const part = listed.length < items.length ? `the first ${listed.length} of ` : "";
-    say(`${id}-count`, part + (items.length || "none stored"));
+    sayCount("tensors-count", listed.length, tensors.length);
     return listed.flatMap(({example}) => example || []);
 }
 
@@ -37,17 +31,11 @@ function showList(id, items, describe, exampleFor) {
 async function refreshStored() {
     /** @type {{tensors: StoredTensor[]}} */
     const {tensors} = await (await get("/v1/tensors")).json();
-    /** @type {{models: Model[]}} */
-    const {models} = await (await get("/v1/models")).json();
-
-    /** @type {(tensor: StoredTensor) => string} */
-    const describeTensor = tensor => `${formatShape(tensor)}, ${formatBytes(tensor.bytes)}`;
-    /** @type {(model: Model) => string} */
-    const describeModel = ({input, outputs}) =>
-        `${formatShape(input)} → ${formatShape(outputs[0])}`;
+    storedModels = (await (await get("/v1/models")).json()).models;
+    showModels(storedModels);
     offerExamples([
-        ...showList("tensors", tensors, describeTensor, tensorExample),
-        ...showList("models", models, describeModel, modelExample),
+        ...showTensors(tensors),
+        ...storedModels.slice(0, MAX_LISTED).flatMap(model => modelExample(model) || []),
     ]);
     storedNames = new Set(tensors.map(({name}) => name.split("/")[0]));
     element("sample").hidden = tensors.length > 0;

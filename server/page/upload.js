@@ -16,10 +16,19 @@ let chosenFile = null;
 /** @type {XMLHttpRequest | null} fetch cannot report an upload's progress */
 let transfer = null;
 
+/** @returns {boolean} */
+function isModelChosen() {
+    return chosenFile !== null && /\.onnx$/i.test(chosenFile.name);
+}
+
 /** @returns {void} */
 function updateStoreButton() {
+    const name = nameField.value.trim();
+    const isTaken =
+        isModelChosen() ? storedModels.some(model => model.name === name) : storedNames.has(name);
+    element("normalize-field").hidden = isModelChosen();
     storeButton.disabled = !chosenFile;
-    say("store", storedNames.has(nameField.value.trim()) ? "Replace" : "Store");
+    say("store", isTaken ? "Replace" : "Store");
 }
 
 /** @param {string} fileName @returns {string} */
@@ -56,8 +65,13 @@ function showStored({status, responseText}) {
         say("upload-status", explain(status, responseText), "error");
         return;
     }
-    /** @type {StoredTensor & {tensors?: StoredTensor[]}} */
+    /** @type {Model | StoredTensor & {tensors?: StoredTensor[]}} */
     const stored = JSON.parse(responseText);
+    if ("inputs" in stored) {
+        say("upload-status", `Stored the model ${stored.name}`, "");
+        openModel(stored);
+        return;
+    }
     const content = stored.tensors ? `${stored.tensors.length} tensor(s)` : formatShape(stored);
     say("upload-status", `Stored ${stored.name}: ${content}`, "");
 }
@@ -69,11 +83,14 @@ function setTransfer(request) {
     progressBar.hidden = element("cancel").hidden = !request;
 }
 
-/** @param {string} name @param {string} query @param {Blob | string} body @returns {void} */
-function upload(name, query, body) {
+/**
+ * @param {"tensors" | "models"} space @param {string} name @param {string} query
+ * @param {Blob | string} body @returns {void}
+ */
+function upload(space, name, query, body) {
     if (transfer) return;
     const request = new XMLHttpRequest();
-    request.open("PUT", `${ROOT}/v1/tensors/${encodeURIComponent(name)}?${query}`);
+    request.open("PUT", `${ROOT}/v1/${space}/${encodeURIComponent(name)}?${query}`);
     for (const header of Object.entries(authorization())) request.setRequestHeader(...header);
     request.upload.onprogress = showProgress;
     request.onload = () => showStored(request);
@@ -107,9 +124,13 @@ function setUpUpload() {
     element("upload-form").onsubmit = event => {
         event.preventDefault();
         const query = [typed("#conversion", HTMLSelectElement).value];
-        if (typed("#normalize", HTMLInputElement).checked) query.push("normalize=l2");
-        if (chosenFile) upload(nameField.value.trim(), query.filter(Boolean).join("&"), chosenFile);
+        const space = isModelChosen() ? "models" : "tensors";
+        if (space === "tensors" && typed("#normalize", HTMLInputElement).checked) {
+            query.push("normalize=l2");
+        }
+        const name = nameField.value.trim();
+        if (chosenFile) upload(space, name, query.filter(Boolean).join("&"), chosenFile);
     };
     element("cancel").onclick = () => transfer && transfer.abort();
-    element("sample").onclick = () => upload("sample", "", SAMPLE);
+    element("sample").onclick = () => upload("tensors", "sample", "", SAMPLE);
 }

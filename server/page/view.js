@@ -1,5 +1,8 @@
 // Elements and numbers for the other scripts. Text enters the page only as text nodes.
-/* exported element, typed, create, say, round, formatBytes, formatSeconds, formatShape, reading */
+/* exported MAX_LISTED, element, typed, create, setText, say, sayCount, fillTable, reading */
+/* exported round, formatBytes, formatSeconds, formatShape */
+
+const MAX_LISTED = 500;
 
 /**
  * @template {Element} T
@@ -28,12 +31,33 @@ function create(tag, ...children) {
 
 /**
  * Leaves the same text alone, so that a selection stays and a screen reader keeps quiet.
- * @param {string} id @param {string} text @param {string} [className] @returns {void}
+ * @param {HTMLElement} target @param {string} text @returns {void}
  */
-function say(id, text, className) {
-    const target = element(id);
+function setText(target, text) {
     if (target.textContent !== text) target.textContent = text;
-    if (className !== undefined) target.className = className;
+}
+
+/** @param {string} id @param {string} text @param {string} [className] @returns {void} */
+function say(id, text, className) {
+    setText(element(id), text);
+    if (className !== undefined) element(id).className = className;
+}
+
+/** @param {string} id @param {number} listed @param {number} all @returns {void} */
+function sayCount(id, listed, all) {
+    say(id, (listed < all ? `the first ${listed} of ` : "") + (all || "none stored"));
+}
+
+/**
+ * Without rows, it leaves the element empty.
+ * @param {string} id @param {string[]} columns @param {(Node | string)[][]} rows @returns {void}
+ */
+function fillTable(id, columns, rows) {
+    /** @type {(tag: string, cells: (Node | string)[]) => HTMLElement} */
+    const line = (tag, cells) => create("tr", ...cells.map(cell => create(tag, cell)));
+    const body = create("tbody", ...rows.map(cells => line("td", cells)));
+    const table = create("table", create("thead", line("th", columns)), body);
+    element(id).replaceChildren(...rows.length > 0 ? [table] : []);
 }
 
 /**
@@ -67,7 +91,7 @@ function formatSeconds(seconds) {
     return withUnit(seconds * 1e6, ["µs", "ms", "s"]);
 }
 
-/** @param {Tensor} tensor @returns {string} */
+/** @param {{dtype: string, shape: (number | string)[] | null}} tensor @returns {string} */
 function formatShape({dtype, shape}) {
-    return `${dtype} [${shape.join(",\u00a0")}]`;
+    return shape ? `${dtype} [${shape.join(",\u00a0")}]` : `${dtype} of any rank`;
 }

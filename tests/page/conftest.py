@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from loadtest.service import HOST
-from tests.interop.conftest import gemmd, pytest_addoption, serve, start  # noqa: F401
+from tests.interop.conftest import binary, gemmd, pytest_addoption, serve, start  # noqa: F401
 
 PATIENCE_MS = 30_000
 OFFLINE = [
