@@ -41,6 +41,18 @@ bench-search: packages-build $(VENV)/bench/ready ## Time exact search over HTTP 
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 		$(BENCH_PYTHON) -m loadtest.search --binary $(BUILD)/gemmd $(ARGS)
 
+.PHONY: bench-search-large bench-search-replicas
+
+bench-search-large: packages-build packages-postgresql $(VENV)/bench/ready ## Load, restart and search a million points (ARGS=--postgresql)
+	@$(MAKE) all
+	$(BENCH_PYTHON) -m loadtest.search.large --binary $(BUILD)/gemmd $(ARGS)
+
+bench-search-replicas: packages-build packages-postgresql $(VENV)/bench/ready ## Time a write's way to three replicas
+	@$(MAKE) all $(HAPROXY)/ready
+	PATH="$(abspath $(HAPROXY))/usr/sbin:$$PATH" \
+		LD_LIBRARY_PATH="$$(echo $(abspath $(HAPROXY))/usr/lib/*-linux-*)" \
+		$(BENCH_PYTHON) -m loadtest.search.replicas --binary $(BUILD)/gemmd $(ARGS)
+
 bench-networks: packages-build $(VENV)/bench/ready ## Time ONNX files beside ONNX Runtime and OpenVINO (ARGS="minilm --sizes 1x16")
 	@$(MAKE) all $(if $(CAN_EXPORT),$(EXPORTS)/vision/ready)
 	$(BENCH_PYTHON) -m loadtest.networks --binary $(BUILD)/gemmd --exports $(EXPORTS)/vision $(ARGS)

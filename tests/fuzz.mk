@@ -28,7 +28,8 @@ long-fuzz-%: $(BUILD)/fuzz-% FORCE
 	@tests/fuzz/run.sh $< $(BUILD)/corpus/$* -max_total_time=$(SECONDS)
 
 # A target takes what it calls.
-$(BUILD)/libparsers.a: $(PROTO) $(call objects,tests/proto/plain_json.c tests/fuzz/onnx_sketch.c)
+$(BUILD)/libparsers.a: $(PROTO) $(call objects,tests/proto/plain_json.c tests/fuzz/onnx_sketch.c \
+		server/collections/*.c server/observe/*.c server/store/checksum.c)
 	@rm -f $@
 	$(AR) rcs $@ $^
 
@@ -36,4 +37,4 @@ FUZZ_PROGRAMS := $(TARGETS:%=$(BUILD)/fuzz-%)
 $(FUZZ_PROGRAMS): $(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o \
 		$(call objects,tests/fuzz/support.c tests/fuzz/exact_memory.c) $(BUILD)/libparsers.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -fopenmp -fsanitize=fuzzer -Wl,--wrap=memory_alloc $^ \
-		$(filter-out %libgomp.a,$(PROTO_LIBS)) -o $@
+		-lsqlite3 $(filter-out %libgomp.a,$(PROTO_LIBS)) -o $@

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "compute/base/memory.h"
+#include "compute/search/runs.h"
 
 typedef struct {
     const Search *search; // NULL once it has left
@@ -49,53 +50,86 @@ static void score_rows(const Sweep *sweep, Seeker *seeker, size_t view, size_t f
     }
 }
 
-static unsigned rows_of(const Sweep *sweep, const Seeker *seeker, size_t view, size_t first) {
+static const RowMask *mask_of(const Sweep *sweep, const Seeker *seeker, size_t view) {
+    static const RowMask NONE;
     if (!seeker->search || seeker->probe->wanted == 0)
-        return 0;
-    const RowMask *masks = seeker->probe->masks;
-    const RowMask *mask = masks ? &masks[view] : &sweep->set->views[view].live;
+        return &NONE;
+    return seeker->probe->masks ? &seeker->probe->masks[view] : &sweep->set->views[view].live;
+}
+
+static unsigned rows_at(const RowMask *mask, size_t first) {
     return mask->words[first / 64] >> first % 64 & ((1U << SKETCH_ROWS) - 1);
 }
 
-static void sweep_sketch(Sweep *sweep, size_t view, size_t first) {
+// Seekers that go through a block together.
+typedef struct {
+    Seeker *seekers;
+    size_t count, view;
+    const RowMask *masks[SIFT_QUERIES];
+} Party;
+
+static void sweep_sketch(const Sweep *sweep, const Party *party, size_t first) {
     const VectorFormat *format = &sweep->set->format;
-    const Sketch *sketch = (const Sketch *)(sweep->set->views[view].block->sketches +
+    const Sketch *sketch = (const Sketch *)(sweep->set->views[party->view].block->sketches +
                                             first / SKETCH_ROWS * sketch_bytes(format));
-    for (Seeker *next = sweep->seekers, *end = next + sweep->seeker_count; next < end;) {
-        Sifting siftings[SIFT_QUERIES];
-        Seeker *seekers[SIFT_QUERIES];
-        size_t count = 0;
-        for (; next < end && count < SIFT_QUERIES; next++) {
-            unsigned rows = rows_of(sweep, next, view, first);
-            if (!rows)
-                continue;
-            // A lone row costs less to score than to bound.
-            if (!(rows & (rows - 1)) || next->search->ignores_sketches) {
-                score_rows(sweep, next, view, first, rows);
-                continue;
-            }
-            seekers[count] = next;
+    Sifting siftings[SIFT_QUERIES];
+    Seeker *seekers[SIFT_QUERIES];
+    size_t count = 0;
+    for (size_t i = 0; i < party->count; i++) {
+        Seeker *seeker = seekers[count] = &party->seekers[i];
+        unsigned rows = rows_at(party->masks[i], first);
+        if (rows && seeker->search->ignores_sketches)
+            score_rows(sweep, seeker, party->view, first, rows);
+        else if (rows)
             siftings[count++] = (Sifting){
-                &next->sketch, atomic_load_explicit(&next->bar, memory_order_relaxed), rows};
-        }
-        if (count > 0)
-            sweep->kernels->sift(sketch, sketch_lines(format), siftings, count);
-        for (size_t i = 0; i < count; i++)
-            score_rows(sweep, seekers[i], view, first, siftings[i].rows);
+                &seeker->sketch, atomic_load_explicit(&seeker->bar, memory_order_relaxed), rows};
     }
+    // A lone row costs less to score than to bound, unless several queries share the sketch.
+    if (count > 1 || (count == 1 && (siftings->rows & (siftings->rows - 1))))
+        sweep->kernels->sift(sketch, sketch_lines(format), siftings, count);
+    for (size_t i = 0; i < count; i++)
+        if (siftings[i].rows)
+            score_rows(sweep, seekers[i], party->view, first, siftings[i].rows);
+}
+
+// A row that stands alone in its sketch is read out of turn, which no hardware foresees.
+static void prefetch_lone_row(const Sweep *sweep, size_t view, const RowMask *wanted, size_t row) {
+    enum { LINE_BYTES = 64, MOST_BYTES = 2048 };
+    const VectorFormat *format = &sweep->set->format;
+    if (row == MAX_BLOCK_ROWS ||
+        rows_at(wanted, row - row % SKETCH_ROWS) != 1U << row % SKETCH_ROWS)
+        return;
+    const char *vector = block_vector(sweep->set->views[view].block, format, row);
+    for (size_t at = 0; at < size_min(vector_bytes(format), MOST_BYTES); at += LINE_BYTES)
+        __builtin_prefetch(vector + at);
 }
 
 static void sweep_block(void *context, size_t view, Scratch *scratch) {
     (void)scratch;
     Sweep *sweep = context;
-    for (size_t first = 0; first < sweep->set->views[view].count; first += SKETCH_ROWS)
-        sweep_sketch(sweep, view, first);
+    for (size_t at = 0; at < sweep->seeker_count; at += SIFT_QUERIES) {
+        Party party = {sweep->seekers + at, size_min(SIFT_QUERIES, sweep->seeker_count - at),
+                       .view = view};
+        RowMask wanted = {0};
+        for (size_t i = 0; i < party.count; i++) {
+            party.masks[i] = mask_of(sweep, &party.seekers[i], view);
+            for (size_t word = 0; word < MASK_WORDS; word++)
+                wanted.words[word] |= party.masks[i]->words[word];
+        }
+        for (size_t row = mask_next(&wanted, 0); row < MAX_BLOCK_ROWS;) {
+            size_t first = row - row % SKETCH_ROWS;
+            row = mask_next(&wanted, first + SKETCH_ROWS);
+            if (party.count == 1)
+                prefetch_lone_row(sweep, view, &wanted, row);
+            sweep_sketch(sweep, &party, first);
+        }
+    }
 }
 
 Sweep *sweep_create(const Kernels *kernels, const Search *(*search_at)(const void *, size_t),
                     const void *context, size_t count) {
     const VectorSet *set = search_at(context, 0)->set;
-    size_t probes = 0, code_bytes = sketch_lines(&set->format) * SKETCH_DEPTH;
+    size_t probes = 0, code_bytes = query_code_bytes(sketch_lines(&set->format));
     Cost cost = {0};
     for (size_t i = 0; i < count; i++) {
         probes += search_at(context, i)->probe_count;

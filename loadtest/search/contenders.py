@@ -5,7 +5,6 @@ import re
 import socket
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,42 +15,21 @@ Search = Callable[[Floats], Hits]
 
 # How far a score may be from the true one. Scores lie between -1 and 1.
 ROUNDING = 1e-5
-QUANTISATION = 4e-3
-
-
-@dataclass(frozen=True)
-class Format:
-    weights: str
-    precision: str
-    conversion: str
-    tolerance: float
-
-    @property
-    def name(self) -> str:
-        return f"{self.weights}, precision {self.precision}"
-
-
-FP16 = Format("fp16", "full", "", ROUNDING)
-FORMATS = [
-    FP16,
-    Format("int8", "full", "?quantize=int8", QUANTISATION),
-    Format("int8", "int8", "?quantize=int8", QUANTISATION),
-]
 
 
 class Gemmd:
     """A stored model, and a lean client for it: binary bodies on one keep-alive socket."""
 
-    def __init__(self, port: int, vectors: Halves, form: Format) -> None:
+    def __init__(self, port: int, vectors: Halves) -> None:
         self._port = port
-        self._name = f"{form.weights}-{form.precision}-{len(vectors)}"
+        self._name = "rows"
         steps = [
             {"op": "matmul", "b": {"ref": self._name}, "trans_b": True},
             {"op": "top_k", "k": K},
         ]
-        model = json_body({"steps": steps, "precision": form.precision})
+        model = json_body({"steps": steps})
         with closing(Client(port)) as client:
-            client.send("PUT", f"/v1/tensors/{self._name}{form.conversion}", npy_file(vectors))
+            client.send("PUT", f"/v1/tensors/{self._name}", npy_file(vectors))
             client.send("PUT", f"/v1/models/{self._name}", model)
         self._socket = socket.create_connection((HOST, port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)

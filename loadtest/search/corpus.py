@@ -47,16 +47,16 @@ class Corpus:
             chunk = unit_vectors(len(self.vectors[part]), seed=1 + part.start)
             self.vectors[part] = chunk
             self._scores[:, part] = QUERIES.astype(np.float64) @ chunk.T
-        self._best = -np.sort(np.partition(-self._scores, K - 1)[:, :K])
 
-    def recall(self, name: str, hits: Hits, tolerance: float) -> float:
-        """The share of the true best that were found. Raises if the answer is wrong."""
+    def check(
+        self, name: str, hits: Hits, tolerance: float, passing: NDArray[np.bool] | None = None
+    ) -> None:
+        """Raises unless these are the best of the rows that are `passing`, or of all."""
         scores, indices = hits
-        best, true = (
-            self._best[: len(scores)],
-            np.take_along_axis(self._scores[: len(scores)], indices, axis=1),
-        )
+        known = self._scores[: len(scores)]
+        known = known if passing is None else np.where(passing, known, -np.inf)
+        best = -np.sort(np.partition(-known, K - 1)[:, :K])
+        true = np.take_along_axis(known, indices, axis=1)
         distinct = all(len(set(row)) == K for row in indices)
         if not (distinct and np.abs([scores - true, scores - best]).max() <= tolerance):
             raise RuntimeError(f"{name} gave a wrong answer")
-        return float(np.mean(true >= best[:, -1:]))

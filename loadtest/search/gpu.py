@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from loadtest.search.contenders import FP16, Gemmd
+from loadtest.search.contenders import Gemmd
 from loadtest.search.corpus import QUERIES, QUERY_COUNTS, WIDTH, Halves, Hits, K
 from loadtest.service import serving
 from loadtest.table import Table, median_time, ratio_cells
@@ -61,7 +61,7 @@ def main() -> None:
     )
     with (
         serving(options.binary, "--device=cuda", "--idle-timeout-s=3600") as port,
-        closing(Gemmd(port, vectors.cpu().numpy(), FP16)) as ours,
+        closing(Gemmd(port, vectors.cpu().numpy())) as ours,
     ):
         compare(ours, vectors, options.rounds)
 

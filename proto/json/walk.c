@@ -7,6 +7,7 @@
 #include "compute/base/checked.h"
 #include "compute/base/pace.h"
 #include "proto/json/syntax.h"
+#include "proto/text/decimal.h"
 #include "proto/text/escape.h"
 
 static const char NUL_ESCAPE[] = "\\u0000";
@@ -48,6 +49,18 @@ static bool check_key(Scanner *scanner, Json *key) {
     return scan_take(scanner, ":") || refuse(scanner, "':' expected");
 }
 
+// A vector is mostly numbers and commas, which need none of the bookkeeping of other elements. This
+// leaves the last number to check_value. Returns how many it passed.
+static size_t skip_numbers(Scanner *scanner) {
+    enum { MOST = 64 };
+    size_t count = 0;
+    for (const char *end; count < MOST && (end = decimal_skip(scanner->at, scanner->end)) &&
+                          scanner->end - end >= 2 && *end == ',';
+         count++)
+        scanner->at = end + 1 + (end[1] == ' ');
+    return count;
+}
+
 static bool check_value(Checker *checker) {
     Scanner *scanner = &checker->scanner;
     char opening = scan_peek(scanner), closing = opening == '{' ? '}' : ']';
@@ -62,6 +75,8 @@ static bool check_value(Checker *checker) {
         if (index > 0 && scan_peek(scanner) != ',')
             return refuse(scanner, opening == '{' ? "',' or '}' expected" : "',' or ']' expected");
         scanner->at += index > 0;
+        if (opening == '[' && scan_peek(scanner))
+            index += skip_numbers(scanner);
         checker->way[checker->depth].key = (Json){0};
         checker->way[checker->depth].index = index;
         if (opening == '{' && !check_key(scanner, &checker->way[checker->depth].key))

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "compute/base/pace.h"
-#include "compute/tensor/number.h"
 #include "proto/qdrant/request.h"
 #include "proto/text/decimal.h"
 
@@ -118,9 +117,23 @@ bool qdrant_refuse_vector(const QdrantRequest *request, size_t index, Error *err
     return false;
 }
 
+// Rounds to the nearest even, several times faster than the conversion that serves every dtype.
+// What is too large gets a code from infinity's up.
+static uint32_t half_magnitude(float value) {
+    static const uint32_t LEAST_NORMAL = 0x38800000, ONE_HALF = 0x3F000000, REBIAS = 112 << 23;
+    enum { DROPPED_BITS = 13 };
+    // Beside 0.5, the last place of an fp32 is that of a subnormal fp16.
+    float both[] = {fabsf(value), fabsf(value) + 0.5F};
+    uint32_t bits[2];
+    memcpy(bits, both, sizeof bits);
+    uint32_t rounding = (1 << (DROPPED_BITS - 1)) - 1 + (bits[0] >> DROPPED_BITS & 1);
+    return bits[0] < LEAST_NORMAL ? bits[1] - ONE_HALF
+                                  : (bits[0] - REBIAS + rounding) >> DROPPED_BITS;
+}
+
 bool qdrant_take_vector(const QdrantRequest *request, size_t index, const Schema *schema,
                         DType dtype, void *out, Error *error) {
-    static const uint16_t HALF_EXPONENT = 0x7C00;
+    enum { HALF_INFINITY = 0x7C00, HALF_SIGN_BIT = 15 };
     const GivenVector *vector = &request->vectors[index];
     if (strcmp(vector->name, schema->vector_name) != 0)
         return qdrant_refuse_vector(request, index, error, ERROR_INVALID_VALUE,
@@ -144,11 +157,12 @@ bool qdrant_take_vector(const QdrantRequest *request, size_t index, const Schema
     for (size_t i = 0; dtype == DTYPE_FP32 && i < vector->width; i++)
         ((float *)out)[i] = (float)(vector->values[i] * factor);
     for (size_t i = 0; dtype == DTYPE_FP16 && i < vector->width; i++) {
-        uint16_t code = (uint16_t)code_from_double(DTYPE_FP16, vector->values[i] * factor);
-        if ((code & HALF_EXPONENT) == HALF_EXPONENT)
+        uint32_t code = half_magnitude((float)(vector->values[i] * factor));
+        if (code >= HALF_INFINITY)
             return qdrant_refuse_vector(request, index, error, ERROR_INVALID_DATA,
                                         "holds %g, but float16 ends at 65504", vector->values[i]);
-        ((uint16_t *)out)[i] = code;
+        ((uint16_t *)out)[i] =
+            (uint16_t)(code | (signbit(vector->values[i]) != 0) << HALF_SIGN_BIT);
     }
     return true;
 }

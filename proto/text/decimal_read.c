@@ -1,6 +1,7 @@
 // Reads decimal numbers with a single rounding.
 #include "proto/text/decimal.h"
 
+#include <endian.h>
 #include <fenv.h>
 #include <math.h>
 #include <stdio.h>
@@ -29,6 +30,38 @@ static const char *skip_digits(const char *text, const char *end) {
     return at == text ? NULL : at;
 }
 
+// A fraction has too many digits, and too uneven a count, to branch on each. So it is read by the
+// word, whose lowest byte is its first character.
+enum { WORD_DIGITS = 8 };
+static const uint64_t EACH_BYTE = 0x0101010101010101;
+
+// How many digits the word starts with. A carry can only spoil the bytes after the first non-digit.
+static inline int load_digits(const char *at, uint64_t *word) {
+    memcpy(word, at, sizeof *word);
+    *word = le64toh(*word) ^ '0' * EACH_BYTE;
+    uint64_t others = (*word | (*word + (0x80 - 10) * EACH_BYTE)) & 0x80 * EACH_BYTE;
+    return others ? __builtin_ctzll(others) / 8 : WORD_DIGITS;
+}
+
+// Of its first `count` digits, from 1 to 8. Neighbours join into pairs, fours and then all.
+static inline uint64_t value_of_digits(uint64_t word, int count) {
+    word <<= 8 * (WORD_DIGITS - count);
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+    return (word * 10000 + (word >> 32)) & UINT32_MAX;
+}
+
+static const char *skip_fraction(const char *text, const char *end) {
+    uint64_t word;
+    if (end - text < 2 * (ptrdiff_t)WORD_DIGITS)
+        return skip_digits(text, end);
+    int first = load_digits(text, &word), second = load_digits(text + WORD_DIGITS, &word);
+    int count = first + (second & -(first / WORD_DIGITS));
+    if (count == 2 * WORD_DIGITS)
+        return skip_digits(text + count - 1, end);
+    return count ? text + count : NULL;
+}
+
 static bool is_exponent(const char *at, const char *end) {
     return at < end && (*at == 'e' || *at == 'E');
 }
@@ -39,7 +72,7 @@ const char *decimal_skip(const char *text, const char *end) {
     if (at && *text == '0' && at > text + 1)
         return NULL;
     if (at && at < end && *at == '.')
-        at = skip_digits(at + 1, end);
+        at = skip_fraction(at + 1, end);
     if (at && is_exponent(at, end)) {
         at++;
         at = skip_digits(at + (at < end && (*at == '+' || *at == '-')), end);
@@ -64,12 +97,27 @@ static inline const char *read_digits(const char *at, const char *end, Decimal *
     return at;
 }
 
+static inline const char *read_fraction(const char *at, const char *end, Decimal *decimal) {
+    static const uint32_t TENS[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    enum { ROOM_FOR_TWO_WORDS = 1000 };
+    if (end - at < 2 * (ptrdiff_t)WORD_DIGITS || decimal->digits >= ROOM_FOR_TWO_WORDS)
+        return read_digits(at, end, decimal);
+    uint64_t high, low;
+    int first = load_digits(at, &high);
+    int second = load_digits(at + WORD_DIGITS, &low) & -(first / WORD_DIGITS);
+    uint64_t rest = value_of_digits(low, second + !second) & -(uint64_t)(second > 0);
+    decimal->digits =
+        (decimal->digits * TENS[first] + value_of_digits(high, first)) * TENS[second] + rest;
+    at += first + second;
+    return second == WORD_DIGITS ? read_digits(at, end, decimal) : at;
+}
+
 Decimal decimal_read(const char *text, const char *end) {
     Decimal decimal = {.start = text, .negative = *text == '-'};
     const char *at = read_digits(text + decimal.negative, end, &decimal);
     if (at < end && *at == '.') {
         const char *fraction = at + 1;
-        at = read_digits(fraction, end, &decimal);
+        at = read_fraction(fraction, end, &decimal);
         decimal.exponent -= at - fraction;
     }
     if (is_exponent(at, end)) {

@@ -167,6 +167,17 @@ def test_the_sketch_changes_no_bit_of_an_answer(gemmd, distance, datatype):
     assert_allclose([point["score"] for point in batch[0]["points"]], scores[:30], rtol=1e-4)
 
 
+def test_float16_rounds_as_numpy_does(gemmd):
+    halves = np.arange(0x7BFF, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves[:-1] + halves[1:]) / 2
+    vectors = np.stack([halves[1:], ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, 1e9)])
+    vectors[0, :2] = 65519, -1e-30
+    create(gemmd, len(ties), datatype="float16")
+    put(gemmd, vectors)
+    stored = np.float32([point["vector"] for point in everything(gemmd)])
+    assert np.array_equal(stored, vectors.astype(np.float16))
+
+
 def test_a_query_sees_a_write_wholly_or_not_at_all(start):
     gemmd = start("--io-threads", "2")
     create(gemmd)
