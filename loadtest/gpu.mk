@@ -1,7 +1,15 @@
 # The GPU kernels beside cuBLAS. Each loadtest/gpu/*.cu is a program that prints one table.
 GPU_BENCHMARKS := $(patsubst %.cu,$(BUILD)/%,$(sort $(wildcard loadtest/gpu/*.cu)))
 
-.PHONY: bench-gpu
+# It needs PyTorch for CUDA, and sentence-transformers.
+GPU_PYTHON ?= python3
+
+.PHONY: bench-gpu bench-gpu-serving
+
+bench-gpu-serving: $(BUILD)/gemmd ## Time networks and search on a GPU beside PyTorch (GPU_PYTHON=...)
+	$(GPU_PYTHON) -m loadtest.gpu.encoders --binary $<
+	$(GPU_PYTHON) -m loadtest.gpu.blocks --binary $< --flags=--io-threads=8
+	$(GPU_PYTHON) -m loadtest.search.gpu --binary $<
 
 ifeq ($(CUDA),0)
 bench-gpu:

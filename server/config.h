@@ -33,7 +33,8 @@ typedef struct {
     const char *data_dir; // NULL: nothing is kept
     WordList models;      // each is [NAME=]SOURCE[?OPTIONS]
     const char *database; // NULL: collections go with the rest
-    size_t batch_delay_us, max_batch_rows, max_batch_tokens;
+    size_t batch_delay_us, max_batch_rows;
+    size_t max_batch_tokens; // 0: by the device
     size_t max_body, max_result, max_queue;
     size_t max_memory;      // 0: most of what the process may use
     size_t max_connections; // 0: as many as memory allows

@@ -51,6 +51,9 @@ static bool limit_memory(const Config *config, Error *error) {
                 limit, budget_used());
 }
 
+// A CPU is quickest while a batch stays in its caches, and a GPU once each product fills it.
+enum { CPU_TOKENS = 1024, GPU_TOKENS = 16384 };
+
 static bool start_computing(Service *service, Error *error) {
     const Config *config = service->config;
     size_t threads = config->threads ? config->threads : size_min(usable_cpus(""), MAX_THREADS);
@@ -58,6 +61,8 @@ static bool start_computing(Service *service, Error *error) {
         engine_create(&(EngineOptions){(int)threads, config->isa, config->device}, error);
     if (!service->engine)
         return false;
+    size_t tokens = engine_info(service->engine)->device_count > 1 ? GPU_TOKENS : CPU_TOKENS;
+    service->max_batch_tokens = config->max_batch_tokens ? config->max_batch_tokens : tokens;
     PolicyOptions policy = {threads, config->max_batch_rows, config->batch_delay_us * NS_PER_US};
     service->scheduler =
         scheduler_create(service->io.loops, service->io.count, service->engine, &policy, error);

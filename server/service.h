@@ -13,6 +13,7 @@ enum { STOP_SIGNAL_COUNT = 2 };
 
 typedef struct {
     const Config *config;
+    size_t max_batch_tokens; // the config's, or the device's default
     const Log *log;
     Engine *engine;
     Store *store;

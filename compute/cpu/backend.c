@@ -283,6 +283,10 @@ static void hold_threads(Backend *backend, double cost_us, void (*lead)(void *co
     team_hold(((CpuBackend *)backend)->team, cost_us, lead, context);
 }
 
+static void copy(Backend *backend, void *to, const void *from, size_t bytes) {
+    team_copy(((CpuBackend *)backend)->team, to, from, bytes);
+}
+
 static void start_threads(Backend *backend) {
     team_start(((CpuBackend *)backend)->team);
 }
@@ -313,6 +317,7 @@ static Backend *create(Cpu cpu, bool is_alone, Error *error) {
                              .destroy = destroy,
                              .start_threads = start_threads,
                              .hold_threads = hold_threads,
+                             .copy = copy,
                              .name_product = name_product},
                             cpu,
                             team,

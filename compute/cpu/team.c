@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "compute/base/checked.h"
 #include "compute/base/clock.h"
@@ -273,4 +274,28 @@ void team_run(Team *team, Work *works, const Deadline *deadline) {
         work->is_listed = false;
         taken -= done;
     }
+}
+
+// Copies
+
+enum { COPIED_BYTES = 64 << 10 }; // by a task
+
+typedef struct {
+    char *to;
+    const char *from;
+    size_t bytes;
+} Copying;
+
+static void copy_part(void *context, size_t task, Scratch *scratch) {
+    (void)scratch;
+    const Copying *all = context;
+    size_t first = task * COPIED_BYTES;
+    memcpy(all->to + first, all->from + first, size_min(COPIED_BYTES, all->bytes - first));
+}
+
+void team_copy(Team *team, void *to, const void *from, size_t bytes) {
+    static const atomic_bool UNINTERRUPTED = false;
+    Work work = {copy_part, &(Copying){to, from, bytes}, .count = ceil_div(bytes, COPIED_BYTES),
+                 .task_us = COPIED_BYTES / MEMORY_BYTES_PER_US};
+    team_run(team, &work, &(Deadline){NEVER, NEVER, &UNINTERRUPTED});
 }

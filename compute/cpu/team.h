@@ -21,3 +21,6 @@ void team_hold(Team *team, double cost_us, void (*lead)(void *context), void *co
 // One round: runs the tasks of a list of works until none is left or the deadline has
 // passed. It always runs at least one.
 void team_run(Team *team, Work *works, const Deadline *deadline);
+
+// As memcpy, in one round.
+void team_copy(Team *team, void *to, const void *from, size_t bytes);

@@ -10,10 +10,11 @@ $(warning gemmd is built for the CPU only, as $(CUDA_OBSTACLE). CUDA=0 silences 
 endif
 endif
 
+GPU_HOST_SOURCES := $(filter-out %/absent.c,$(wildcard compute/gpu/*.c))
+
 ifeq ($(CUDA),0)
-CUDA_HOST_SOURCES := compute/gpu/absent.c
+CUDA_OBJECTS := $(BUILD)/obj/compute/gpu/absent.o
 else
-CUDA_HOST_SOURCES := $(filter-out %/absent.c,$(wildcard compute/gpu/*.c))
 CUDA_OBJECTS := $(patsubst %,$(BUILD)/obj/%.o,$(wildcard compute/cuda/*.cu compute/cuda/*/*.cu))
 # The static runtime looks for the driver only when it is called, so gemmd starts without one.
 CUDA_LIBS := $(filter -L%,$(subst ",,$(shell $(NVCC) --dryrun gemmd.o 2>&1 | grep LIBRARIES=))) \

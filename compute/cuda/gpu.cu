@@ -8,13 +8,19 @@
 namespace {
 
 constexpr size_t SLOTS = 16, SLOT_BYTES = 1 << 20;
-constexpr double BACKLOG_US = 1000;
+
+// CUDA takes a copy of up to this from ordinary memory without waiting for the stream. A download
+// that is as small arrives sooner if it needs no second stream.
+constexpr size_t SMALL_BYTES = 64 << 10;
+
+// Beyond this, such a copy takes the host longer than staging does.
+constexpr size_t TINY_BYTES = 16 << 10;
 
 struct Slot {
     char *staging;
     cudaEvent_t copied;
     const void *owner; // this and the rest are for downloads; NULL once cancelled
-    void *to;
+    char *to;
     size_t bytes;
 };
 
@@ -28,13 +34,19 @@ struct Channel {
 // Stored tensors outlive engines, so like CUDA's own context this lasts as long as the process.
 struct {
     cudaMemPool_t pool;
-    cudaStream_t stream;
+    cudaStream_t stream, recorder;
     Channel up, down;
-    cudaEvent_t handover, backlog;
-    double work_us; // queued since `backlog`
+    bool has_side_downloads; // on their own stream, since the kernels last followed it
+    cudaEvent_t handover, mark;
     cudaError_t fault;
     std::atomic<const char *> failure;
 } gpu;
+
+// While kernels are being recorded. Other threads go on freeing memory meanwhile.
+thread_local struct {
+    char *start;
+    size_t bytes, used, blocks;
+} scratch;
 
 bool create_event(cudaEvent_t *event) {
     return gpu_check(cudaEventCreateWithFlags(event, cudaEventDisableTiming));
@@ -68,8 +80,8 @@ const char *start() {
     bool started =
         gpu_check(cudaDeviceGetDefaultMemPool(&gpu.pool, 0)) &&
         gpu_check(cudaMemPoolSetAttribute(gpu.pool, cudaMemPoolAttrReleaseThreshold, &keep_all)) &&
-        create_stream(&gpu.stream) && create_event(&gpu.handover) && create_event(&gpu.backlog) &&
-        create_channel(gpu.up) && create_channel(gpu.down);
+        create_stream(&gpu.stream) && create_stream(&gpu.recorder) && create_event(&gpu.handover) &&
+        create_event(&gpu.mark) && create_channel(gpu.up) && create_channel(gpu.down);
     return started ? nullptr : cudaGetErrorString(gpu.fault);
 }
 
@@ -92,20 +104,35 @@ void *allocate(size_t bytes, cudaStream_t stream) {
     return gpu_has_fault() ? nullptr : block;
 }
 
-void copy(Channel &channel, void *to, const void *from, size_t bytes) {
-    gpu_check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, channel.stream));
-    gpu_check(cudaEventRecord(channel.slots[channel.queued++ % SLOTS].copied, channel.stream));
+void *take_scratch(size_t bytes) {
+    bytes = round_up(size_max(bytes, 1), 256);
+    if (!gpu_check(bytes <= scratch.bytes - scratch.used ? cudaSuccess : cudaErrorMemoryAllocation))
+        return nullptr;
+    scratch.blocks++;
+    return scratch.start + (scratch.used += bytes) - bytes;
 }
 
-// At most one round of the ring, which bounds the time that a call takes.
+void copy(Channel &channel, cudaStream_t stream, void *to, const void *from, size_t bytes) {
+    gpu_check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+    gpu_check(cudaEventRecord(channel.slots[channel.queued++ % SLOTS].copied, stream));
+}
+
+bool continues(const Slot &slot, const Slot &before) {
+    return slot.owner == before.owner && slot.staging == before.staging + before.bytes &&
+           slot.to == before.to + before.bytes;
+}
+
+// At most one round of the ring, which bounds the time that a call takes. Neighbours that have
+// arrived go in one copy.
 void deliver() {
     Channel &down = gpu.down;
-    for (; down.delivered < down.queued; down.delivered++) {
-        const Slot &slot = down.slots[down.delivered % SLOTS];
-        if (!has_passed(slot.copied))
-            return;
-        if (slot.owner)
-            memcpy(slot.to, slot.staging, slot.bytes);
+    while (down.delivered < down.queued && has_passed(down.slots[down.delivered % SLOTS].copied)) {
+        const Slot *first = &down.slots[down.delivered % SLOTS], *last = first;
+        while (++down.delivered < down.queued && down.delivered % SLOTS > 0 &&
+               continues(last[1], *last) && has_passed(last[1].copied))
+            last++;
+        if (first->owner)
+            gpu_copy_on_host(first->to, first->staging, last->to + last->bytes - first->to);
     }
 }
 
@@ -116,28 +143,7 @@ bool has_downloads(const void *owner) {
     return false;
 }
 
-} // namespace
-
-const char *gpu_open() {
-    static const char *const absence = start();
-    return absence;
-}
-
-cudaStream_t gpu_stream() {
-    return gpu.stream;
-}
-
-bool gpu_check(cudaError_t status) {
-    if (gpu.fault == cudaSuccess)
-        gpu.fault = status;
-    return !gpu_has_fault();
-}
-
-bool gpu_has_fault() {
-    return gpu.fault != cudaSuccess;
-}
-
-GpuFault gpu_take_fault() {
+GpuFault take_fault() {
     cudaError_t fault = gpu.fault;
     if (fault == cudaSuccess)
         return {};
@@ -150,37 +156,43 @@ GpuFault gpu_take_fault() {
     return {fault == cudaErrorMemoryAllocation, cudaGetErrorString(fault)};
 }
 
-const char *gpu_failure() {
+const char *failure() {
     return gpu.failure;
 }
 
-size_t gpu_memory_used() {
+size_t memory_used() {
     uint64_t bytes = 0;
     cudaMemPoolGetAttribute(gpu.pool, cudaMemPoolAttrUsedMemCurrent, &bytes);
     return bytes;
 }
 
-void *gpu_alloc(size_t bytes) {
-    return allocate(bytes, gpu.stream);
-}
-
-void gpu_fill(void *block, size_t bytes, int byte) {
+void fill(void *block, size_t bytes, int byte) {
     if (!gpu_has_fault())
-        gpu_check(cudaMemsetAsync(block, byte, round_up(bytes, 16), gpu.stream));
+        gpu_check(cudaMemsetAsync(block, byte, round_up(bytes, 16), gpu_stream()));
 }
 
-void *gpu_alloc_filled(size_t bytes, int byte) {
-    void *block = gpu_alloc(bytes);
-    gpu_fill(block, bytes, byte);
-    return block;
+// Through as many neighbouring slots as are free. Returns the bytes that those took.
+size_t stage(cudaStream_t stream, char *to, const char *from, size_t bytes) {
+    Slot *first = &gpu.up.slots[gpu.up.queued % SLOTS], *end = first;
+    while (end < gpu.up.slots + SLOTS && (end - first) * SLOT_BYTES < bytes &&
+           has_passed(end->copied))
+        end++;
+    bytes = size_min(bytes, (end - first) * SLOT_BYTES);
+    gpu_copy_on_host(first->staging, from, bytes);
+    for (size_t done = 0; done < bytes; done += SLOT_BYTES)
+        copy(gpu.up, stream, to + done, first->staging + done, size_min(SLOT_BYTES, bytes - done));
+    return bytes;
 }
 
-void gpu_free(void *block) {
-    if (block)
-        cudaFreeAsync(block, gpu.stream);
+void send(void *to, const void *from, size_t bytes) {
+    size_t done = bytes > TINY_BYTES ? stage(gpu.stream, (char *)to, (const char *)from, bytes) : 0;
+    for (; done < bytes && !gpu_has_fault(); done += SMALL_BYTES)
+        gpu_check(cudaMemcpyAsync((char *)to + done, (const char *)from + done,
+                                  size_min(SMALL_BYTES, bytes - done), cudaMemcpyHostToDevice,
+                                  gpu.stream));
 }
 
-void *gpu_grow_for_upload(void *old, size_t kept, size_t bytes) {
+void *grow_for_upload(void *old, size_t kept, size_t bytes) {
     void *block = allocate(bytes, gpu.up.stream);
     if (!block)
         return nullptr;
@@ -191,64 +203,163 @@ void *gpu_grow_for_upload(void *old, size_t kept, size_t bytes) {
     return block;
 }
 
-size_t gpu_upload(void *to, const void *from, size_t bytes) {
-    size_t done = 0;
-    for (size_t i = 0; i < SLOTS && done < bytes; i++) {
-        Slot &slot = gpu.up.slots[gpu.up.queued % SLOTS];
-        if (!has_passed(slot.copied))
-            break;
-        size_t piece = size_min(SLOT_BYTES, bytes - done);
-        memcpy(slot.staging, (const char *)from + done, piece);
-        copy(gpu.up, (char *)to + done, slot.staging, piece);
-        done += piece;
-    }
+size_t upload(void *to, const void *from, size_t bytes) {
+    size_t done = stage(gpu.up.stream, (char *)to, (const char *)from, bytes);
     if (done)
         order(gpu.up.stream, gpu.stream);
     return done;
 }
 
-size_t gpu_download(const void *owner, void *to, const void *from, size_t bytes) {
+size_t download(const void *owner, void *to, const void *from, size_t bytes) {
     Channel &down = gpu.down;
+    cudaStream_t stream = bytes <= SMALL_BYTES ? gpu.stream : down.stream;
     size_t done = 0;
     if (down.queued - down.delivered == SLOTS)
         deliver();
     while (done < bytes && down.queued - down.delivered < SLOTS && !gpu_has_fault()) {
-        if (done == 0)
-            order(gpu.stream, down.stream);
+        if (done == 0 && stream != gpu.stream) {
+            order(gpu.stream, stream);
+            gpu.has_side_downloads = true;
+        }
         Slot &slot = down.slots[down.queued % SLOTS];
         slot.owner = owner;
         slot.to = (char *)to + done;
         slot.bytes = size_min(SLOT_BYTES, bytes - done);
-        copy(down, slot.staging, (const char *)from + done, slot.bytes);
+        copy(down, stream, slot.staging, (const char *)from + done, slot.bytes);
         done += slot.bytes;
     }
     return done;
 }
 
-bool gpu_is_downloading(const void *owner) {
+bool is_downloading(const void *owner) {
     if (has_downloads(owner))
         deliver();
     return has_downloads(owner);
 }
 
-void gpu_cancel_downloads(const void *owner) {
+void follow_downloads() {
+    if (gpu.has_side_downloads)
+        order(gpu.down.stream, gpu.stream);
+    gpu.has_side_downloads = false;
+}
+
+void cancel_downloads(const void *owner) {
     if (!has_downloads(owner))
         return;
     for (Slot &slot : gpu.down.slots)
         if (slot.owner == owner)
             slot.owner = nullptr;
-    order(gpu.down.stream, gpu.stream); // their sources are about to be freed
+    follow_downloads(); // their sources are about to be freed
 }
 
-void gpu_note_work(double microseconds) {
-    gpu.work_us += microseconds;
+bool move_mark() {
+    return has_passed(gpu.mark) && gpu_check(cudaEventRecord(gpu.mark, gpu.stream));
 }
 
-bool gpu_is_backlogged() {
-    if (gpu.work_us < BACKLOG_US)
-        return false;
-    if (!has_passed(gpu.backlog))
-        return true;
-    gpu.work_us = 0;
-    return !gpu_check(cudaEventRecord(gpu.backlog, gpu.stream));
+bool is_idle() {
+    cudaError_t status = cudaStreamQuery(gpu.stream);
+    return status != cudaErrorNotReady && gpu_check(status);
+}
+
+void begin_recording(void *memory, size_t bytes) {
+    scratch = {(char *)memory, bytes, 0, 0};
+    gpu_check(cudaStreamBeginCapture(gpu.recorder, cudaStreamCaptureModeRelaxed));
+}
+
+void *end_recording() {
+    scratch = {};
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t recording = nullptr;
+    if (gpu_check(cudaStreamEndCapture(gpu.recorder, &graph)))
+        gpu_check(cudaGraphInstantiate(&recording, graph, 0));
+    if (graph)
+        cudaGraphDestroy(graph);
+    return gpu_has_fault() ? nullptr : recording;
+}
+
+void replay(void *recording) {
+    if (!gpu_has_fault())
+        gpu_check(cudaGraphLaunch((cudaGraphExec_t)recording, gpu.stream));
+}
+
+void forget(void *recording) {
+    if (recording)
+        cudaGraphExecDestroy((cudaGraphExec_t)recording);
+}
+
+#define NAME_KERNEL(name, Arguments) gpu_##name,
+
+GpuDevice make_table() {
+    size_t available = 0, total = 0;
+    cudaMemGetInfo(&available, &total);
+    return {take_fault,
+            gpu_has_fault,
+            failure,
+            memory_used,
+            available,
+            gpu_alloc,
+            fill,
+            gpu_free,
+            send,
+            grow_for_upload,
+            upload,
+            download,
+            is_downloading,
+            cancel_downloads,
+            follow_downloads,
+            move_mark,
+            is_idle,
+            begin_recording,
+            end_recording,
+            replay,
+            forget,
+            GPU_KERNELS(NAME_KERNEL) gpu_multiply,
+            gpu_shuffle_codes,
+            gpu_codes_fuse,
+            gpu_expand_codes};
+}
+
+} // namespace
+
+const GpuDevice *cuda_open(const char **absence) {
+    static const char *const obstacle = start();
+    if (obstacle) {
+        *absence = obstacle;
+        return nullptr;
+    }
+    static const GpuDevice table = make_table();
+    return &table;
+}
+
+cudaStream_t gpu_stream() {
+    return scratch.start ? gpu.recorder : gpu.stream;
+}
+
+bool gpu_check(cudaError_t status) {
+    if (gpu.fault == cudaSuccess)
+        gpu.fault = status;
+    return !gpu_has_fault();
+}
+
+bool gpu_has_fault() {
+    return gpu.fault != cudaSuccess;
+}
+
+void *gpu_alloc(size_t bytes) {
+    return scratch.start ? take_scratch(bytes) : allocate(bytes, gpu.stream);
+}
+
+void *gpu_alloc_set(size_t bytes, int byte) {
+    void *block = gpu_alloc(bytes);
+    fill(block, bytes, byte);
+    return block;
+}
+
+void gpu_free(void *block) {
+    if (!block)
+        return;
+    if ((uintptr_t)block - (uintptr_t)scratch.start >= scratch.bytes)
+        cudaFreeAsync(block, gpu.stream);
+    else if (--scratch.blocks == 0)
+        scratch.used = 0;
 }

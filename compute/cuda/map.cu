@@ -1,60 +1,22 @@
 // Element-wise steps, the steps along a row, and automatic scales. One kernel interprets any chain
 // of links over any dtypes. All its threads take the same branches.
-#include "compute/cuda/number.cuh"
+#include "compute/cuda/arithmetic.cuh"
 
 #include <float.h>
 
+#include "compute/cuda/checks.cuh"
 #include "compute/graph/activation.h"
 
 namespace {
 
-__device__ bool is_comparison(int op) {
-    return op >= OP_EQ && op < OP_RELU;
-}
-
-#define BINARY_CASE(NAME, name, formula)                                                           \
-    case OP_##NAME: return formula;
-
-template <typename Number> __device__ Code compare(int op, Number a, Number b) {
-    switch (op) {
-        COMPARISON_OPS(BINARY_CASE)
-    default: __builtin_unreachable();
-    }
-}
-
-template <typename Number> __device__ Number calculate(int op, Number a, Number b) {
-    switch (op) {
-        ARITHMETIC_OPS(BINARY_CASE)
-    default: __builtin_unreachable();
-    }
-}
-
-template <typename Real> __device__ Code real_binary(int op, Real a, Real b) {
-    return is_comparison(op) ? compare(op, a, b) : code_of(calculate(op, a, b));
-}
-
-__device__ Code integer_binary(int op, bool has_sign, Code a, Code b) {
-    int64_t left = a, right = b;
-    if (is_comparison(op))
-        return has_sign ? compare(op, left, right) : compare(op, a, b);
-    if (op == OP_ORDER_MIXED)
-        return left < 0 || right < 0 ? 1 : (left > right) - (left < right);
-    if (op == OP_DIV && (b == 0 || (has_sign && right == -1)))
-        return a * b;
-    return has_sign && op >= OP_DIV ? calculate(op, left, right) : calculate(op, a, b);
-}
-
-// Not inlining it also keeps a product and a sum from fusing into one rounding.
-__device__ __noinline__ Code binary(int op, DType lane, Code a, Code b) {
-    if (lane == DTYPE_FP32)
-        return real_binary(op, __uint_as_float(a), __uint_as_float(b));
-    if (lane == DTYPE_FP64)
-        return real_binary(op, __longlong_as_double(a), __longlong_as_double(b));
-    return integer_binary(op, lane == DTYPE_INT64, a, b);
-}
+#define FUNCTION_CASE(NAME, name)                                                                  \
+    case OP_##NAME: return name(x);
 
 __device__ __noinline__ double unary(int op, double x) {
-    return activate(op, x);
+    switch (op) {
+        FUNCTION_OPS(FUNCTION_CASE)
+    default: return activate(op, x);
+    }
 }
 
 __device__ __int128 widen(const GpuView &view, Code bits) {
@@ -104,9 +66,9 @@ __device__ void finish(const GpuMap &map, size_t position, Code value) {
         if (link->binary) {
             Code other = read_other(*link, position);
             value = binary(link->op, lane, link->swap ? other : value, link->swap ? value : other);
-        } else if (lane == DTYPE_FP32) {
+        } else if (link->op != OP_CAST && lane == DTYPE_FP32) {
             value = code_of((float)unary(link->op, __uint_as_float(value)));
-        } else {
+        } else if (link->op != OP_CAST) {
             value = code_of(unary(link->op, __longlong_as_double(value)));
         }
         dtype = is_comparison(link->op) ? DTYPE_BOOL : link->result;
@@ -127,18 +89,19 @@ __global__ void map_values(const __grid_constant__ GpuMap map) {
     }
 }
 
-// A row, whose values are seen as (x * prescale - center) * factor, or as e^(x - center) * factor.
+// A row, whose values are seen as (x * prescale - center - offset) * factor, or as
+// e^(x - center) * factor.
 struct Row {
     const GpuMap &map;
     size_t first;
     bool exponential = false;
-    double prescale = 1, center = 0, factor = 1;
+    double prescale = 1, center = 0, factor = 1, offset = 0;
 
     __device__ __noinline__ double at(size_t column) const {
         Code code = read(map.source, first + column);
         double x =
             map.source.lane == DTYPE_FP32 ? __uint_as_float(code) : __longlong_as_double(code);
-        return (exponential ? exp(x - center) : x * prescale - center) * factor;
+        return (exponential ? exp(x - center) : x * prescale - center - offset) * factor;
     }
 };
 
@@ -169,11 +132,13 @@ __device__ __noinline__ double reduce(const Row &row, Reduction reduction) {
     return result;
 }
 
-__device__ void prepare(Row &row, Op op, double epsilon) {
-    if (op == OP_SOFTMAX) {
+__device__ void prepare(Row &row, int op, double epsilon) {
+    if (op == OP_SOFTMAX || op == OP_LOG_SOFTMAX) {
         row.center = reduce(row, LARGEST);
         row.exponential = true;
-        row.factor = 1 / reduce(row, SUM);
+        double sum = reduce(row, SUM);
+        row.exponential = op == OP_SOFTMAX;
+        (row.exponential ? row.factor : row.offset) = row.exponential ? 1 / sum : log(sum);
         return;
     }
     if (row.map.source.lane == DTYPE_FP64) { // keep the squares within fp64
@@ -186,15 +151,16 @@ __device__ void prepare(Row &row, Op op, double epsilon) {
         return;
     }
     double count = row.map.out.columns;
-    row.center = reduce(row, SUM) / count;
+    row.center = op == OP_LAYER_NORM ? reduce(row, SUM) / count : 0;
     row.factor = 1 / hypot(sqrt(reduce(row, SUM_OF_SQUARES) / count), sqrt(epsilon) * row.prescale);
 }
 
-__global__ void map_rows(const __grid_constant__ GpuMap map, Op op, double epsilon) {
+__global__ void map_rows(const __grid_constant__ GpuMap map) {
+    await_earlier_kernels();
     size_t columns = map.out.columns;
     for (size_t done = blockIdx.x * columns; done < map.count; done += gridDim.x * columns) {
         Row row{map, map.first + done};
-        prepare(row, op, epsilon);
+        prepare(row, map.op, map.epsilon);
         for (size_t column = threadIdx.x; column < columns; column += blockDim.x)
             finish(map, row.first + column,
                    convert(map.source.lane, DTYPE_FP64, code_of(row.at(column))));
@@ -219,7 +185,7 @@ __global__ void derive_scales(const __grid_constant__ GpuScaling scaling, const 
     FOR_EACH(i, scaling.entries) {
         float below = reach[2 * i], above = reach[2 * i + 1];
         if (!isfinite(below) || !isfinite(above))
-            *scaling.verdict = 1;
+            fail_check(scaling.check);
         float span = scaling.zero_points ? below + above : fmaxf(below, above);
         float scale = (isinf(span) ? (double)below + above : span) / largest;
         scale = scale >= FLT_MIN && scale <= FLT_MAX ? scale : 1;
@@ -230,37 +196,20 @@ __global__ void derive_scales(const __grid_constant__ GpuScaling scaling, const 
     }
 }
 
-// A map whose links are on the GPU.
-struct PlacedMap : GpuMap {
-    explicit PlacedMap(const GpuMap &map) : GpuMap(map) {
-        size_t bytes = link_count * sizeof *links;
-        void *placed = bytes ? gpu_alloc(bytes) : nullptr;
-        if (placed)
-            gpu_check(cudaMemcpyAsync(placed, links, bytes, cudaMemcpyHostToDevice, gpu_stream()));
-        links = (const GpuLink *)placed;
-    }
-    PlacedMap(const PlacedMap &) = delete;
-    ~PlacedMap() {
-        gpu_free((void *)links);
-    }
-};
-
 } // namespace
 
 void gpu_map(const GpuMap *map) {
-    PlacedMap placed(*map);
-    launch_each(map_values, map->count, GpuMap(placed));
+    launch_each(map_values, map->count, *map);
 }
 
-void gpu_map_rows(const GpuMap *map, Op op, double epsilon) {
-    PlacedMap placed(*map);
+void gpu_map_rows(const GpuMap *map) {
     size_t columns = map->out.columns;
-    int threads = size_min(round_up(ceil_div(columns, 4), WARP), 2 * THREADS);
-    launch(map_rows, map->count / columns, threads, GpuMap(placed), op, epsilon);
+    unsigned threads = size_min(round_up(ceil_div(columns, 4), WARP), 2 * THREADS);
+    launch(map_rows, map->count / columns, threads, *map);
 }
 
 void gpu_fit_scales(const GpuScaling *scaling) {
-    void *reach = gpu_alloc_filled(size_mul(scaling->entries, 2 * sizeof(float)), 0);
+    void *reach = gpu_alloc_set(size_mul(scaling->entries, 2 * sizeof(float)), 0);
     launch_each(measure_reach, scaling->count, *scaling, (unsigned *)reach);
     launch_each(derive_scales, scaling->entries, *scaling, (const float *)reach,
                 dtype_largest(scaling->target));

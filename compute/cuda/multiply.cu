@@ -20,6 +20,9 @@ char *row_of(const GpuRows &rows, size_t row) {
 // As many rows as the skinny kernels take, from `first` on.
 void multiply_few(const GpuProduct &product, size_t first, const char **kernel) {
     SkinnyProduct few = {};
+    few.finish = product.finish;
+    if (few.finish.other)
+        few.finish.other = (const uint16_t *)few.finish.other + first * few.finish.other_stride;
     few.dtype = product.a.dtype;
     few.a = row_of(product.a, first);
     few.a_stride = product.a.stride;
@@ -38,7 +41,7 @@ void multiply_few(const GpuProduct &product, size_t first, const char **kernel) 
     gpu_free(few.workspace);
 }
 
-void multiply_many(const GpuProduct &product, const char **kernel) {
+DenseProduct as_dense(const GpuProduct &product) {
     const GpuRows &a = product.a, &b = product.b;
     DenseProduct dense = {};
     dense.a = {a.data, a.dtype, (int64_t)a.stride, (int64_t)(product.rows * a.stride)};
@@ -50,8 +53,8 @@ void multiply_many(const GpuProduct &product, const char **kernel) {
     dense.n = product.out.columns;
     dense.k = a.columns;
     dense.tf32 = product.tf32;
-    if (!gpu_has_fault())
-        gpu_check(dense_multiply(dense, gpu_stream(), kernel));
+    dense.finish = product.finish;
+    return dense;
 }
 
 // A warp for each row.
@@ -71,12 +74,14 @@ __global__ void sum_rows(GpuRows rows, size_t count, int64_t *sums) {
 
 const char *gpu_multiply(const GpuProduct *product) {
     const char *kernel = "";
-    bool is_half = dtype_bits(product->a.dtype) == 16;
-    if (product->codes || (is_half && product->matrices == 1 && product->rows <= SKINNY_MAX_ROWS))
+    DenseProduct dense = as_dense(*product);
+    bool is_skinny = dtype_bits(product->a.dtype) == 16 && product->matrices == 1 &&
+                     product->rows <= SKINNY_MAX_ROWS && !dense_is_small(dense);
+    if (product->codes || is_skinny)
         for (size_t first = 0; first < product->rows; first += SKINNY_MAX_ROWS)
             multiply_few(*product, first, &kernel);
-    else
-        multiply_many(*product, &kernel);
+    else if (!gpu_has_fault())
+        gpu_check(dense_multiply(dense, gpu_stream(), &kernel));
     return kernel;
 }
 
@@ -100,6 +105,6 @@ void gpu_expand_codes(const GpuCodes *codes, const void *shuffled, const GpuRows
                                out->stride, gpu_stream()));
 }
 
-void gpu_sum_rows(const GpuRows *rows, size_t count, int64_t *sums) {
-    launch_each(sum_rows, count * WARP, *rows, count, sums);
+void gpu_sum_rows(const GpuRowSums *all) {
+    launch_each(sum_rows, all->count * WARP, all->rows, all->count, all->sums);
 }

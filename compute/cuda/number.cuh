@@ -22,6 +22,8 @@ __device__ inline bool is_signed(DType dtype) {
 }
 
 __device__ inline unsigned bits_of(DType dtype) {
+    if (dtype == DTYPE_FP4E2M1)
+        return 4;
     if (is_float(dtype))
         return dtype <= DTYPE_FP32 ? 64 >> (dtype - DTYPE_FP64) : dtype <= DTYPE_BF16 ? 16 : 8;
     return dtype == DTYPE_BOOL ? 8
@@ -66,43 +68,60 @@ __device__ inline int64_t to_integer(DType dtype, Code code) {
     return dtype == DTYPE_BOOL ? code != 0 : (int64_t)(code << spare) >> spare;
 }
 
-// An 8-bit float, as a row of FP8_DTYPES describes it.
-template <int FRACTION_BITS, bool FINITE_ONLY> struct Fp8 {
-    static constexpr int BIAS = (1 << (6 - FRACTION_BITS)) - 1, FP16_BIAS = 15;
-    static constexpr Code OVERFLOW_CODE =
-        FINITE_ONLY ? 0x7F : 0x7F >> FRACTION_BITS << FRACTION_BITS;
-    static constexpr Code NAN_CODE = OVERFLOW_CODE | 1 << (FRACTION_BITS - 1);
+// A row of SMALL_FLOATS.
+template <int FRACTION_BITS, FloatStyle STYLE, int BITS> struct SmallFloat {
+    static constexpr int LOWEST_EXPONENT =
+        2 - (1 << (BITS - FRACTION_BITS - 2)) - (STYLE == FLOAT_FNUZ);
+    static constexpr unsigned SIGN = 1 << (BITS - 1);
+    // The least magnitude that is no finite number.
+    static constexpr unsigned BEYOND =
+        STYLE == FLOAT_IEEE ? SIGN - (1 << FRACTION_BITS) : SIGN - (STYLE == FLOAT_FINITE);
 
-    static __device__ float decode(Code code) {
-        if (BIAS == FP16_BIAS)
-            return __half2float(__ushort_as_half(code << 8));
-        // An fp16 with the same fields differs only in its bias.
-        Code fields = code & 0x7F;
-        float magnitude = __half2float(__ushort_as_half(fields << (10 - FRACTION_BITS))) *
-                          (1 << (FP16_BIAS - BIAS));
-        if (!FINITE_ONLY && fields >= OVERFLOW_CODE)
-            magnitude = INFINITY;
-        bool is_nan = FINITE_ONLY ? fields == NAN_CODE : fields > OVERFLOW_CODE;
-        return copysignf(is_nan ? NAN : magnitude, code & 0x80 ? -1 : 1);
+    static __device__ float decode(unsigned code) {
+        // An fp32 with the same fields differs only in its bias.
+        unsigned fields = code & (SIGN - 1);
+        float magnitude = __uint_as_float(fields << (23 - FRACTION_BITS)) *
+                          __uint_as_float((127 + 126 + LOWEST_EXPONENT) << 23);
+        if (fields >= BEYOND || (STYLE == FLOAT_FNUZ && code == SIGN))
+            magnitude = STYLE == FLOAT_IEEE && fields == BEYOND ? INFINITY : NAN;
+        return copysignf(magnitude, code & SIGN && (fields || STYLE != FLOAT_FNUZ) ? -1 : 1);
     }
 
     static __device__ Code encode(double value) {
-        constexpr int LOWEST_EXPONENT = 1 - BIAS;
-        Code sign = signbit(value) ? 0x80 : 0;
-        if (!isfinite(value))
-            return sign | (isnan(value) ? NAN_CODE : OVERFLOW_CODE);
-        int exponent = max(ilogb(value), LOWEST_EXPONENT);
-        Code magnitude = ((Code)(exponent - LOWEST_EXPONENT) << FRACTION_BITS) +
-                         (Code)rint(ldexp(fabs(value), FRACTION_BITS - exponent));
-        return sign | min(magnitude, OVERFLOW_CODE);
+        Code sign = signbit(value) ? SIGN : 0, magnitude = BEYOND;
+        if (isfinite(value)) {
+            int exponent = max(ilogb(value), LOWEST_EXPONENT);
+            magnitude = min(((Code)(exponent - LOWEST_EXPONENT) << FRACTION_BITS) +
+                                (Code)rint(ldexp(fabs(value), FRACTION_BITS - exponent)),
+                            magnitude);
+        }
+        if (STYLE == FLOAT_FNUZ)
+            return magnitude ? sign | magnitude : 0;
+        if (STYLE == FLOAT_NUMBERS)
+            return isnan(value) ? SIGN : sign | (magnitude - (magnitude == BEYOND));
+        return sign | magnitude | (Code)isnan(value) << (FRACTION_BITS - 1);
     }
 };
 
-#define DECODE_CASE(NAME, name, fraction_bits, finite_only, ...)                                   \
-    case DTYPE_##NAME:                                                                             \
-        return Fp8<fraction_bits, finite_only>::decode(code);
-#define ENCODE_CASE(NAME, name, fraction_bits, finite_only, ...)                                   \
-    case DTYPE_##NAME: return Fp8<fraction_bits, finite_only>::encode(value);
+// It rounds up.
+template <> struct SmallFloat<0, FLOAT_POWERS, 8> {
+    static __device__ float decode(unsigned code) {
+        return code == UINT8_MAX ? NAN : code == 0 ? 0x1p-127F : __uint_as_float(code << 23);
+    }
+
+    static __device__ Code encode(double value) {
+        if (!(value >= 0 && value <= 0x1p127))
+            return UINT8_MAX;
+        return value <= 0x1p-127 ? 0 : ilogb(nextafter(value, 0.0)) + 128;
+    }
+};
+
+// clang-format off
+#define DECODE_CASE(NAME, name, fraction_bits, style, bits, ...) \
+    case DTYPE_##NAME: return SmallFloat<fraction_bits, style, bits>::decode(code);
+#define ENCODE_CASE(NAME, name, fraction_bits, style, bits, ...) \
+    case DTYPE_##NAME: return SmallFloat<fraction_bits, style, bits>::encode(value);
+// clang-format on
 
 // Floats of up to 32 bits.
 __device__ inline float to_float(DType dtype, Code code) {
@@ -110,7 +129,7 @@ __device__ inline float to_float(DType dtype, Code code) {
     case DTYPE_FP32: return __uint_as_float(code);
     case DTYPE_BF16: return __uint_as_float(code << 16);
     case DTYPE_FP16: return __half2float(__ushort_as_half(code));
-    default: FP8_DTYPES(DECODE_CASE)
+    default: SMALL_FLOATS(DECODE_CASE)
     }
 }
 
@@ -132,7 +151,7 @@ __device__ inline Code clamp_to_integer(DType dtype, double value) {
 
 __device__ inline Code from_double(DType dtype, double value) {
     switch (dtype) {
-        FP8_DTYPES(ENCODE_CASE)
+        SMALL_FLOATS(ENCODE_CASE)
     case DTYPE_FP64: return code_of(value);
     case DTYPE_FP32: return code_of((float)value);
     case DTYPE_FP16: return __half_as_ushort(__double2half(value));
@@ -169,7 +188,7 @@ __device__ inline Code convert(DType to, DType from, Code code) {
 
 // The index of the stored entry that a position sees.
 __device__ inline size_t locate(const GpuView &view, size_t position) {
-    size_t entry = 0;
+    size_t entry = view.first;
 #pragma unroll 1
     for (int i = 0; i < view.axis_count; i++) {
         size_t index = position;

@@ -162,14 +162,16 @@ __device__ void exchange(Entry *entries, size_t origin, size_t pair, size_t dist
 }
 
 __global__ void exchange_far(Lists lists, size_t pairs, size_t distance, size_t run) {
-    FOR_EACH(pair, pairs)
-    exchange(lists.entries, 0, pair, distance, run, lists.length);
+    FOR_EACH(pair, pairs) {
+        exchange(lists.entries, 0, pair, distance, run, lists.length);
+    }
 }
 
 // All the comparisons within a tile, for runs from `first_run` to `last_run`.
 __global__ void __launch_bounds__(TILE / 2)
     exchange_near(Lists lists, size_t total, size_t first_run, size_t last_run) {
     __shared__ Entry tile[TILE];
+    await_earlier_kernels();
     size_t size = 2 * blockDim.x;
     for (size_t origin = blockIdx.x * size; origin < total; origin += gridDim.x * size) {
         for (size_t i = threadIdx.x; i < size; i += blockDim.x)
@@ -200,8 +202,9 @@ __global__ void write_places(const __grid_constant__ Search search, Lists sorted
 
 __global__ void mark_columns(const __grid_constant__ GpuView columns, size_t count,
                              uint8_t *excluded, bool mark) {
-    FOR_EACH(i, count)
-    excluded[read(columns, i, DTYPE_INT64)] = mark;
+    FOR_EACH(i, count) {
+        excluded[read(columns, i, DTYPE_INT64)] = mark;
+    }
 }
 
 size_t power_of_two_from(size_t least) {
@@ -266,7 +269,7 @@ template <typename Score> void select_best(Search search) {
 void gpu_top_k(const GpuTopK *top) {
     uint8_t *excluded = nullptr;
     if (top->allow.dtype || top->deny.dtype) {
-        excluded = (uint8_t *)gpu_alloc_filled(top->scores.columns, top->allow.dtype != DTYPE_NONE);
+        excluded = (uint8_t *)gpu_alloc_set(top->scores.columns, top->allow.dtype != DTYPE_NONE);
         launch_each(mark_columns, top->allow_count, top->allow, top->allow_count, excluded, false);
         launch_each(mark_columns, top->deny_count, top->deny, top->deny_count, excluded, true);
     }

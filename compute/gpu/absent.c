@@ -1,7 +1,7 @@
-// Stands in for the back end in a build without CUDA.
-#include "compute/run/backend.h"
+// Stands in for the device in a build without CUDA.
+#include "compute/gpu/device.h"
 
-Backend *cuda_backend_create(Error *error) {
-    error_set(error, ERROR_DEVICE_UNAVAILABLE, "device", "this gemmd was built without CUDA");
+const GpuDevice *cuda_open(const char **absence) {
+    *absence = "this gemmd was built without CUDA";
     return NULL;
 }

@@ -6,66 +6,70 @@
 
 #include "compute/base/checked.h"
 #include "compute/gpu/gpu.h"
-#include "compute/gpu/mirror.h"
+#include "compute/gpu/heads.h"
 #include "compute/gpu/product.h"
+#include "compute/gpu/trip.h"
 
-static const uint64_t SLICE_NS = NS_PER_MS, LONG_SLICE_NS = 20 * NS_PER_MS;
+// Most of a slice goes on waiting for the GPU, and it costs nothing to end one.
+static const uint64_t SLICE_NS = 20 * NS_PER_US, LONG_SLICE_NS = 20 * NS_PER_MS;
 
 // More products than this simply take another piece.
 enum { MAX_STACK = 1024 };
-
-static bool take_fault(Error *error) {
-    if (!gpu_has_fault())
-        return false;
-    GpuFault fault = gpu_take_fault();
-    if (fault.out_of_memory)
-        error_set(error, ERROR_OUT_OF_MEMORY, NULL,
-                  "the GPU is out of memory; try again, delete stored tensors, or ask for "
-                  "\"device\": \"cpu\"");
-    else
-        error_set(error, ERROR_INTERNAL, NULL, "the GPU failed: %s", fault.cause);
-    return true;
-}
-
-static const DeviceMemory MEMORY = {gpu_alloc,    gpu_free,           mirror_upload,
-                                    gpu_download, gpu_is_downloading, gpu_cancel_downloads,
-                                    take_fault};
 
 static bool is_product(const GpuStage *stage) {
     return stage->first->primitive == PRIMITIVE_PRODUCT;
 }
 
-// False while the verdict is on its way.
-static bool receive_verdict(GpuStage *stage) {
-    if (!stage->verdict_is_queued)
-        stage->verdict_is_queued =
-            gpu_download(stage, &stage->non_finite, mirror_data(stage->verdict),
-                         sizeof stage->non_finite) > 0;
-    return stage->verdict_is_queued && !gpu_is_downloading(stage);
-}
-
+// To be timed, a stage must have run and not only be queued.
 static void update_state(GpuStage *stage) {
     Call *call = &stage->call;
-    bool is_done = stage->verdict ? receive_verdict(stage) : gpu_stage_is_done(stage);
-    if (take_fault(&call->job->error) ||
-        (is_done && stage->non_finite && !fit_scales_refuse(stage->first, &call->job->error)))
-        call->state = CALL_FAILED;
-    else
-        call->state = is_done ? CALL_DONE : CALL_RUNNING;
+    bool is_done = gpu_stage_is_done(stage) && (!call->job->profiles || gpu->is_idle());
+    call->state = gpu_take_fault(&call->job->error) ? CALL_FAILED
+                  : is_done                         ? CALL_DONE
+                                                    : CALL_RUNNING;
+}
+
+static void fail_call(Call *call) {
+    gpu_explain_shortage(&call->job->error);
+    call->state = CALL_FAILED;
+}
+
+static void report(Call *call, const char *kernel, size_t requests, size_t rows) {
+    if (!call->reports)
+        return;
+    call->reports = false;
+    call->job->batch_requests = requests;
+    call->job->batch_rows = rows;
+    stpcpy(call->job->kernel, kernel);
+}
+
+// No other job may come between the stages of a recording. A fault is left for its end.
+static void record(GpuStage *stage) {
+    bool goes_on = gpu_stage_begin(stage);
+    while (goes_on && !gpu_stage_is_done(stage) && !is_product(stage))
+        goes_on = gpu_stage_map(stage);
+    while (goes_on && !gpu_stage_is_done(stage)) {
+        char kernel[KERNEL_NAME_SIZE];
+        gpu_product_queue(&stage, 1, kernel);
+        report(&stage->call, kernel, 1 + stage->call.job->merged_in, stage->rows);
+    }
+    stage->call.state = CALL_DONE;
+    if (!goes_on && !gpu->has_fault())
+        fail_call(&stage->call);
 }
 
 static void begin(Backend *backend, Call *call) {
     (void)backend;
     GpuStage *stage = (GpuStage *)call;
-    if (!gpu_stage_begin(stage)) {
-        if (!take_fault(&call->job->error))
-            error_set_out_of_memory(&call->job->error);
-        call->state = CALL_FAILED;
-        return;
+    if (gpu_is_recording()) {
+        record(stage);
+    } else if (!gpu_stage_begin(stage)) {
+        fail_call(call);
+    } else {
+        update_state(stage);
+        if (call->state == CALL_RUNNING && is_product(stage) && call->bound.inputs[1]->stored)
+            call->state = CALL_WAITING;
     }
-    update_state(stage);
-    if (call->state == CALL_RUNNING && is_product(stage) && call->bound.inputs[1]->stored)
-        call->state = CALL_WAITING;
 }
 
 static bool stacks(const Call *a, const Call *b) {
@@ -82,30 +86,29 @@ static void join(Backend *backend, Call *const *calls, size_t count) {
 // Queues a piece of the first call's product, with the rows of those that stack on it.
 static void multiply(Call *const *calls, size_t count) {
     GpuStage *stack[MAX_STACK];
-    size_t stacked = 0, rows = 0;
+    size_t stacked = 0, requests = 0, rows = 0;
     for (size_t i = 0; i < count && stacked < MAX_STACK; i++) {
         GpuStage *stage = (GpuStage *)calls[i];
-        if (i == 0 ||
-            (calls[i]->state == CALL_RUNNING && is_product(stage) && stacks(calls[0], calls[i]))) {
+        if (i == 0 || (calls[i]->state == CALL_RUNNING && is_product(stage) &&
+                       !gpu_stage_is_done(stage) && stacks(calls[0], calls[i]))) {
             stack[stacked++] = stage;
+            requests += 1 + stage->call.job->merged_in;
             rows += stage->rows;
         }
     }
     char kernel[KERNEL_NAME_SIZE];
     gpu_product_queue(stack, stacked, kernel);
     Error fault;
-    bool failed = take_fault(&fault);
+    bool failed = gpu_take_fault(&fault);
     for (size_t i = 0; i < stacked; i++) {
         Call *call = &stack[i]->call;
         if (failed) {
             call->job->error = fault;
-        } else if (call->reports) {
-            call->reports = false;
-            call->job->batch_requests = stacked;
-            call->job->batch_rows = rows;
-            stpcpy(call->job->kernel, kernel);
+            call->state = CALL_FAILED;
+        } else {
+            report(call, kernel, requests, rows);
+            update_state(stack[i]);
         }
-        call->state = failed ? CALL_FAILED : gpu_stage_is_done(stack[i]) ? CALL_DONE : CALL_RUNNING;
     }
 }
 
@@ -116,13 +119,12 @@ static void advance(Backend *backend, Call *const *calls, size_t count, const De
         GpuStage *stage = (GpuStage *)calls[i];
         if (calls[i]->state != CALL_RUNNING)
             continue;
-        if (!stage->verdict && !gpu_is_backlogged()) {
-            if (is_product(stage))
-                multiply(calls + i, count - i);
-            else
-                gpu_stage_map(stage);
-        }
-        if (calls[i]->state == CALL_RUNNING)
+        bool queues = !gpu_stage_is_done(stage) && !gpu_is_backlogged();
+        if (queues && is_product(stage))
+            multiply(calls + i, count - i);
+        else if (queues && !gpu_stage_map(stage))
+            fail_call(calls[i]);
+        else
             update_state(stage);
     }
 }
@@ -135,90 +137,61 @@ static void destroy(Backend *backend) {
     free(backend);
 }
 
-// Of the small floats, the kernels convert only FP8_DTYPES.
-static bool converts(DType dtype) {
-    return !dtype_is_float(dtype) || dtype <= DTYPE_FP8E5M2;
-}
-
-static bool converts_all_of(const Tensor *tensor) {
-    return !tensor || (converts(tensor->dtype) && converts_all_of(tensor->quantisation.scale) &&
-                       converts_all_of(tensor->quantisation.zero_point));
-}
-
-// The kernels read whole roots, and scales that are roots too.
-static bool can_read(const Value *value) {
-    if (value && !(converts(value->root->dtype) && converts_all_of(value->root->constant)))
-        return false;
-    if (!value || value == value->root)
-        return true;
-    const Scaling *scaling = value->scaling;
-    return scaling && value->root->node && !value->strides &&
-           dims_equal(&value->dims, &value->root->dims) && can_read(scaling->scale) &&
-           can_read(scaling->zero_point);
-}
-
-static bool has_kernel(const Node *node, bool is_last) {
-    DType dtype = node->outputs[0]->dtype;
-    bool rounds = dtype_is_float(dtype) && dtype != node->lane;
-    switch (node->primitive) {
-    case PRIMITIVE_ELEMENTWISE:
-        return (node->op < OP_COUNT || node->op == OP_ORDER_MIXED) && !rounds;
-    case PRIMITIVE_NORMALISE: return node->op < OP_COUNT && node->axes.count == 1 && !rounds;
-    case PRIMITIVE_PRODUCT: return node->matmul.depth_axes == 1 && node->inputs[1]->constant;
-    case PRIMITIVE_CAST: return is_last;
-    case PRIMITIVE_TOP_K: return !rounds;
-    case PRIMITIVE_FIT_SCALES: return true;
-    default: return false;
-    }
-}
-
-static bool supports(const Stage *stage) {
-    for (size_t i = 0; i < stage->node_count; i++) {
-        const Node *node = stage->nodes[i];
-        if (!has_kernel(node, i + 1 == stage->node_count) || !converts(node->outputs[0]->dtype))
-            return false;
-        for (size_t input = 0; input < node->input_count; input++)
-            if (!can_read(node->inputs[input]))
-                return false;
-    }
-    return true;
-}
-
-// Staging makes the bus as slow as one core's memcpy. docs/gpu-speed.md has the measurements.
+// Staging makes the bus as slow as one core's memcpy. docs/benchmarks/gpu.md has the measurements.
 static bool is_faster(const Job *job, int cpu_threads) {
-    const double trip_us = 40, node_us = 10, bytes_per_us = 8000;
-    return trip_us + node_us * (double)job->plan->graph->node_count +
+    const double trip_us = 40, stage_us = 6, bytes_per_us = 8000;
+    return trip_us + stage_us * (double)job->plan->stage_count +
                (double)job->cost.final_bytes / bytes_per_us <
            job->cost.microseconds / cpu_threads;
 }
 
+static bool can_hold(const Job *job, Error *error) {
+    const Graph *graph = job->plan->graph;
+    size_t bytes = 0;
+    for (const Value *value = graph->constants; value; value = value->next_constant)
+        bytes += value->constant->stored ? tensor_whole_bytes(value->constant) : 0;
+    // Weights that cannot be multiplied as they lie are also kept in another form.
+    for (const Node *node = graph->nodes; node; node = node->next) {
+        const Tensor *b = node->primitive == PRIMITIVE_PRODUCT ? node->inputs[1]->constant : NULL;
+        if (b && b->stored && (!node->matmul.trans_b || tensor_is_quantised(b)))
+            bytes += tensor_whole_bytes(b);
+    }
+    return bytes <= gpu->capacity ||
+           fail(error, ERROR_TOO_LARGE, "device",
+                "the weights would take %zu bytes on the GPU, which has %zu; quantise them, or ask "
+                "for \"device\": \"cpu\"",
+                bytes, gpu->capacity);
+}
+
 static GpuState state(const Backend *backend) {
-    return (GpuState){.memory_bytes = gpu_memory_used(),
+    return (GpuState){.memory_bytes = gpu->memory_used(),
                       .busy_seconds = as_seconds(backend->busy_ns),
-                      .failure = gpu_failure()};
+                      .failure = gpu->failure()};
 }
 
 Backend *cuda_backend_create(Error *error) {
-    const char *absence = gpu_open();
-    Backend *backend = absence ? NULL : malloc(sizeof *backend);
+    const char *absence = "memory is short";
+    const GpuDevice *device = cuda_open(&absence);
+    Backend *backend = device ? malloc(sizeof *backend) : NULL;
     if (!backend) {
-        error_set(error, ERROR_DEVICE_UNAVAILABLE, "device", "%s",
-                  absence ? absence : "memory is short");
+        error_set(error, ERROR_DEVICE_UNAVAILABLE, "device", "%s", absence);
         return NULL;
     }
+    gpu = device;
     *backend = (Backend){.name = "cuda",
                          .call_size = sizeof(GpuStage),
                          .slice_ns = SLICE_NS,
                          .long_slice_ns = LONG_SLICE_NS,
-                         .memory = &MEMORY,
+                         .trips = &GPU_TRIPS,
                          .begin = begin,
                          .stacks = stacks,
                          .join = join,
                          .advance = advance,
                          .end = end,
                          .destroy = destroy,
-                         .supports = supports,
+                         .supports = gpu_supports,
                          .is_faster = is_faster,
+                         .can_hold = can_hold,
                          .state = state};
     return backend;
 }

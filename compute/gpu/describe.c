@@ -4,6 +4,7 @@
 #include "compute/base/checked.h"
 #include "compute/gpu/gpu.h"
 #include "compute/gpu/mirror.h"
+#include "compute/gpu/quick.h"
 
 enum { ROW_ALIGNMENT = 16 };
 
@@ -12,13 +13,20 @@ GpuView describe_view(const View *view) {
         return (GpuView){0};
     GpuView described = {.data = mirror_data(view->tensor),
                          .dtype = view->tensor->dtype,
-                         .axis_count = view->axis_count};
+                         .axis_count = view->axis_count,
+                         .first = view->first};
     for (int i = 0; i < view->axis_count; i++) {
         described.axes[i].extent = view->axes[i].extent;
         described.axes[i].stride = view->axes[i].stride;
         described.axes[i].block = view->axes[i].block;
     }
     return described;
+}
+
+GpuView describe_over(const Tensor *tensor, const Shape *shape) {
+    View view;
+    view_init(&view, tensor, NULL, false, shape);
+    return describe_view(&view);
 }
 
 GpuReader describe_reader(const TensorReader *reader, DType lane) {
@@ -31,7 +39,7 @@ GpuReader describe_reader(const TensorReader *reader, DType lane) {
 }
 
 GpuReader describe_array(const void *data, DType dtype) {
-    return (GpuReader){.data = {data, dtype, 1, {{.stride = 1, .block = 1}}}, .lane = dtype};
+    return (GpuReader){.data = {data, dtype, 1, 0, {{.stride = 1, .block = 1}}}, .lane = dtype};
 }
 
 GpuView describe_tensor(const Tensor *tensor) {
@@ -44,7 +52,7 @@ static size_t aligned_stride(DType dtype, size_t columns) {
 
 GpuRows aligned_rows_create(DType dtype, size_t count, size_t columns) {
     size_t stride = aligned_stride(dtype, columns);
-    return (GpuRows){gpu_alloc(dtype_bytes(dtype, size_mul(count, stride))), dtype, columns,
+    return (GpuRows){gpu->alloc(dtype_bytes(dtype, size_mul(count, stride))), dtype, columns,
                      stride};
 }
 
@@ -60,9 +68,16 @@ GpuRows rows_after(GpuRows rows, size_t count) {
 }
 
 void copy_rows(const TensorReader *reader, size_t first, size_t count, GpuRows out, size_t at) {
-    gpu_map(&(GpuMap){.first = first * out.columns,
-                      .count = count * out.columns,
-                      .source = describe_reader(reader, out.dtype),
-                      .out = rows_after(out, at),
-                      .out_origin = first * out.columns});
+    GpuRowMap quick = {0};
+    if (reader_is_plain(reader) && quick_source(&reader->data, out.columns, &quick.source) &&
+        quick_target(rows_after(out, at), first, count, &quick)) {
+        quick.first_source_row = (uint32_t)first;
+        gpu->move_rows(&quick);
+        return;
+    }
+    gpu->map(&(GpuMap){.first = first * out.columns,
+                       .count = count * out.columns,
+                       .source = describe_reader(reader, out.dtype),
+                       .out = rows_after(out, at),
+                       .out_origin = first * out.columns});
 }

@@ -6,6 +6,7 @@
 
 // The tensors must be uploaded.
 GpuView describe_view(const View *view);
+GpuView describe_over(const Tensor *tensor, const Shape *shape); // accepts NULL
 GpuReader describe_reader(const TensorReader *reader, DType lane);
 
 // The tensor's data in its own order. Accepts NULL.

@@ -13,7 +13,7 @@ typedef struct {
 } Mirror;
 
 static void destroy(Derived *link) {
-    gpu_free(((Mirror *)link)->data);
+    gpu->free(((Mirror *)link)->data);
     free(link);
 }
 
@@ -50,8 +50,8 @@ Tensor *mirror_create(DType dtype, const Shape *shape) {
     if (mirror) {
         mirror->bits = tensor_bits(tensor);
         mirror->capacity = tensor_bytes(tensor);
-        bool zeroed = dtype_bits(dtype) < 8 || shape->rank == 0;
-        mirror->data = zeroed ? gpu_alloc_filled(mirror->capacity, 0) : gpu_alloc(mirror->capacity);
+        mirror->data = dtype_bits(dtype) < 8 ? gpu_alloc_filled(mirror->capacity, 0)
+                                             : gpu->alloc(mirror->capacity);
         if (mirror->data)
             return tensor;
     }
@@ -63,7 +63,7 @@ static bool make_room(Mirror *mirror, size_t bytes) {
     if (mirror->data && bytes <= mirror->capacity)
         return true;
     bytes += mirror->capacity / 16; // what has grown once will grow again
-    char *data = gpu_grow_for_upload(mirror->data, (mirror->bits + 7) / 8, bytes);
+    char *data = gpu->grow_for_upload(mirror->data, (mirror->bits + 7) / 8, bytes);
     if (data) {
         mirror->data = data;
         mirror->capacity = bytes;
@@ -71,18 +71,35 @@ static bool make_room(Mirror *mirror, size_t bytes) {
     return data;
 }
 
+// A small tensor that will never grow goes in one call.
+static Transfer send_data(Mirror *mirror, const Tensor *tensor) {
+    size_t bytes = tensor_bytes(tensor);
+    void *data = gpu->alloc(bytes);
+    gpu->send(data, tensor->data, bytes);
+    if (gpu->has_fault()) {
+        gpu->free(data);
+        return TRANSFER_FAILED;
+    }
+    *mirror = (Mirror){mirror->link, data, bytes, tensor_bits(tensor)};
+    return TRANSFER_DONE;
+}
+
 static Transfer upload_data(const Tensor *tensor) {
     if (!tensor)
         return TRANSFER_DONE;
     Mirror *mirror = find(tensor);
     size_t bytes = tensor_bytes(tensor), bits = tensor_bits(tensor);
-    if ((!mirror && !(mirror = attach(tensor))) || !make_room(mirror, bytes))
+    if (!mirror && !(mirror = attach(tensor)))
+        return TRANSFER_FAILED;
+    if (!mirror->data && !tensor->stored && bytes <= MAX_SENT_BYTES)
+        return send_data(mirror, tensor);
+    if (!make_room(mirror, bytes))
         return TRANSFER_FAILED;
     if (mirror->bits >= bits)
         return TRANSFER_DONE;
     size_t done = mirror->bits / 8;
-    size_t sent = gpu_upload(mirror->data + done, (const char *)tensor->data + done, bytes - done);
-    if (gpu_has_fault())
+    size_t sent = gpu->upload(mirror->data + done, (const char *)tensor->data + done, bytes - done);
+    if (gpu->has_fault())
         return TRANSFER_FAILED;
     if (sent)
         mirror->bits = done + sent == bytes ? bits : (done + sent) * 8;

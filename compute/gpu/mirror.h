@@ -5,7 +5,10 @@
 
 #include "compute/run/backend.h"
 
-// A tensor without `data`, for a kernel's own use. Sub-byte tensors and single numbers start at 0.
+// Up to this, a copy in the kernels' own queue is quicker than one beside them.
+enum { MAX_SENT_BYTES = 768 << 10 };
+
+// A tensor without `data`, for a kernel's own use. A sub-byte one starts zeroed.
 // NULL when memory is short, on either side.
 Tensor *mirror_create(DType dtype, const Shape *shape);
 

@@ -7,11 +7,16 @@
 #include "compute/gpu/describe.h"
 #include "compute/gpu/gpu.h"
 #include "compute/gpu/mirror.h"
+#include "compute/gpu/quick.h"
+#include "compute/plan/activations.h"
 #include "compute/run/engine.h"
 
 // A piece has at most this many sums or values of a, and takes a few milliseconds at most, unless
 // that would leave it with too few rows to fill a tile.
 enum { PIECE_VALUES = 256 << 20, PIECE_US = 4000, TILE_ROWS = 256 };
+
+// Codes are read once for every 64 rows. Beyond this, widening them once is quicker.
+enum { MOST_FUSED_ROWS = 256 };
 
 // The order of magnitude on a large card.
 static double operations_per_us(const GpuStage *stage) {
@@ -20,24 +25,25 @@ static double operations_per_us(const GpuStage *stage) {
 
 static bool fits_exactly(const Tensor *tensor, DType half) {
     return !tensor_is_quantised(tensor) &&
-           (tensor->dtype == half || dtype_bits(tensor->dtype) <= 8);
-}
-
-static bool is_plain_float(const Tensor *tensor) {
-    return !tensor_is_quantised(tensor) && dtype_is_float(tensor->dtype);
+           (tensor->dtype == half ||
+            (dtype_bits(tensor->dtype) <= 8 && dtype_fits_fp16(tensor->dtype)));
 }
 
 static void choose_floats(GpuStage *stage, Precision precision) {
     Weights *weights = &stage->weights;
     const Tensor *a = stage->source, *b = weights->spec->tensor;
+    bool narrows = stage->half && product_may_narrow(stage->first) && !tensor_is_quantised(a);
     DType half = a->dtype == DTYPE_BF16 || b->dtype == DTYPE_BF16 ? DTYPE_BF16 : DTYPE_FP16;
+    bool is_exact = fits_exactly(a, half);
+    if (narrows && !(is_exact && fits_exactly(b, half)))
+        half = stage->half;
     weights->codes = weights_codes(weights->spec);
-    weights->fused =
-        weights->codes.dtype && fits_exactly(a, half) && gpu_codes_fuse(&weights->codes);
-    if (weights->fused || (fits_exactly(a, half) && fits_exactly(b, half)))
+    bool has_many_rows = shape_count(&a->shape) > MOST_FUSED_ROWS * weights->spec->depth;
+    weights->fused = weights->codes.dtype && (narrows ? !has_many_rows : is_exact) &&
+                     gpu->codes_fuse(&weights->codes);
+    weights->is_passing = narrows && weights->codes.dtype;
+    if (narrows || weights->fused || (is_exact && fits_exactly(b, half)))
         stage->row_dtype = half;
-    else if (precision == PRECISION_BF16 && is_plain_float(a) && is_plain_float(b))
-        stage->row_dtype = DTYPE_BF16;
     stage->tf32 = precision == PRECISION_TF32 && stage->row_dtype == DTYPE_FP32;
 }
 
@@ -84,7 +90,8 @@ static bool correct_for_zero_points(GpuStage *stage) {
         if (!(stage->column_sums = mirror_create(DTYPE_INT64, &by_column)))
             return false;
         GpuRows columns = weights_rows(&stage->weights);
-        gpu_sum_rows(&columns, shape_count(&by_column), mirror_data(stage->column_sums));
+        gpu->sum_rows(
+            &(GpuRowSums){columns, shape_count(&by_column), mirror_data(stage->column_sums)});
     }
     View y, z, sum_a, sum_b;
     view_init(&y, of_a->zero_point, of_a->block, matmul->trans_a, &result);
@@ -123,9 +130,11 @@ bool gpu_product_begin(GpuStage *stage) {
     return true;
 }
 
+// A product that fills a tile gains less from company than the copying of its rows would cost.
 bool gpu_products_stack(const GpuStage *a, const GpuStage *b) {
     return recipes_stack(&a->product.recipe, &b->product.recipe) && a->row_dtype == b->row_dtype &&
-           a->tf32 == b->tf32;
+           a->tf32 == b->tf32 && a->weights.fused == b->weights.fused &&
+           size_max(a->rows, b->rows) <= TILE_ROWS;
 }
 
 static size_t piece_rows(const GpuStage *stage) {
@@ -133,9 +142,7 @@ static size_t piece_rows(const GpuStage *stage) {
     double row_us = 2.0 * (double)stage->columns * (double)(depth + 1) / operations_per_us(stage);
     size_t rows = size_min(round_up((size_t)(PIECE_US / row_us) + 1, TILE_ROWS),
                            PIECE_VALUES / size_max(stage->columns, depth));
-    // Where b is a vector, top_k ranks along the rows of a, and needs them together.
-    bool ranks_rows = stage->indices && stage->weights.spec->tensor->shape.rank == 1;
-    return ranks_rows ? SIZE_MAX : size_max(rows, 1);
+    return size_max(rows, 1);
 }
 
 // Cuts the piece so that its rows meet one matrix of b, or one after another.
@@ -174,37 +181,49 @@ static void *gather_rows(GpuStage *const *stages, size_t total, GpuRows *rows) {
         count = size_min(rows_left(stage), total - at);
         if (!in_place)
             copy_rows(&stage->product.a, stage->next_row, count, *rows, at);
-        GpuRows own = rows_after(*rows, at);
         if (stage->row_sums)
-            gpu_sum_rows(&own, count, (int64_t *)mirror_data(stage->row_sums) + stage->next_row);
+            gpu->sum_rows(&(GpuRowSums){rows_after(*rows, at), count,
+                                        (int64_t *)mirror_data(stage->row_sums) + stage->next_row});
     }
     return in_place ? NULL : rows->data;
 }
 
-static bool goes_straight_out(const GpuStage *stage) {
+// Whether the kernel can do all that the chain asks, and store the results itself.
+static bool goes_straight_out(const GpuStage *stage, GpuProduct *piece) {
     DType dtype = stage->output->dtype;
     bool rounds = stage->sum_dtype == DTYPE_FP32 && (dtype == DTYPE_FP16 || dtype == DTYPE_BF16);
-    return stage->chain.link_count == 0 && !stage->indices && (dtype == stage->sum_dtype || rounds);
+    if (stage->indices || !(dtype == stage->sum_dtype || rounds))
+        return false;
+    if (stage->chain.link_count == 0)
+        return true;
+    GpuTerms terms = {.first_row = (uint32_t)stage->next_row};
+    GpuFinish finish;
+    if (!rounds || dtype != stage->row_dtype || piece->matrices > 1 || piece->a.columns == 0 ||
+        stage->columns % ROW_RUN || stage->rows > INT32_MAX ||
+        !quick_terms(&stage->chain, stage->columns, stage->half, &terms) ||
+        !quick_finish(&terms, dtype, stage->half, &finish))
+        return false;
+    piece->finish = finish;
+    return true;
 }
 
 static const char *multiply_and_finish(GpuStage *const *stages, GpuProduct *piece) {
     GpuStage *lead = stages[0];
     size_t total = piece->matrices * piece->rows, columns = lead->columns;
-    if (total <= rows_left(lead) && goes_straight_out(lead)) {
-        GpuRows output = {mirror_data(lead->output), lead->output->dtype, columns, columns};
-        piece->out = rows_after(output, lead->next_row);
+    if (total <= rows_left(lead) && goes_straight_out(lead, piece)) {
+        piece->out = rows_after(gpu_stage_target(lead), lead->next_row);
         lead->next_row += total;
-        return gpu_multiply(piece);
+        return gpu->multiply(piece);
     }
-    piece->out = (GpuRows){gpu_alloc(dtype_bytes(lead->sum_dtype, total * columns)),
+    piece->out = (GpuRows){gpu->alloc(dtype_bytes(lead->sum_dtype, total * columns)),
                            lead->sum_dtype, columns, columns};
-    const char *kernel = gpu_multiply(piece);
+    const char *kernel = gpu->multiply(piece);
     for (size_t at = 0, count; at < total; at += count, stages++) {
         GpuRows sums = rows_after(piece->out, at);
         count = size_min(rows_left(*stages), total - at);
         gpu_stage_finish(*stages, &sums, count);
     }
-    gpu_free(piece->out.data);
+    gpu->free(piece->out.data);
     return kernel;
 }
 
@@ -223,7 +242,7 @@ void gpu_product_queue(GpuStage *const *stages, size_t count, char *name) {
     size_t total = piece.matrices * piece.rows;
     void *copied = gather_rows(stages, total, &piece.a);
     const char *kernel = multiply_and_finish(stages, &piece);
-    gpu_free(copied);
+    gpu->free(copied);
     gpu_note_work(2.0 * (double)(total * lead->columns) * (double)weights->spec->depth /
                   operations_per_us(lead));
     const char *arithmetic = lead->tf32 ? "tf32" : dtype_name(lead->row_dtype);

@@ -8,11 +8,13 @@
 typedef struct {
     Call call;
     const Node *first, *last;
-    const Tensor *source;
+    const Tensor *source; // that the links start from
+    Tensor *made;         // the first node's values, where they must wait for the links
     Tensor *output, *indices;
     Chain chain;
-    GpuLink *links;                 // room to describe the chain's
+    DType half;                     // that the job's precision allows, or DTYPE_NONE
     size_t rows, columns, next_row; // of the chain's shape, or of the product
+    Tensor *scores;                 // all of them, where a top_k ranks other rows than those
 
     // Where the first node is a product.
     Product product;
@@ -20,11 +22,6 @@ typedef struct {
     DType row_dtype, sum_dtype;
     bool tf32;
     Tensor *row_sums, *column_sums; // of bytes, where the other side has a zero point
-
-    // Where it fits scales: an int32 that becomes 1 if a value is not finite, and its copy.
-    Tensor *verdict;
-    int32_t non_finite;
-    bool verdict_is_queued;
 } GpuStage;
 
 // Of a stage whose `call` is set, and whose operands are uploaded. False when memory is short.
@@ -35,10 +32,16 @@ static inline bool gpu_stage_is_done(const GpuStage *stage) {
     return stage->next_row == stage->rows;
 }
 
-// Queues the next piece of a stage that is no product.
-void gpu_stage_map(GpuStage *stage);
+// Queues the next piece of a stage that is no product. False when memory is short.
+bool gpu_stage_map(GpuStage *stage);
 
-// Queues the links and the rest for the next `count` rows of a product, given their sums.
+// Queues the links and the rest for the next rows of a product, given `count` rows of their sums.
 void gpu_stage_finish(GpuStage *stage, const GpuRows *sums, size_t count);
+
+// The output, as the stage's rows.
+GpuRows gpu_stage_target(const GpuStage *stage);
+
+// For a kernel of the stage that checks its operands.
+GpuCheck gpu_stage_check(const GpuStage *stage);
 
 void gpu_stage_clear(GpuStage *stage);

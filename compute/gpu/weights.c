@@ -18,7 +18,7 @@ typedef struct {
 } Form;
 
 static void destroy(Derived *link) {
-    gpu_free(((Form *)link)->rows.data);
+    gpu->free(((Form *)link)->rows.data);
     free(link);
 }
 
@@ -35,9 +35,9 @@ static const Form *find(const Weights *weights, DType dtype) {
 // Gives the rows to the tensor for good, or frees them.
 static const Form *keep(const Weights *weights, GpuRows rows) {
     Tensor *tensor = (Tensor *)weights->spec->tensor;
-    Form *form = gpu_has_fault() ? NULL : malloc(sizeof *form);
+    Form *form = gpu->has_fault() ? NULL : malloc(sizeof *form);
     if (!form) {
-        gpu_free(rows.data);
+        gpu->free(rows.data);
         return NULL;
     }
     *form = (Form){{tensor->derived, destroy}, weights->spec->transposed, weights->scaled, rows};
@@ -55,8 +55,9 @@ GpuCodes weights_codes(const WeightsSpec *spec) {
     const Tensor *b = spec->tensor;
     const Quantisation *given = &b->quantisation;
     ValueType type = tensor_type(b);
-    if (b->shape.rank != 2 || spec->depth == 0 || !type_has_byte_codes(&type) ||
-        b->dtype == DTYPE_BOOL || !is_one_for_each_column(given->scale, spec) ||
+    if (!gpu->shuffle_codes || b->on_device || b->shape.rank != 2 || spec->depth == 0 ||
+        !type_has_byte_codes(&type) || b->dtype == DTYPE_BOOL ||
+        !is_one_for_each_column(given->scale, spec) ||
         !is_one_for_each_column(given->zero_point, spec))
         return (GpuCodes){0};
     bool varies = varies_along_depth(given->scale, b, spec->transposed) ||
@@ -81,9 +82,9 @@ static GpuStrided as_floats(const Tensor *parameter, bool transposed) {
         return (GpuStrided){0};
     size_t count = shape_count(&parameter->shape);
     GpuRows floats = aligned_rows_create(DTYPE_FP32, 1, count);
-    gpu_map(&(GpuMap){.count = count,
-                      .source = describe_array(mirror_data(parameter), parameter->dtype),
-                      .out = floats});
+    gpu->map(&(GpuMap){.count = count,
+                       .source = describe_array(mirror_data(parameter), parameter->dtype),
+                       .out = floats});
     return strided(floats.data, &parameter->shape, transposed);
 }
 
@@ -95,10 +96,10 @@ static const Form *shuffled_form(const Weights *weights) {
     bool transposed = weights->spec->transposed;
     GpuStrided scales = as_floats(b->quantisation.scale, transposed);
     GpuStrided zero_points = as_floats(b->quantisation.zero_point, transposed);
-    void *shuffled = gpu_shuffle_codes(
+    void *shuffled = gpu->shuffle_codes(
         &weights->codes, strided(mirror_data(b), &b->shape, transposed), scales, zero_points);
-    gpu_free((void *)scales.data);
-    gpu_free((void *)zero_points.data);
+    gpu->free((void *)scales.data);
+    gpu->free((void *)zero_points.data);
     return keep(weights, (GpuRows){.data = shuffled});
 }
 
@@ -130,10 +131,10 @@ bool weights_prepare(Weights *weights) {
     size_t count = spec->matrices * spec->columns;
     weights->rows = aligned_rows_create(weights->dtype, count, spec->depth);
     if (codes)
-        gpu_expand_codes(&weights->codes, codes->rows.data, &weights->rows);
+        gpu->expand_codes(&weights->codes, codes->rows.data, &weights->rows);
     else
         copy_rows(&reader, 0, count, weights->rows, 0);
-    if (spec->tensor->stored &&
+    if (spec->tensor->stored && !weights->is_passing &&
         dtype_bits(weights->dtype) <= MAX_GROWTH * dtype_bits(spec->tensor->dtype))
         return keep(weights, weights->rows);
     weights->owned = weights->rows.data;
@@ -148,6 +149,6 @@ GpuRows weights_rows(const Weights *weights) {
 }
 
 void weights_clear(Weights *weights) {
-    gpu_free(weights->owned);
+    gpu->free(weights->owned);
     *weights = (Weights){0};
 }

@@ -6,11 +6,12 @@
 
 typedef struct {
     const WeightsSpec *spec;
-    DType dtype;    // that it is multiplied as, unless it is fused
-    bool scaled;    // false where the scales multiply the finished sums
-    bool fused;     // the kernel reads the shuffled codes
-    GpuCodes codes; // its dtype is DTYPE_NONE unless the codes can be shuffled
-    GpuRows rows;   // [matrix][column][k]; without data where b's own mirror is that
+    DType dtype;     // that it is multiplied as, unless it is fused
+    bool scaled;     // false where the scales multiply the finished sums
+    bool fused;      // the kernel reads the shuffled codes
+    bool is_passing; // a wider form is not to be kept, since the codes serve most jobs
+    GpuCodes codes;  // its dtype is DTYPE_NONE unless the codes can be shuffled
+    GpuRows rows;    // [matrix][column][k]; without data where b's own mirror is that
     void *owned;
 } Weights;
 

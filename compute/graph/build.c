@@ -122,6 +122,11 @@ Value *graph_input(Graph *graph, const char *name, DType dtype, const Dims *dims
     return value;
 }
 
+void graph_declare_sequences(Graph *graph, Value *offsets, Value *places) {
+    graph->offsets = offsets;
+    graph->places = places;
+}
+
 Port *graph_output(Graph *graph, const char *name, Value *value) {
     if (graph->rewriting != REWRITE_BY_FUSING)
         value = graph_dense(graph, graph_plain(graph, value));

@@ -56,6 +56,11 @@ char *graph_text(Graph *graph, const char *text, size_t length);
 // this is what the job brings: graph_known can then see it.
 Value *graph_input(Graph *graph, const char *name, DType dtype, const Dims *dims, Tensor *known);
 
+// The reader's promise that the first input's rows are sequences which the graph keeps apart.
+// `offsets` is the input that attention takes, and `places` an int64 input with one of those rows
+// for each sequence. Every other input and output has an entry for each row or each sequence.
+void graph_declare_sequences(Graph *graph, Value *offsets, Value *places);
+
 // The pointer holds until the next output is added.
 Port *graph_output(Graph *graph, const char *name, Value *value);
 

@@ -1,4 +1,5 @@
 // The passes over a whole graph, in their order.
+#include "compute/graph/apart.h"
 #include "compute/graph/builder.h"
 
 static bool is_needed(const Node *node) {
@@ -91,4 +92,5 @@ void graph_finish(Graph *graph) {
     for (Value *value = graph->constants; value && !options->single_use;
          value = value->next_constant)
         value->constant->stored = true;
+    graph->keeps_rows_apart = graph->offsets || (!options->single_use && inputs_stay_apart(graph));
 }

@@ -1,8 +1,11 @@
 // What can be asked of a finished graph.
 #include "compute/graph/graph.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+#include "compute/base/checked.h"
 
 void graph_destroy(Graph *graph) {
     if (!graph)
@@ -57,6 +60,31 @@ bool fit_scales_refuse(const Node *node, Error *error) {
     return origin_fail(&(Origin){path.text, origin->label}, error, ERROR_INVALID_VALUE,
                        "a scale of \"auto\" needs values that are finite in fp32, and these hold "
                        "NaN or Infinity");
+}
+
+bool index_refuse(const Node *node, int64_t index, size_t limit, Error *error) {
+    return origin_fail(node->origin, error, ERROR_INVALID_VALUE,
+                       "the index %" PRId64 " is out of range for an axis of size %zu", index,
+                       limit);
+}
+
+bool offsets_check(const Node *node, const Tensor *offsets, size_t rows, size_t *longest,
+                   Error *error) {
+    const int64_t *starts = offsets->data;
+    size_t last = shape_count(&offsets->shape) - 1;
+    bool sound = starts[0] == 0 && starts[last] == (int64_t)rows;
+    *longest = 0;
+    for (size_t i = 0; i < last && sound; i++) {
+        sound = starts[i] <= starts[i + 1];
+        *longest = size_max(*longest, (size_t)starts[i + 1] - (size_t)starts[i]);
+    }
+    return sound || origin_fail(node->origin, error, ERROR_INVALID_VALUE,
+                                "the offsets must rise from 0 to the number of rows, %zu", rows);
+}
+
+bool reach_refuse(const Node *node, size_t longest, size_t reach, Error *error) {
+    return origin_fail(node->origin, error, ERROR_SHAPE_MISMATCH,
+                       "a sequence has %zu rows, and the model takes %zu at most", longest, reach);
 }
 
 size_t value_roots(const Value *value, Value *roots[MAX_VALUE_ROOTS]) {

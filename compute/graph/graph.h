@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compute/base/pool.h"
+#include "compute/graph/attention.h"
 #include "compute/graph/dim.h"
 #include "compute/graph/op.h"
 #include "compute/tensor/tensor.h"
@@ -37,6 +38,7 @@ struct Value {
     // For whoever walks the graph: how often a root is read, and where a plan keeps it.
     size_t readers, slot;
     Value *next_constant;
+    bool is_activation; // an fp32 root that a GPU may keep in 16 bits: see plan/activations.h
 };
 
 // X(NAME, name). The inputs of each are listed at the function of build.h that makes it.
@@ -88,29 +90,6 @@ enum { MAX_DOT_COLUMNS = 4 };
 
 // The deepest product of bytes that always fits int32: 255 * 255 * 33025 < 2^31.
 enum { MAX_INT32_DEPTH = 33025 };
-
-// What attention does to its scores, after scaling them and before the softmax.
-typedef enum {
-    SCORE_ADD,      // the operand
-    SCORE_MULTIPLY, // by the constant
-    SCORE_TANH,
-    SCORE_KEEP, // where the operand is true; the others become the constant
-    SCORE_DROP, // the reverse
-} ScoreRuleKind;
-
-enum { MAX_SCORE_RULES = 8, MAX_HEAD_SIZE = 256 };
-
-typedef struct {
-    double scale;
-    struct {
-        ScoreRuleKind kind;
-        double constant;
-    } rules[MAX_SCORE_RULES];
-    size_t rule_count;
-    bool causal;          // a query sees no later key
-    size_t window;        // if not 0, nor one that is further away than this
-    bool nan_gives_zeros; // a row whose softmax is NaN, as when all is masked, weighs nothing
-} Attention;
 
 // The inputs of an attention node. Rule i has its operand at ATTENTION_RULES + i.
 enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, ATTENTION_OFFSETS, ATTENTION_RULES };
@@ -176,6 +155,11 @@ struct Graph {
     Formulas *formulas;
     size_t formula_count;
     Rewriting rewriting;
+
+    // Jobs may be laid end to end along the first axis of their inputs and outputs: see apart.h.
+    bool keeps_rows_apart;
+    const Value *offsets, *places; // see graph_declare_sequences
+
     Builder *builder; // while it is being built
 };
 
@@ -191,6 +175,16 @@ bool origin_fail(const Origin *origin, Error *error, ErrorCode code, const char 
 
 // For a fit_scales node that met a value which is not finite. Always false.
 bool fit_scales_refuse(const Node *node, Error *error);
+
+// For a gather or a scatter. Always false.
+bool index_refuse(const Node *node, int64_t index, size_t limit, Error *error);
+
+// Checks the offsets of sequences that lie end to end in `rows` rows, and finds the longest.
+bool offsets_check(const Node *node, const Tensor *offsets, size_t rows, size_t *longest,
+                   Error *error);
+
+// For a sequence that is longer than an operand of attention reaches. Always false.
+bool reach_refuse(const Node *node, size_t longest, size_t reach, Error *error);
 
 // The roots whose memory is read through a value: its own, and those of its scaling. Accepts NULL.
 enum { MAX_VALUE_ROOTS = 3 };

@@ -1,6 +1,10 @@
 // The table of ops.
 #include "compute/graph/op.h"
 
+#include <math.h>
+
+#include "compute/tensor/number.h"
+
 #define ARITHMETIC_ROW(NAME, name, formula) [OP_##NAME] = {#name, FORM_ARITHMETIC},
 #define COMPARISON_ROW(NAME, name, formula) [OP_##NAME] = {#name, FORM_COMPARISON},
 #define ACTIVATION_ROW(NAME, name, formula) [OP_##NAME] = {#name, FORM_ACTIVATION},
@@ -32,3 +36,12 @@ const OpInfo OPS[ALL_OP_COUNT] = {
     [OP_ARG_MAX] = {"arg_max", FORM_ROW},
 };
 // clang-format on
+
+uint64_t reduction_identity(int op, DType lane, DType dtype) {
+    if (op == OP_ADD || op == OP_MEAN || op == OP_MUL)
+        return code_from_double(lane, op == OP_MUL);
+    double worst = op == OP_MIN || op == OP_ARG_MIN ? INFINITY : -INFINITY;
+    return dtype_is_float(dtype) ? code_from_double(lane, worst)
+           : dtype == DTYPE_BOOL ? code_from_double(lane, worst > 0)
+                                 : code_convert(lane, dtype, code_from_double(dtype, worst));
+}

@@ -1,7 +1,7 @@
 // What a node can do. An element-wise op is one row here, which both the CPU and the GPU compile.
 #pragma once
 
-#include <stdbool.h>
+#include "compute/tensor/dtype.h"
 
 // X(NAME, name, formula), of `a` and `b` in any lane: fp32, fp64, int64 or uint64. Those before DIV
 // run unsigned for int64 too, so that they wrap. The kernels see to integer division's edge cases.
@@ -95,3 +95,6 @@ extern const OpInfo OPS[ALL_OP_COUNT];
 static inline bool op_compares(int op) {
     return OPS[op].form == FORM_COMPARISON;
 }
+
+// The bits, in `lane`, of what a reduction gives for no values of `dtype`.
+uint64_t reduction_identity(int op, DType lane, DType dtype);

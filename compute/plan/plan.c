@@ -2,6 +2,7 @@
 #include "compute/plan/plan.h"
 
 #include "compute/base/checked.h"
+#include "compute/plan/activations.h"
 #include "compute/plan/slots.h"
 
 // For each node, in the graph's order.
@@ -97,7 +98,10 @@ static Plan *make_plan(Graph *graph) {
         fuse(graph, fusions, index);
     }
     list_stages(plan, fusions, nodes, (uint8_t *)(nodes + count));
-    return slots_assign(plan) ? plan : NULL;
+    if (!slots_assign(plan))
+        return NULL;
+    activations_mark(plan);
+    return plan;
 }
 
 Plan *plan_create(Graph *graph, Error *error) {
@@ -116,6 +120,11 @@ Plan *plan_retain(Plan *plan) {
 }
 
 void plan_release(Plan *plan) {
-    if (plan && atomic_fetch_sub_explicit(&plan->references, 1, memory_order_acq_rel) == 1)
-        graph_destroy(plan->graph);
+    if (!plan || atomic_fetch_sub_explicit(&plan->references, 1, memory_order_acq_rel) != 1)
+        return;
+    for (Derived *form = plan->derived, *next; form; form = next) {
+        next = form->next;
+        form->destroy(form);
+    }
+    graph_destroy(plan->graph);
 }

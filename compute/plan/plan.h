@@ -20,6 +20,7 @@ typedef struct {
     // Values whose lives do not overlap share a slot. The first are the outputs', one each.
     size_t slot_count, output_slots;
     size_t max_operands; // inputs of all nodes, and outputs of the last, in any one stage
+    Derived *derived;    // what a device keeps while the plan lives; compute thread only
     atomic_size_t references;
 } Plan;
 

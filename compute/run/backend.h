@@ -27,6 +27,7 @@ typedef enum {
 // One job's stage on a device. A back end's own record of it starts with this.
 typedef struct {
     Job *job;
+    void *trip; // the device's record of the job, or NULL
     BoundStage bound;
     CallState state;
     bool reports; // it is the job's first product, which names the kernel and the stack
@@ -34,19 +35,20 @@ typedef struct {
 
 typedef enum { TRANSFER_DONE, TRANSFER_UNDER_WAY, TRANSFER_FAILED } Transfer;
 
-// Of a device that cannot read the host's. No call waits.
+typedef struct Run Run;
+
+// What a device that cannot read the host's memory does around a job's stages. No call waits, and
+// one that fails sets the job's error.
 typedef struct {
-    void *(*alloc)(size_t bytes);
-    void (*free)(void *block);
-    Transfer (*upload)(
-        const Tensor *tensor); // goes on where it was; it stays while the tensor lives
-    // Returns how many bytes it could queue.
-    size_t (*download)(const void *owner, void *to, const void *from, size_t bytes);
-    bool (*is_downloading)(const void *owner);
-    void (*cancel_downloads)(const void *owner);
-    // Whether any of these went wrong. It then fills the error, and is ready for more.
-    bool (*take_fault)(Error *error);
-} DeviceMemory;
+    size_t size; // of its record of a trip, which starts zeroed
+    // Gives the operands their arena. It may be tried again.
+    bool (*open)(Run *run, Error *error);
+    // Both go on where they were. The first may queue all stages too, and moves the run past them.
+    // The second fills the output slots, or sends the run back to its upload.
+    Transfer (*upload)(Run *run);
+    Transfer (*download)(Run *run);
+    void (*close)(Run *run); // in any phase
+} Trips;
 
 typedef struct Backend Backend;
 
@@ -55,7 +57,7 @@ struct Backend {
     const char *name; // before those of kernels
     size_t call_size;
     uint64_t slice_ns, long_slice_ns;
-    const DeviceMemory *memory; // NULL where it is the host's
+    const Trips *trips; // NULL where its memory is the host's
 
     // Sets the call's state. Its outputs are not all empty.
     void (*begin)(Backend *backend, Call *call);
@@ -73,12 +75,15 @@ struct Backend {
     // Calls `lead`, and keeps the threads at hand meanwhile if rounds of this cost repay that.
     void (*hold_threads)(Backend *backend, double cost_us, void (*lead)(void *context),
                          void *context);
+    void (*copy)(Backend *backend, void *to, const void *from, size_t bytes); // on all threads
     void (*name_product)(const Backend *backend, const Call *call, char *name);
 
     // A GPU's only, from any thread. The second tells whether a job repays the trip.
-    bool (*supports)(const Stage *stage);
+    bool (*supports)(const Node *node);
     bool (*is_faster)(const Job *job, int cpu_threads);
+    bool (*can_hold)(const Job *job, Error *error); // its weights
     GpuState (*state)(const Backend *backend);
+    Backend *host; // the CPU's, which the engine sets
 
     _Atomic uint64_t busy_ns; // the executor counts it, for a GPU
 };

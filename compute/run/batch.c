@@ -4,8 +4,13 @@
 // A job that reaches a product with stored weights waits until nothing else can run. All that wait
 // for the same weights then become one product over their rows, end to end and without padding.
 // Every other node sees only its own job's values, so stacking can change no answer.
+//
+// On a GPU, whole jobs are merged first.
+#include <string.h>
+
 #include "compute/base/checked.h"
 #include "compute/base/memory.h"
+#include "compute/run/merge.h"
 #include "compute/run/run.h"
 
 struct Batch {
@@ -16,10 +21,13 @@ struct Batch {
     bool has_freed_memory; // since a run last found none
     Call **calls;          // those that are running; room for one of each run
     size_t call_count;
+    Merger *mergers;
+    Job **members; // room for all jobs, where there are mergers
+    Batch *rest;   // the members of merged jobs that failed
     Run runs[];
 };
 
-Batch *batch_create_on(Backend *backend, Job *const *jobs, size_t count) {
+static Batch *create(Backend *backend, Job *const *jobs, size_t count) {
     size_t head =
         round_up(sizeof(Batch) + count * (sizeof(Run) + sizeof(Call *)), sizeof(max_align_t));
     size_t bytes = head;
@@ -36,6 +44,22 @@ Batch *batch_create_on(Backend *backend, Job *const *jobs, size_t count) {
         memory += run_bytes(backend, jobs[i]);
         batch->profiles |= jobs[i]->profiles;
         batch->cost_us += jobs[i]->cost.microseconds;
+    }
+    return batch;
+}
+
+Batch *batch_create_on(Backend *backend, Job *const *jobs, size_t count) {
+    Job **merged = backend->trips ? memory_alloc(count * sizeof(Job *)) : NULL;
+    if (!merged)
+        return create(backend, jobs, count);
+    Merger *mergers = mergers_create(memcpy(merged, jobs, count * sizeof(Job *)), &count);
+    Batch *batch = create(backend, merged, count);
+    if (batch) {
+        batch->mergers = mergers;
+        batch->members = merged;
+    } else {
+        mergers_destroy(mergers);
+        memory_free(merged);
     }
     return batch;
 }
@@ -143,13 +167,29 @@ static bool run_slice(Batch *batch, uint64_t start, const atomic_bool *interrupt
     return slice.any_left;
 }
 
+// Once all runs are over. True if no job is left.
+static bool start_rest(Batch *batch) {
+    size_t count = mergers_take_members(batch->mergers, batch->members);
+    if (count > 0)
+        batch->rest = create(batch->backend, batch->members, count);
+    for (size_t i = 0; !batch->rest && i < count; i++) {
+        error_set_out_of_memory(&batch->members[i]->error);
+        batch->members[i]->finished = true;
+    }
+    return !batch->rest;
+}
+
 bool batch_run_until(Batch *batch, const atomic_bool *interrupted) {
+    if (batch->rest)
+        return batch_run_until(batch->rest, interrupted);
     Backend *backend = batch->backend;
     uint64_t start = clock_now();
     bool any_left = run_slice(batch, start, interrupted);
-    if (backend->memory)
-        backend->busy_ns += clock_now() - start;
-    return !any_left;
+    if (!backend->trips)
+        return !any_left;
+    mergers_hand_out(batch->mergers);
+    backend->busy_ns += clock_now() - start;
+    return !any_left && start_rest(batch);
 }
 
 bool batch_run_slice(Batch *batch) {
@@ -157,15 +197,36 @@ bool batch_run_slice(Batch *batch) {
     return batch_run_until(batch, &ALWAYS);
 }
 
+bool batch_awaits_results(const Batch *batch) {
+    // Beside a larger one, the next batch might fail for want of memory.
+    static const size_t MOST_BYTES = 1 << 30;
+    size_t bytes = 0;
+    for (const Run *run = batch->runs; run < batch->runs + batch->count; run++) {
+        if (run->phase == RUN_DOWNLOADING)
+            bytes += run->job->slot_offsets[run->job->plan->slot_count];
+        else if (run->phase != RUN_OVER)
+            return false;
+    }
+    return !batch->rest && bytes <= MOST_BYTES;
+}
+
 void batch_drop(Batch *batch, Job *job) {
+    if (batch->rest)
+        batch_drop(batch->rest, job);
+    const Job *emptied = mergers_drop(batch->mergers, job);
     for (Run *run = batch->runs; run < batch->runs + batch->count; run++)
-        if (run->job == job)
+        if (run->job == (emptied ? emptied : job))
             run_clear(run);
     batch->has_freed_memory = true;
 }
 
 void batch_destroy(Batch *batch) {
-    for (size_t i = 0; batch && i < batch->count; i++)
+    if (!batch)
+        return;
+    for (size_t i = 0; i < batch->count; i++)
         run_clear(&batch->runs[i]);
+    batch_destroy(batch->rest);
+    mergers_destroy(batch->mergers);
+    memory_free(batch->members);
     memory_free(batch);
 }

@@ -7,6 +7,7 @@
 #include "compute/base/memory.h"
 #include "compute/run/backend.h"
 #include "compute/run/measure.h"
+#include "compute/run/merge.h"
 #include "compute/run/operands.h"
 
 struct Engine {
@@ -40,6 +41,8 @@ Engine *engine_create(const EngineOptions *options, Error *error) {
         engine_destroy(engine);
         return NULL;
     }
+    if (engine->backends[DEVICE_CUDA])
+        engine->backends[DEVICE_CUDA]->host = engine->backends[DEVICE_CPU];
     engine->info.gpu_absence = engine->gpu_absence.message;
     for (Device device = 0; device < DEVICE_COUNT; device++)
         if (engine->backends[device])
@@ -71,28 +74,31 @@ void engine_slice_finely(Engine *engine) {
     engine->backends[DEVICE_CPU]->slice_ns = 0;
 }
 
-// The first stage that the device cannot run, or NULL.
-static const Stage *find_unsupported(const Backend *backend, const Plan *plan) {
-    for (size_t i = 0; backend->supports && i < plan->stage_count; i++)
-        if (!backend->supports(&plan->stages[i]))
-            return &plan->stages[i];
-    return NULL;
+// The first node that the device cannot run, or NULL.
+static const Node *find_unsupported(const Backend *backend, const Plan *plan) {
+    const Node *node = backend->supports ? plan->graph->nodes : NULL;
+    while (node && backend->supports(node))
+        node = node->next;
+    return node;
 }
 
 // From the job alone, so that a request's bits never depend on the load.
 static bool choose_device(const Engine *engine, Job *job, Error *error) {
     const Backend *gpu = engine->backends[DEVICE_CUDA];
     Device wanted = job->device == DEVICE_AUTO ? engine->default_device : job->device;
+    Error ignored;
     if (wanted == DEVICE_AUTO)
-        wanted = gpu && gpu->is_faster(job, engine->info.threads) ? DEVICE_CUDA : DEVICE_CPU;
-    const Stage *unsupported = find_unsupported(engine->backends[wanted], job->plan);
-    if (unsupported && job->device != DEVICE_AUTO) {
-        const Node *node = stage_head(unsupported);
+        wanted = gpu && gpu->is_faster(job, engine->info.threads) && gpu->can_hold(job, &ignored)
+                     ? DEVICE_CUDA
+                     : DEVICE_CPU;
+    else if (wanted != DEVICE_CPU && !engine->backends[wanted]->can_hold(job, error))
+        return false;
+    const Node *unsupported = find_unsupported(engine->backends[wanted], job->plan);
+    if (unsupported && job->device != DEVICE_AUTO)
         return fail(error, ERROR_DEVICE_UNAVAILABLE, "device",
                     "%s cannot run the %s of %s; ask for \"cpu\", or leave the device out",
-                    DEVICE_NAMES[wanted], node_name(node),
-                    node->origin->label ? node->origin->label : "this job");
-    }
+                    DEVICE_NAMES[wanted], node_name(unsupported),
+                    unsupported->origin->label ? unsupported->origin->label : "this job");
     job->device = unsupported ? DEVICE_CPU : wanted;
     return true;
 }
@@ -105,8 +111,10 @@ bool engine_admit(const Engine *engine, Job *job, size_t max_result, Error *erro
         !choose_device(engine, job, error))
         return false;
     // A GPU keeps the intermediates in its own memory.
-    bool has_own_memory = engine->backends[job->device]->memory;
+    bool has_own_memory = engine->backends[job->device]->trips;
     job_lay_out(job, has_own_memory);
+    if (has_own_memory)
+        job_prepare_to_merge(job);
     return budget_check_possible(has_own_memory ? job->cost.final_bytes : job->cost.peak_bytes) ||
            fail_out_of_memory(error);
 }

@@ -66,6 +66,9 @@ bool batch_run_slice(Batch *batch);
 // unless any thread sets the flag. Each end of a slice leaves threads idle for a moment.
 bool batch_run_until(Batch *batch, const atomic_bool *interrupted);
 
+// Whether a GPU has been given all of the batch's work, and another batch can be sent behind it.
+bool batch_awaits_results(const Batch *batch);
+
 // Takes an unfinished job out between slices. The batch never touches it again.
 void batch_drop(Batch *batch, Job *job);
 

@@ -27,6 +27,7 @@ void job_clear(Job *job) {
     for (size_t i = 0; graph && i < graph->input_count + graph->output_count; i++)
         tensor_release(job->inputs[i]);
     memory_free(job->inputs);
+    memory_free(job->likeness);
     plan_release(job->plan);
     *job = (Job){0};
 }

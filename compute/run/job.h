@@ -26,6 +26,8 @@ typedef struct {
     size_t peak_bytes;  // and at any one time, the copy of the outputs in a reply included
 } Cost;
 
+typedef struct Likeness Likeness;
+
 // For one stage of the plan.
 typedef struct {
     uint64_t nanoseconds; // of the rounds that it took part in, which other jobs may have shared
@@ -38,11 +40,13 @@ typedef struct {
     Device device;   // as asked for; engine_admit makes it the one that runs
     bool only_packs; // it needs no inputs and gives no outputs, but leaves its weights packed
     bool profiles;
+    size_t merged_in; // how many more than one request it stands for
 
     // Set by engine_admit.
     Cost cost;
     int64_t *sizes;       // of the graph's formulas
     size_t *slot_offsets; // in the arena; one more than there are slots
+    Likeness *likeness;   // of a list of steps that can merge with others; owned
 
     // Set by the engine. Once `finished`, the job has outputs or an error and has left its batch.
     bool finished;

@@ -16,6 +16,7 @@ void operands_init(Operands *operands, const Job *job, void *memory) {
     Tensor **tensors = memory;
     *operands =
         (Operands){.job = job,
+                   .inputs = job->inputs,
                    .output_slots = tensors,
                    .tensors = tensors + plan->output_slots,
                    .borrowed = (Borrowed *)(tensors + plan->output_slots + plan->max_operands)};
@@ -23,8 +24,8 @@ void operands_init(Operands *operands, const Job *job, void *memory) {
         tensors[slot] = NULL;
 }
 
-static Tensor *given_tensor(const Job *job, const Value *root) {
-    return root->constant ? root->constant : root->input ? job->inputs[root->input - 1] : NULL;
+static Tensor *given_tensor(const Operands *operands, const Value *root) {
+    return root->constant ? root->constant : root->input ? operands->inputs[root->input - 1] : NULL;
 }
 
 static bool is_output(const Operands *operands, const Value *root) {
@@ -33,7 +34,7 @@ static bool is_output(const Operands *operands, const Value *root) {
 
 static Tensor *host_tensor(const Operands *operands, const Value *root) {
     return is_output(operands, root) ? operands->output_slots[root->slot]
-                                     : given_tensor(operands->job, root);
+                                     : given_tensor(operands, root);
 }
 
 // The builder has required all that keeps a view within its root. This does not take that on trust.
@@ -70,12 +71,14 @@ static bool bind(Operands *operands, const Value *value, Tensor **bound) {
     const Job *job = operands->job;
     Borrowed *borrowed = &operands->borrowed[operands->borrowed_count++];
     Tensor *tensor = *bound = &borrowed->tensor;
-    *tensor = (Tensor){.dtype = root->dtype,
-                       .shape = dims_in(job->sizes, &value->dims),
-                       .data = host ? host->data : NULL,
-                       .on_device = operands->on_device,
-                       .references = 1};
-    if (!host && operands->arena)
+    *tensor =
+        (Tensor){.dtype = operands->half && root->is_activation ? operands->half : root->dtype,
+                 .shape = dims_in(job->sizes, &value->dims),
+                 .on_device = operands->locate,
+                 .references = 1};
+    if (host)
+        tensor->data = operands->locate ? operands->locate(host) : host->data;
+    else if (operands->arena)
         tensor->data = operands->arena + job->slot_offsets[root->slot];
     if (value == root)
         return true;
@@ -109,7 +112,7 @@ bool operands_bind(Operands *operands, const Stage *stage, BoundStage *bound, Er
                                    "with inputs of these shapes, it reads outside its operand");
     }
     *bound = (BoundStage){stage, operands->job->sizes, operands->tensors, next};
-    bool creates = !operands->on_device && !operands->job->only_packs;
+    bool creates = !operands->locate && !operands->job->only_packs;
     for (size_t i = 0; i < MAX_NODE_OUTPUTS; i++) {
         const Value *output = stage_last(stage)->outputs[i];
         if (creates && !operands_create_output(operands, output, error))

@@ -13,8 +13,12 @@ typedef struct {
 typedef struct {
     const Job *job;
     char *arena;           // NULL for a job that only packs, whose values have no data
-    bool on_device;        // the arena is a GPU's, and holds the outputs too
-    Tensor **output_slots; // or else these do
+    Tensor *const *inputs; // the job's, or a GPU's copies of them
+    Tensor **output_slots;
+
+    // Only where the arena is a GPU's, and so holds the outputs too.
+    void *(*locate)(const Tensor *tensor); // finds a tensor's data there
+    DType half;                            // that activations are kept in, or DTYPE_NONE
 
     // Room for any one stage.
     Tensor **tensors;

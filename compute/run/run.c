@@ -11,25 +11,32 @@ static size_t call_bytes(const Backend *backend) {
     return round_up(backend->call_size, alignof(max_align_t));
 }
 
+static size_t trip_bytes(const Backend *backend) {
+    return backend->trips ? round_up(backend->trips->size, alignof(max_align_t)) : 0;
+}
+
 size_t run_bytes(const Backend *backend, const Job *job) {
-    return call_bytes(backend) + round_up(operands_bytes(job->plan), alignof(max_align_t));
+    return call_bytes(backend) + trip_bytes(backend) +
+           round_up(operands_bytes(job->plan), alignof(max_align_t));
 }
 
 void run_init(Run *run, Backend *backend, Job *job, void *memory) {
+    char *trip = (char *)memory + call_bytes(backend);
     *run = (Run){.backend = backend, .job = job, .call = memory};
-    operands_init(&run->operands, job, (char *)memory + call_bytes(backend));
-    run->operands.on_device = backend->memory;
+    if (backend->trips)
+        run->trip = memset(trip, 0, trip_bytes(backend));
+    operands_init(&run->operands, job, trip + trip_bytes(backend));
 }
 
 void run_clear(Run *run) {
-    const DeviceMemory *device = run->backend->memory;
     if (run->phase == RUN_OVER)
         return;
     if (run->phase == RUN_COMPUTING)
         run->backend->end(run->call);
-    if (device)
-        device->cancel_downloads(run);
-    (device ? device->free : memory_free)(run->operands.arena);
+    if (run->trip)
+        run->backend->trips->close(run);
+    else
+        memory_free(run->operands.arena);
     operands_clear(&run->operands);
     run->phase = RUN_OVER;
     run->job = NULL;
@@ -41,54 +48,35 @@ static void finish(Run *run) {
     job->finished = true;
 }
 
-static void explain_shortage(Run *run, Error *error) {
-    const DeviceMemory *device = run->backend->memory;
-    if (!device || !device->take_fault(error))
-        error_set_out_of_memory(error);
-}
-
 static void name_kernel(const Run *run) {
     Job *job = run->job;
     const Node *first = job->plan->graph->nodes;
     if (first && first->primitive == PRIMITIVE_FIT_SCALES && first->next)
         first = first->next;
-    job->batch_requests = 1;
+    job->batch_requests = 1 + job->merged_in;
     job->batch_rows = job->cost.rows;
     stpcpy(stpcpy(stpcpy(job->kernel, run->backend->name), " "), first ? node_name(first) : "copy");
 }
 
-void run_start(Run *run, bool can_wait) {
-    const DeviceMemory *device = run->backend->memory;
-    Job *job = run->job;
-    size_t bytes = job->slot_offsets[job->plan->slot_count];
-    if (!job->only_packs && (device || job->plan->slot_count > job->plan->output_slots)) {
-        if (!(run->operands.arena = (device ? device->alloc : memory_alloc)(bytes))) {
-            Error ignored;
-            explain_shortage(run, can_wait ? &ignored : &job->error);
-            if (!can_wait)
-                finish(run);
-            return;
-        }
-    }
-    name_kernel(run);
-    run->next_constant = job->plan->graph->constants;
-    run->phase = RUN_UPLOADING;
+static bool take_arena(Run *run, Error *error) {
+    const Job *job = run->job;
+    const Plan *plan = job->plan;
+    if (run->trip)
+        return run->backend->trips->open(run, error);
+    if (job->only_packs || plan->slot_count == plan->output_slots)
+        return true;
+    run->operands.arena = memory_alloc(job->slot_offsets[plan->slot_count]);
+    return run->operands.arena || fail_out_of_memory(error);
 }
 
-static Transfer upload(Run *run) {
-    const DeviceMemory *device = run->backend->memory;
-    const Job *job = run->job;
-    Transfer state = TRANSFER_DONE;
-    while (device && state == TRANSFER_DONE && run->next_constant) {
-        state = device->upload(run->next_constant->constant);
-        if (state == TRANSFER_DONE)
-            run->next_constant = run->next_constant->next_constant;
+void run_start(Run *run, bool can_wait) {
+    Error ignored;
+    if (take_arena(run, can_wait ? &ignored : &run->job->error)) {
+        name_kernel(run);
+        run->phase = RUN_UPLOADING;
+    } else if (!can_wait) {
+        finish(run);
     }
-    while (device && state == TRANSFER_DONE && run->next_tensor < job->plan->graph->input_count) {
-        state = device->upload(job->inputs[run->next_tensor]);
-        run->next_tensor += state == TRANSFER_DONE;
-    }
-    return state;
 }
 
 static bool has_work(const Job *job, const Stage *stage, const BoundStage *bound) {
@@ -96,20 +84,6 @@ static bool has_work(const Job *job, const Stage *stage, const BoundStage *bound
         return shape_count(&bound->outputs[0]->shape) > 0;
     return stage_head(stage)->primitive == PRIMITIVE_PRODUCT && bound->inputs[1]->stored &&
            shape_count(&bound->inputs[1]->shape) > 0;
-}
-
-static void end_computing(Run *run) {
-    run->next_tensor = 0;
-    run->phase = RUN_DOWNLOADING;
-    for (const Node *node = run->job->plan->graph->nodes;
-         node && run->backend->memory && !run->job->only_packs; node = node->next) {
-        for (size_t i = 0; i < MAX_NODE_OUTPUTS; i++) {
-            if (!operands_create_output(&run->operands, node->outputs[i], &run->job->error)) {
-                finish(run);
-                return;
-            }
-        }
-    }
 }
 
 // From `stage` on. No call is open.
@@ -125,50 +99,31 @@ static void begin_stage(Run *run) {
         if (!has_work(job, stage, &call->bound))
             continue;
         call->job = job;
+        call->trip = run->trip;
         call->reports = stage_head(stage)->primitive == PRIMITIVE_PRODUCT && !run->has_multiplied;
         run->has_multiplied |= call->reports;
         run->phase = RUN_COMPUTING;
         run->backend->begin(run->backend, call);
         return;
     }
-    end_computing(run);
-}
-
-static Transfer download(Run *run) {
-    const DeviceMemory *device = run->backend->memory;
-    const Job *job = run->job;
-    if (!device || job->only_packs)
-        return TRANSFER_DONE;
-    for (; run->next_tensor < job->plan->output_slots; run->next_tensor++, run->queued_bytes = 0) {
-        const Tensor *to = run->operands.output_slots[run->next_tensor];
-        const char *from = run->operands.arena + job->slot_offsets[run->next_tensor];
-        size_t done = run->queued_bytes, bytes = tensor_bytes(to);
-        if (done < bytes)
-            run->queued_bytes +=
-                device->download(run, (char *)to->data + done, from + done, bytes - done);
-        if (run->queued_bytes < bytes)
-            return TRANSFER_UNDER_WAY;
-    }
-    return device->is_downloading(run) ? TRANSFER_UNDER_WAY : TRANSFER_DONE;
+    run->phase = RUN_DOWNLOADING;
 }
 
 // False if the run has to wait, or is over.
 static bool take_step(Run *run) {
-    const DeviceMemory *device = run->backend->memory;
+    const Trips *trips = run->backend->trips;
     Job *job = run->job;
     if (run->phase == RUN_UPLOADING) {
-        Transfer state = upload(run);
+        Transfer state = trips ? trips->upload(run) : TRANSFER_DONE;
         if (state == TRANSFER_DONE)
             begin_stage(run);
         if (state != TRANSFER_FAILED)
             return state == TRANSFER_DONE;
-        explain_shortage(run, &job->error);
     } else if (run->phase == RUN_DOWNLOADING) {
-        Transfer state = download(run);
-        bool failed = device && device->take_fault(&job->error);
-        if (!failed && state != TRANSFER_DONE)
+        Transfer state = trips ? trips->download(run) : TRANSFER_DONE;
+        if (state == TRANSFER_UNDER_WAY)
             return false;
-        if (!failed && !job->only_packs)
+        if (state == TRANSFER_DONE && !job->only_packs)
             operands_hand_over(&run->operands, job);
     } else if (run->call->state == CALL_DONE) {
         run->backend->end(run->call);

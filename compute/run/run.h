@@ -6,7 +6,7 @@
 
 typedef enum { RUN_NEW, RUN_UPLOADING, RUN_COMPUTING, RUN_DOWNLOADING, RUN_OVER } RunPhase;
 
-typedef struct {
+struct Run {
     Backend *backend;
     Job *job;
     RunPhase phase;
@@ -14,10 +14,8 @@ typedef struct {
     Call *call;   // while computing, of `stage`
     size_t stage; // of the plan
     bool has_multiplied;
-    // How far the transfers have got.
-    const Value *next_constant;
-    size_t next_tensor, queued_bytes;
-} Run;
+    void *trip;
+};
 
 // Of the memory that run_init needs, which need not be zeroed.
 size_t run_bytes(const Backend *backend, const Job *job);

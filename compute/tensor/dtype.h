@@ -16,11 +16,9 @@ typedef enum {
 
 // The floats of at most a byte, whose conversions follow from these rows:
 // X(NAME, name, fraction_bits, style, bits, numpy, safetensors).
-#define FP8_DTYPES(X)                                                                              \
-    X(FP8E4M3, fp8e4m3, 3, FLOAT_FINITE, 8, "float8_e4m3fn", "F8_E4M3")                            \
-    X(FP8E5M2, fp8e5m2, 2, FLOAT_IEEE, 8, "float8_e5m2", "F8_E5M2")
 #define SMALL_FLOATS(X)                                                                            \
-    FP8_DTYPES(X)                                                                                  \
+    X(FP8E4M3, fp8e4m3, 3, FLOAT_FINITE, 8, "float8_e4m3fn", "F8_E4M3")                            \
+    X(FP8E5M2, fp8e5m2, 2, FLOAT_IEEE, 8, "float8_e5m2", "F8_E5M2")                                \
     X(FP8E4M3FNUZ, fp8e4m3fnuz, 3, FLOAT_FNUZ, 8, "float8_e4m3fnuz", "F8_E4M3FNUZ")                \
     X(FP8E5M2FNUZ, fp8e5m2fnuz, 2, FLOAT_FNUZ, 8, "float8_e5m2fnuz", "F8_E5M2FNUZ")                \
     X(FP4E2M1, fp4e2m1, 1, FLOAT_NUMBERS, 4, "float4_e2m1fn", "F4")                                \

@@ -90,3 +90,9 @@ size_t tensor_whole_bytes(const Tensor *tensor) {
                         tensor_whole_bytes(tensor->quantisation.zero_point)
                   : 0;
 }
+
+void tensor_strides(const Tensor *tensor, size_t strides[MAX_RANK]) {
+    size_t stride = 1;
+    for (int axis = tensor->shape.rank - 1; axis >= 0; stride *= tensor->shape.dims[axis--])
+        strides[axis] = tensor->strides ? tensor->strides[axis] : stride;
+}

@@ -91,6 +91,9 @@ void tensor_release(Tensor *tensor);
 // Makes bare numbers that nobody else sees plain fp32.
 void tensor_forget_bare(Tensor *tensor);
 
+// Whether it has strides or lies in order.
+void tensor_strides(const Tensor *tensor, size_t strides[MAX_RANK]);
+
 // Of the data alone.
 size_t tensor_bytes(const Tensor *tensor);
 

@@ -269,6 +269,7 @@ static void add_inputs(Network *net) {
         net->inputs[i] =
             graph_input(graph, NAMES[i], i == NETWORK_SHARES ? DTYPE_FP32 : DTYPE_INT64,
                         &(Dims){1, {lengths[i]}}, NULL);
+    graph_declare_sequences(graph, net->inputs[NETWORK_OFFSETS], net->inputs[NETWORK_PICKS]);
 }
 
 void network_build(Graph *graph, void *blueprint) {

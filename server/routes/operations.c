@@ -29,7 +29,7 @@ void get_info(Exchange *exchange) {
         {"max_memory", budget_limit()},
         {"max_queue", config->max_queue},
         {"max_batch_rows", config->max_batch_rows},
-        {"max_batch_tokens", config->max_batch_tokens},
+        {"max_batch_tokens", service->max_batch_tokens},
         {"batch_delay_us", config->batch_delay_us},
         {"upload_timeout_ms", config->upload_timeout_ms},
         {"idle_timeout_s", config->idle_timeout_s},

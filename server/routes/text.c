@@ -210,7 +210,7 @@ void get_text_info(Exchange *exchange) {
     if (model)
         tei_write_info(&exchange->reply, model,
                        &(TextLimits){exchange->revision, service->config->max_queue,
-                                     service->config->max_batch_tokens,
+                                     service->max_batch_tokens,
                                      (size_t)engine_info(service->engine)->threads});
     model_release(model);
     exchange_answer(exchange);

@@ -27,12 +27,12 @@ static const double TRIVIAL_COST = 10;
 
 void policy_init(Policy *policy, const PolicyOptions *options) {
     *policy = (Policy){.options = *options};
-    for (size_t i = 0; i < TRACK_COUNT; i++) {
+    for (size_t i = 0; i < 2 * TRACK_COUNT; i++) {
         Track *track = &policy->tracks[i];
         TAILQ_INIT(&track->waiting);
         TAILQ_INIT(&track->running);
         track->stride = STRIDES[i % PRIORITY_COUNT];
-        track->quantum = track->stride * SIZE_CLASSES[i / PRIORITY_COUNT].slice_ns;
+        track->quantum = track->stride * SIZE_CLASSES[i % TRACK_COUNT / PRIORITY_COUNT].slice_ns;
     }
 }
 
@@ -83,7 +83,7 @@ static void expire_list(TicketList *list, uint64_t now, TicketList *out) {
 }
 
 void policy_expire(Policy *policy, uint64_t now, TicketList *out) {
-    for (Track *track = policy->tracks; track < policy->tracks + TRACK_COUNT; track++) {
+    for (Track *track = policy->tracks; track < policy->tracks + 2 * TRACK_COUNT; track++) {
         expire_list(&track->running, now, out);
         expire_list(&track->waiting, now, out);
     }
@@ -162,7 +162,7 @@ static void form_batch(const PolicyOptions *options, Track *track, uint64_t now)
 Track *policy_next(Policy *policy, uint64_t now) {
     Track *best = NULL;
     uint64_t earliest = NEVER;
-    for (Track *track = policy->tracks; track < policy->tracks + TRACK_COUNT; track++) {
+    for (Track *track = policy->tracks; track < policy->tracks + 2 * TRACK_COUNT; track++) {
         if (TAILQ_EMPTY(&track->running) && !first_ready(&policy->options, track, now)) {
             // A track saves up no credit while it has nothing to run.
             if (track->virtual_time < policy->virtual_time)
@@ -184,7 +184,7 @@ Track *policy_next(Policy *policy, uint64_t now) {
 
 uint64_t policy_wake_time(const Policy *policy) {
     uint64_t wake = NEVER;
-    for (const Track *track = policy->tracks; track < policy->tracks + TRACK_COUNT; track++)
+    for (const Track *track = policy->tracks; track < policy->tracks + 2 * TRACK_COUNT; track++)
         for (Ticket *ticket = TAILQ_FIRST(&track->waiting); ticket;
              ticket = TAILQ_NEXT(ticket, link)) {
             uint64_t ready = ticket->arrival + policy->options.batch_delay_ns;
@@ -195,10 +195,25 @@ uint64_t policy_wake_time(const Policy *policy) {
 }
 
 bool policy_is_only_track(const Policy *policy, const Track *track) {
-    for (const Track *other = policy->tracks; other < policy->tracks + TRACK_COUNT; other++)
+    for (const Track *other = policy->tracks; other < policy->tracks + 2 * TRACK_COUNT; other++)
         if (other != track && !(TAILQ_EMPTY(&other->waiting) && TAILQ_EMPTY(&other->running)))
             return false;
     return true;
+}
+
+// Nothing waits on a siding, so none is looked for beyond it.
+bool policy_can_set_aside(const Track *track) {
+    return !TAILQ_EMPTY(&track->waiting) && TAILQ_EMPTY(&track[TRACK_COUNT].running);
+}
+
+void policy_set_aside(Track *track) {
+    Track *siding = track + TRACK_COUNT;
+    TAILQ_CONCAT(&siding->running, &track->running, link);
+    for (Ticket *ticket = TAILQ_FIRST(&siding->running); ticket; ticket = TAILQ_NEXT(ticket, link))
+        ticket->track = siding;
+    siding->batch = track->batch;
+    siding->virtual_time = track->virtual_time;
+    track->batch = NULL;
 }
 
 void policy_charge(Track *track, uint64_t nanoseconds) {

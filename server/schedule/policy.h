@@ -3,6 +3,8 @@
 // Tickets queue on tracks, one for each priority and class of size. A track runs one batch at a
 // time, in order of arrival, and the tracks share the compute thread slice by slice. So a short job
 // never waits for the end of a long one, nothing starves, and few batches hold memory at once.
+//
+// Each track has a siding, where a batch can wait for a GPU's results while the next one starts.
 #pragma once
 
 #include <sys/queue.h>
@@ -54,7 +56,7 @@ typedef struct {
 
 typedef struct {
     PolicyOptions options;
-    Track tracks[TRACK_COUNT];
+    Track tracks[2 * TRACK_COUNT]; // and then their sidings
     uint64_t virtual_time;
 } Policy;
 
@@ -89,6 +91,12 @@ uint64_t policy_wake_time(const Policy *policy);
 
 // Whether no other track has a ticket, so that only a new ticket can want the compute thread.
 bool policy_is_only_track(const Policy *policy, const Track *track);
+
+// Whether tickets wait behind the track's batch, and its siding is free.
+bool policy_can_set_aside(const Track *track);
+
+// Moves the batch and its tickets to the siding.
+void policy_set_aside(Track *track);
 
 // Books a slice to the track and its running tickets.
 void policy_charge(Track *track, uint64_t nanoseconds);

@@ -112,7 +112,9 @@ static void run_slice(Scheduler *scheduler, Track *track) {
     uint64_t start = clock_now();
     if (!track->batch)
         track->batch = open_batch(scheduler, &track->running);
-    if (track->batch && policy_is_only_track(&scheduler->policy, track))
+    bool makes_way =
+        TAILQ_FIRST(&track->running)->job->device != DEVICE_CPU && policy_can_set_aside(track);
+    if (track->batch && !makes_way && policy_is_only_track(&scheduler->policy, track))
         batch_run_until(track->batch, &scheduler->has_news);
     else if (track->batch)
         batch_run_slice(track->batch);
@@ -127,6 +129,8 @@ static void run_slice(Scheduler *scheduler, Track *track) {
             policy_remove(ticket, &finished);
     }
     hand_back(scheduler, &finished);
+    if (makes_way && track->batch && batch_awaits_results(track->batch))
+        policy_set_aside(track);
 }
 
 static void *compute(void *argument) {

@@ -148,7 +148,7 @@ static void queue_job(TextRun *run, Portion *portion) {
     Service *service = run->service;
     const Config *config = service->config;
     const Tokens *texts = run->result.tokens + run->next_to_queue;
-    size_t count = count_fitting(texts, run->count - run->next_to_queue, config->max_batch_tokens);
+    size_t count = count_fitting(texts, run->count - run->next_to_queue, service->max_batch_tokens);
     *portion = (Portion){.first = run->next_to_queue};
     run->next_to_queue += count;
     Error error;
@@ -169,7 +169,7 @@ static void queue_job(TextRun *run, Portion *portion) {
         .deadline = run->timeout_us
                         ? size_add(run->started_at, size_mul(run->timeout_us, NS_PER_US))
                         : NEVER,
-        .max_rows = config->max_batch_tokens,
+        .max_rows = service->max_batch_tokens,
     };
     run->under_way++;
     // A job with weights is never trivial, so it cannot come back during this call.

@@ -319,7 +319,8 @@ START_TEST(jobs_of_any_lengths_stack_and_keep_their_bits) {
         for (size_t i = 0; i < COUNT; i++) {
             Job alone = graph_run(lone, plan, jobs[i].inputs);
             ck_assert(same_as_alone(jobs[i].outputs[0], alone.outputs[0]));
-            ck_assert_uint_eq(jobs[i].batch_requests, jobs[i].cost.weights ? COUNT : 1);
+            if (jobs[i].cost.weights || !testing_gpu()) // which merges others too
+                ck_assert_uint_eq(jobs[i].batch_requests, jobs[i].cost.weights ? COUNT : 1);
             job_clear(&alone);
             job_clear(&jobs[i]);
         }

@@ -14,6 +14,7 @@ struct Case {
     int64_t batch, m, n, k;
     bool share_a = false, share_b = false; // among the batch
     int out_offset = 0;                    // in values
+    int finish = 0;                        // which kind, if any
 };
 
 static const Types TYPES[] = {
@@ -42,10 +43,20 @@ static const Case CASES[] = {
     {3, 9, 200, 31, false, true},
     {1, 2100, 2056, 70}, // wide tiles in pairs, several to a block, with an idle half
     {70, 100, 301, 20},  // wide tiles, unpaired and unaligned
+    {1, 5, 40, 1032},    // small tiles of both sizes
+    {1, 250, 392, 72},
+    {1, 1000, 1000, 1100}, // mid-sized tiles
+    {1, 4000, 760, 700},
 };
 
-// Enough slices to reuse every stage, unpaired and paired.
-static const Case LAPPING[] = {{1, 20, 24, 1200}, {1, 130, 24, 1200}};
+// For the kernels of every width, at their edges.
+static const Case FINISHED[] = {
+    {1, 5, 40, 72},        {1, 250, 392, 72},   {1, 130, 72, 1100},
+    {1, 1000, 1000, 1100}, {1, 4000, 760, 700}, {1, 4090, 3064, 200},
+    {1, 100, 760, 3000},   {1, 250, 760, 2000}, {1, 500, 760, 1500}}; // K in 8, 4 and 2 parts
+
+// Enough slices to reuse every stage. The last has small tiles.
+static const Case LAPPING[] = {{1, 20, 24, 1201}, {1, 130, 24, 1201}, {1, 20, 24, 1200}};
 
 // Sums of uint8 products pass 2^31.
 static const Case WRAPPING = {1, 2, 3, 150000};
@@ -80,9 +91,19 @@ static bool passes(const Types &types, const Case &test, bool portable) {
                             types.out, test.batch, test.m,
                             test.n,    test.k,     types.tf32,
                             portable};
+    RandomOperand bias(test.finish % 2 ? DTYPE_FP32 : types.out, 1, false, 1, test.n, 3);
+    RandomOperand other(types.out, 1, false, test.m, test.n, 4);
+    const void *biases = bias.buffer.data, *others = other.buffer.data;
+    const GpuFinish finishes[] = {
+        {},
+        {biases, bias.operand.dtype, OP_GELU, nullptr, 0, false},
+        {biases, bias.operand.dtype, OP_RELU, others, (size_t)other.stride, false},
+        {nullptr, DTYPE_NONE, OP_SILU, others, (size_t)other.stride, true},
+        {nullptr, DTYPE_NONE, 0, others, 0, true}};
+    product.finish = finishes[test.finish];
     const char *kernel;
     MUST(dense_multiply(product, 0, &kernel));
-    unsigned wrong = count_wrong(product);
+    unsigned wrong = count_wrong(product, 1 << 20);
     std::vector<uint8_t> first = download(out, end + GUARD_BYTES);
     bool guarded = true;
     for (size_t i = 0; i < GUARD_BYTES; i++)
@@ -113,8 +134,8 @@ static bool refuses(DType b, DType out, int64_t row_stride) {
 int main(int argc, char **) {
     int devices = 0, checks = 0, failures = 0;
     if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
-        puts("dense kernels: skipped, since there is no GPU");
-        return 0;
+        puts("dense kernels: there is no GPU");
+        return 1;
     }
     auto count = [&](bool passed) {
         checks++;
@@ -124,8 +145,14 @@ int main(int argc, char **) {
         for (const Types &types : {TYPES[1], TYPES[6], TYPES[8]})
             for (const Case &test : LAPPING)
                 count(passes(types, test, portable));
+        for (int64_t depth : {1100, 200}) // in parts, and whole
+            count(passes(TYPES[1], {1, 1100, 136, depth, false, false, 0, 2}, portable));
         if (argc > 1)
             continue;
+        for (const Types &types : {TYPES[1], TYPES[3]})
+            for (Case test : FINISHED)
+                for (test.finish = 1; test.finish <= 4; test.finish++)
+                    count(passes(types, test, portable));
         for (const Types &types : TYPES)
             for (const Case &test : CASES)
                 count(passes(types, test, portable));

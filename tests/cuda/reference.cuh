@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "compute/cuda/gemm/dense.cuh"
+#include "compute/graph/activation.h"
 
 // Ends the program unless a CUDA or cuBLAS call succeeds.
 #define MUST(call) must((int)(call), #call, __FILE__, __LINE__)
@@ -94,6 +95,18 @@ static inline __device__ bool float_is_right(const DenseProduct &product, int64_
     double allowed = magnitude * (product.a.dtype == DTYPE_FP64 ? 0x1p-47 : 0x1p-18);
     if (product.tf32)
         allowed += magnitude * 0x1p-10;
+    const GpuFinish &finish = product.finish;
+    if (finish.bias)
+        sum += read_float(finish.bias, finish.bias_dtype, out % product.n);
+    if (finish.activation)
+        sum = finish.activation == OP_RELU ? fmax(sum, 0.0) : activate(finish.activation, sum);
+    if (finish.other) {
+        double other = read_float(finish.other, product.out_dtype,
+                                  out / product.n * finish.other_stride + out % product.n);
+        sum = finish.gates ? sum * other : sum + other;
+    }
+    if (finish.bias || finish.activation || finish.other)
+        allowed = 2 * allowed + 1e-5;
     if (product.out_dtype == DTYPE_FP16)
         allowed += fmax(fabs(sum) * 0x1p-11, 0x1p-25);
     if (product.out_dtype == DTYPE_BF16)

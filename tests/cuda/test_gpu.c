@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "compute/gpu/gpu.h"
-
 START_TEST(multiplies_in_the_narrowest_arithmetic_that_is_permitted) {
     const struct {
         Pairing pairing;
@@ -62,7 +60,7 @@ END_TEST
 // The result is far larger than the staging buffers, and the job leaves ever later.
 START_TEST(lets_a_job_leave_in_any_phase) {
     Tensor *input = tensor_filled(DTYPE_UINT8, SHAPE(8 << 20), 3);
-    size_t level = gpu_memory_used(), slices = 0;
+    size_t level = engine_gpu_state(engines[0]).memory_bytes, slices = 0;
     for (bool finished = false; !finished; slices = 2 * slices + 1) {
         StepJob job = cast_job(input, DTYPE_INT64);
         Batch *batch = batch_start(engines[0], &job, 1);
@@ -78,7 +76,7 @@ START_TEST(lets_a_job_leave_in_any_phase) {
     tensor_release(input);
     job_expect(step_job(TENSOR(DTYPE_INT8, SHAPE(2), -1, 5), OP_RELU, NULL),
                TENSOR(DTYPE_INT8, SHAPE(2), 0, 5));
-    ck_assert_uint_le(gpu_memory_used(), level);
+    ck_assert_uint_le(engine_gpu_state(engines[0]).memory_bytes, level);
 }
 END_TEST
 

@@ -44,6 +44,26 @@ def gemmd(start):
     return start()
 
 
+@pytest.fixture(scope="session", params=["fake_gpu", "real_gpu"])
+def gpu_binary(request, binary, serve):
+    """A gemmd that has a GPU."""
+    if request.param == "fake_gpu":
+        return binary.with_name("gemmd-fake-gpu")
+    with serve() as gemmd:
+        if "cuda" not in gemmd.call("GET", "/v1/info")["devices"]:
+            pytest.skip("there is no GPU")
+    return binary
+
+
+@pytest.fixture
+def start_on_gpu(gpu_binary):
+    """As `start`, once for each kind of GPU."""
+    with ExitStack() as stack:
+        yield lambda *flags: stack.enter_context(
+            closing(Gemmd(stack.enter_context(serving(gpu_binary, *flags))))
+        )
+
+
 @pytest.fixture(scope="module")
 def every_isa(serve):
     """A server for each instruction set that this CPU can run, by name, for a file's tests."""

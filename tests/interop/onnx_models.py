@@ -40,10 +40,10 @@ def upload(gemmd, model):
     return checked(gemmd.send("PUT", "/v1/models/onnx", body, expect=None))
 
 
-def infer(gemmd, **inputs):
+def infer(gemmd, device="auto", /, **inputs):
     """The outputs of the model that was last uploaded, in its order."""
     tensors = {name: tensor(x) for name, x in inputs.items()}
-    request = {"model": "onnx", "inputs": tensors, "encoding": "base64"}
+    request = {"model": "onnx", "inputs": tensors, "encoding": "base64", "device": device}
     answer = checked(gemmd.send("POST", "/v1/run", json_body(request), expect=None))
     return [
         np.array(y["data"], object).reshape(y["shape"]) if y["dtype"] == "string" else array(y)

@@ -45,7 +45,7 @@ def agrees(result, expected, least_tolerance):
     return np.allclose(result, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-def verdict(gemmd, folder):
+def verdict(gemmd, device, folder):
     model = onnx.load(folder / "model.onnx")
     try:
         upload(gemmd, model)
@@ -57,7 +57,7 @@ def verdict(gemmd, folder):
         outputs = [clamp_where_undefined(inputs[0], outputs[0])]
     names = (port.name for port in model.graph.input)
     try:
-        results = infer(gemmd, **dict(zip(names, inputs, strict=True)))
+        results = infer(gemmd, device, **dict(zip(names, inputs, strict=True)))
     except RefusedError as refusal:
         return f"refused only when it ran: {refusal}"
     pairs = zip(results, outputs, strict=True)
@@ -65,8 +65,17 @@ def verdict(gemmd, folder):
     return "right" if all(agrees(*pair, tolerance) for pair in pairs) else "differs"
 
 
-def test_every_node_test(gemmd):
-    verdicts = {folder.name: verdict(gemmd, folder) for folder in sorted(NODE_TESTS.iterdir())}
+def check_every_node_test(gemmd, device):
+    folders = sorted(NODE_TESTS.iterdir())
+    verdicts = {folder.name: verdict(gemmd, device, folder) for folder in folders}
     others = {name: each for name, each in verdicts.items() if each not in ("right", *REFUSALS)}
     assert others == {}
     assert Counter(verdicts.values()) == {"right": RIGHT, **REFUSALS}
+
+
+def test_every_node_test(gemmd):
+    check_every_node_test(gemmd, "cpu")
+
+
+def test_every_node_test_on_a_gpu(start_on_gpu):
+    check_every_node_test(start_on_gpu(), "cuda")

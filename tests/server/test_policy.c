@@ -200,7 +200,25 @@ START_TEST(late_and_cancelled_tasks_leave) {
 }
 END_TEST
 
+START_TEST(a_batch_that_is_set_aside_lets_one_more_start) {
+    set_up(1, 0);
+    Ticket *first = add(MEDIUM, 2, &weights[0], 1);
+    Track *track = policy_next(&policy, 0);
+    ck_assert(!policy_can_set_aside(track));
+    add(MEDIUM, 2, &weights[0], 1);
+    add(MEDIUM, 2, &weights[0], 1);
+    ck_assert(policy_can_set_aside(track));
+    policy_set_aside(track);
+    ck_assert(!policy_can_set_aside(track) && !policy_can_set_aside(first->track));
+    expect_batch(0, "B");
+    expect_batch(0, "A");
+    ck_assert(policy_can_set_aside(track));
+    expect_batch(0, "C");
+}
+END_TEST
+
 SUITE(policy) {
+    tcase_add_test(tests, a_batch_that_is_set_aside_lets_one_more_start);
     tcase_add_test(tests, jobs_with_the_same_weights_stack_up_to_the_row_limit);
     tcase_add_test(tests, small_jobs_share_a_batch_but_never_with_a_long_one);
     tcase_add_test(tests, batches_are_bounded_in_cost_and_count);

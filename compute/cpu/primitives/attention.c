@@ -286,9 +286,7 @@ static bool check_reach(const Head *head, size_t longest) {
         const Tensor *operand = head->inputs[i];
         size_t reach = operand ? size_min(operand->shape.dims[2], operand->shape.dims[3]) : longest;
         if (reach < longest)
-            return origin_fail(head->node->origin, head->error, ERROR_SHAPE_MISMATCH,
-                               "a sequence has %zu rows, and the model takes %zu at most", longest,
-                               reach);
+            return reach_refuse(head->node, longest, reach, head->error);
     }
     return true;
 }
@@ -322,7 +320,8 @@ Work attention_work(Head *head) {
         if (head->inputs[i])
             tensor_strides(head->inputs[i], all->strides[i]);
     size_t keys = v[2];
-    if (offsets && !(head_check_offsets(head, offsets, q[2], &keys) && check_reach(head, keys)))
+    if (offsets &&
+        !(offsets_check(head->node, offsets, q[2], &keys, head->error) && check_reach(head, keys)))
         return NO_WORK;
     epilogue_expect_rows(head->epilogue, all->heads * all->value_size);
     size_t query_multiplies = size_max(keys, 1) * (q[3] + v[3]);

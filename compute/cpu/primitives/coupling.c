@@ -11,10 +11,6 @@
 #include "compute/base/checked.h"
 #include "compute/cpu/primitives/head.h"
 
-// libsvm's, since scikit-learn's probabilities are those at which it stops.
-enum { MAX_SWEEPS = 100 };
-static const double TOLERANCE = 0.005;
-
 enum { TASK_ENTRIES = 1 << 13 };
 
 _Static_assert(sizeof(double) * MAX_COUPLED_CLASSES * MAX_COUPLED_CLASSES <= SUMS_BYTES,
@@ -52,10 +48,10 @@ static void solve(size_t classes, double (*form)[classes], double *p) {
     for (size_t i = 0; i < classes; i++)
         slopes[i] = dot(form[i], p, classes);
     double level = dot(p, slopes, classes);
-    for (int sweep = 0; sweep < MAX_SWEEPS; sweep++) {
+    for (int sweep = 0; sweep < COUPLING_SWEEPS; sweep++) {
         bool is_level = true;
         for (size_t i = 0; i < classes; i++)
-            is_level &= fabs(slopes[i] - level) < TOLERANCE / (double)classes;
+            is_level &= fabs(slopes[i] - level) < COUPLING_TOLERANCE / (double)classes;
         if (is_level)
             return;
         for (size_t i = 0; i < classes; i++) {

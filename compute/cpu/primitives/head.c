@@ -33,25 +33,6 @@ void *head_alloc(Head *head, size_t count, size_t size) {
     return head->block;
 }
 
-bool head_check_offsets(const Head *head, const Tensor *offsets, size_t rows, size_t *longest) {
-    const int64_t *starts = offsets->data;
-    size_t last = shape_count(&offsets->shape) - 1;
-    bool sound = starts[0] == 0 && starts[last] == (int64_t)rows;
-    *longest = 0;
-    for (size_t i = 0; i < last && sound; i++) {
-        sound = starts[i] <= starts[i + 1];
-        *longest = size_max(*longest, (size_t)starts[i + 1] - (size_t)starts[i]);
-    }
-    return sound || origin_fail(head->node->origin, head->error, ERROR_INVALID_VALUE,
-                                "the offsets must rise from 0 to the number of rows, %zu", rows);
-}
-
-void tensor_strides(const Tensor *tensor, size_t strides[MAX_RANK]) {
-    size_t stride = 1;
-    for (int axis = tensor->shape.rank - 1; axis >= 0; stride *= tensor->shape.dims[axis--])
-        strides[axis] = tensor->strides ? tensor->strides[axis] : stride;
-}
-
 static void make_values(void *context, size_t task, Scratch *scratch) {
     Maker *maker = context;
     size_t position = task * maker->task_values;

@@ -50,9 +50,3 @@ typedef struct Maker {
 Work maker_begin(Maker *maker, const Head *head,
                  const void *(*make)(Maker *, size_t position, size_t count, Scratch *),
                  DType dtype);
-
-// Checks the offsets of sequences that lie end to end in `rows` rows, and finds the longest.
-bool head_check_offsets(const Head *head, const Tensor *offsets, size_t rows, size_t *longest);
-
-// Of a tensor, whether it has strides or lies in order.
-void tensor_strides(const Tensor *tensor, size_t strides[MAX_RANK]);

@@ -1,5 +1,4 @@
 // The kernels that move values: gather, scatter and assemble.
-#include <inttypes.h>
 #include <string.h>
 
 #include "compute/base/checked.h"
@@ -39,9 +38,7 @@ static void report_fault(const Head *head, const Indices *indices) {
         return;
     int64_t index;
     view_copy(head->kernels, &indices->view, indices->fault, 1, DTYPE_INT64, &index);
-    origin_fail(head->node->origin, head->error, ERROR_INVALID_VALUE,
-                "the index %" PRId64 " is out of range for an axis of size %zu", index,
-                indices->limit);
+    index_refuse(head->node, index, indices->limit, head->error);
 }
 
 // Gather

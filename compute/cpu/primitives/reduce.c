@@ -37,16 +37,6 @@ static bool finds_place(const Reduction *all) {
     return all->op == OP_ARG_MIN || all->op == OP_ARG_MAX;
 }
 
-static uint64_t identity(const Reduction *all) {
-    DType dtype = all->source.tensor->dtype;
-    if (all->op == OP_ADD || all->op == OP_MUL)
-        return code_from_double(all->lane, all->op == OP_MUL);
-    double worst = all->op == OP_MIN || all->op == OP_ARG_MIN ? INFINITY : -INFINITY;
-    return dtype_is_float(dtype) ? code_from_double(all->lane, worst)
-           : dtype == DTYPE_BOOL ? code_from_double(all->lane, worst > 0)
-                                 : code_convert(all->lane, dtype, code_from_double(dtype, worst));
-}
-
 // NaN beats every number, as in numpy.
 #define TRACK(Type)                                                                                \
     for (size_t i = 0; i < count; i++) {                                                           \
@@ -168,7 +158,7 @@ static void reduce_cells(void *context, size_t task, Scratch *scratch) {
     const Reduction *all = context;
     size_t from = (all->head->turn - 1) * all->stretch;
     size_t end = size_min(all->cells, (task + 1) * all->task_cells);
-    uint64_t start = identity(all);
+    uint64_t start = reduction_identity(all->op, all->lane, all->source.tensor->dtype);
     for (size_t index = task * all->task_cells; index < end; index++) {
         Cell cell = cell_at(all, index, scratch);
         if (from == 0) {
@@ -196,7 +186,7 @@ static bool measure(const Head *head, Reduction *all) {
         return true;
     all->offsets = offsets->data;
     all->outer = shape_count(&offsets->shape) - 1;
-    return head_check_offsets(head, offsets, shape->dims[0], &all->length);
+    return offsets_check(node, offsets, shape->dims[0], &all->length, head->error);
 }
 
 static void cut_into_tasks(Reduction *all) {

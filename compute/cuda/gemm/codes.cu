@@ -64,7 +64,7 @@ template <typename T, int Bits, int RowTiles, int Span> struct Warp {
 #pragma unroll
             for (int row = 0; row < RowTiles; row++) {
                 const uint4 x = input[row][i / 2];
-                multiply_tile<T>(unscaled[row], pairs, i % 2 ? x.z : x.x, i % 2 ? x.w : x.y);
+                multiply_halves<T>(unscaled[row], pairs, i % 2 ? x.z : x.x, i % 2 ? x.w : x.y);
             }
         }
 #pragma unroll

@@ -35,20 +35,9 @@ bool is_aligned(const DenseOperand &operand) {
     return ((uintptr_t)operand.data | strides) % CHUNK_BYTES == 0;
 }
 
-cudaError_t describe_device(int *major, int *multiprocessors) {
-    int device;
-    cudaError_t status = cudaGetDevice(&device);
-    if (status == cudaSuccess)
-        status = cudaDeviceGetAttribute(major, cudaDevAttrComputeCapabilityMajor, device);
-    if (status == cudaSuccess)
-        status = cudaDeviceGetAttribute(multiprocessors, cudaDevAttrMultiProcessorCount, device);
-    return status;
-}
-
 } // namespace
 
 cudaError_t dense_multiply(const DenseProduct &product, cudaStream_t stream, const char **kernel) {
-    constexpr int HOPPER = 9;
     *kernel = "empty";
     const Pairing *pairing = find_pairing(product);
     if (!pairing)
@@ -60,18 +49,17 @@ cudaError_t dense_multiply(const DenseProduct &product, cudaStream_t stream, con
         return cudaMemsetAsync(product.out, 0, dtype_bytes(product.out_dtype, results), stream);
     if (!is_aligned(product.a) || !is_aligned(product.b))
         return cudaErrorInvalidValue;
-    int major, multiprocessors;
-    cudaError_t status = describe_device(&major, &multiprocessors);
-    if (status != cudaSuccess)
-        return status;
-
     if (pairing->a == DTYPE_INT64 || (pairing->a == DTYPE_FP32 && !product.tf32)) {
         *kernel = pairing->a == DTYPE_INT64 ? "fma_int64" : "fma_fp32";
-        return dense_by_fma(product, multiprocessors, stream);
+        return dense_by_fma(product, stream);
     }
-    if (major == HOPPER && !product.portable && wgmma_takes(product, pairing->operands)) {
+    if (dense_is_small(product)) {
+        *kernel = pairing->a == DTYPE_FP16 ? "small_fp16" : "small_bf16";
+        return dense_by_small_tiles(product, stream);
+    }
+    if (card_is_hopper() && !product.portable && wgmma_takes(product, pairing->operands)) {
         *kernel = pairing->wgmma;
-        return dense_by_wgmma(product, pairing->operands, multiprocessors, stream);
+        return dense_by_wgmma(product, pairing->operands, stream);
     }
     *kernel = pairing->mma;
     return dense_by_mma(product, pairing->operands, stream);

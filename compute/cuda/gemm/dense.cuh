@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 extern "C" {
-#include "compute/tensor/dtype.h"
+#include "compute/gpu/rows.h"
 }
 
 // Rows of k values. `data` and both strides fall on multiples of 16 bytes. Whatever lies between
@@ -30,7 +30,11 @@ struct DenseProduct {
     int64_t batch, m, n, k; // any may be 0; k = 0 gives zeros
     bool tf32;              // fp32 operands may be rounded to tf32
     bool portable;          // use the kernels that every GPU runs, even on Hopper
+    GpuFinish finish = {};
 };
+
+// Whether it has kernels for a product that is so small, however few its rows.
+bool dense_is_small(const DenseProduct &product);
 
 // Queues the product on the current device and sets *kernel to a static name for the kernel chosen.
 // Dtypes outside the table and misaligned operands give cudaErrorInvalidValue.

@@ -17,6 +17,7 @@ template <typename Value, int DOWN, int ACROSS> struct FmaCore {
     using Sum = Value;
     static constexpr int SIDE = 16, ROWS = DOWN * SIDE, COLUMNS = ACROSS * SIDE;
     static constexpr int VALUE_BYTES = sizeof(Value), THREADS = SIDE * SIDE;
+    static constexpr bool FETCHES = false;
     struct alignas(CHUNK_BYTES) Chunk {
         Value values[CHUNK_BYTES / VALUE_BYTES];
     };
@@ -30,9 +31,13 @@ template <typename Value, int DOWN, int ACROSS> struct FmaCore {
         return threadIdx.x / 32 % 2 * 8 + threadIdx.x % 8;
     }
 
-    __device__ void add(const char *a, const char *b) {
-#pragma unroll 4
-        for (int chunk = 0; chunk < SLICE_BYTES / CHUNK_BYTES; chunk++) {
+    __device__ void fetch(const char *, const char *, int) {
+    }
+
+    __device__ __forceinline__ void add(const char *a, const char *b, int step) {
+        constexpr int STEP_CHUNKS = STEP_BYTES / CHUNK_BYTES;
+#pragma unroll
+        for (int chunk = step * STEP_CHUNKS; chunk < (step + 1) * STEP_CHUNKS; chunk++) {
             Chunk rows[DOWN], columns[ACROSS];
 #pragma unroll
             for (int i = 0; i < DOWN; i++)
@@ -58,17 +63,26 @@ template <typename Value, int DOWN, int ACROSS> struct FmaCore {
             for (int j = 0; j < ACROSS; j++)
                 visit(top() + i * SIDE, left() + j * SIDE, sums[i][j]);
     }
+
+    __device__ void store(const DenseProduct &product, TilePlace place, char *) const {
+        if constexpr (std::is_same_v<Sum, float>)
+            with_float_type(product.out_dtype, [&](auto number) {
+                store_tile<decltype(number)>(*this, product, place);
+            });
+        else
+            store_tile<Sum>(*this, product, place);
+    }
 };
 
 } // namespace
 
-cudaError_t dense_by_fma(const DenseProduct &product, int multiprocessors, cudaStream_t stream) {
+cudaError_t dense_by_fma(const DenseProduct &product, cudaStream_t stream) {
     using Large = FmaCore<float, 8, 8>;
     if (product.a.dtype == DTYPE_INT64)
         return launch_pipeline<FmaCore<uint64_t, 2, 4>>(product, stream);
     // Large tiles pay only if their rows are in use and they occupy much of the GPU.
     if (product.m > Large::ROWS / 4 &&
-        count_tiles(product, Large::ROWS, Large::COLUMNS) > multiprocessors / 3)
+        count_tiles(product, Large::ROWS, Large::COLUMNS) > card().multiprocessors / 3)
         return launch_pipeline<Large>(product, stream);
     return launch_pipeline<FmaCore<float, 1, 4>>(product, stream);
 }

@@ -1,5 +1,6 @@
 // Dense products on the Tensor Cores of sm_80 and later, by mma.sync.
 #include "compute/cuda/gemm/dense_pipeline.cuh"
+#include "compute/cuda/gemm/finish.cuh"
 
 namespace {
 
@@ -76,12 +77,14 @@ __device__ void multiply(double (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
 }
 
 // Two rows of warps, each with 128 registers of sums: 64 x 64 of them, or 64 x 32 in fp64.
-template <Operands OPERANDS, typename SumType> struct MmaCore {
+template <Operands OPERANDS, typename SumType, int WIDTH = 128> struct MmaCore {
     using Sum = SumType;
-    static constexpr int ROWS = 128, COLUMNS = 128, VALUE_BYTES = operand_bytes(OPERANDS);
+    static constexpr int ROWS = 128, COLUMNS = WIDTH, VALUE_BYTES = operand_bytes(OPERANDS);
     static constexpr int DOWN = 4, ACROSS = 32 / sizeof(Sum); // a warp's groups of 16 x 8
     static constexpr int WARPS_ACROSS = COLUMNS / 8 / ACROSS, THREADS = 2 * WARPS_ACROSS * 32;
+    static constexpr bool FETCHES = true;
     Sum sums[DOWN][ACROSS][4];
+    uint32_t rows[2][DOWN][4], columns[2][ACROSS / 2][4]; // of this step, and of the next
 
     static __device__ int top() {
         return threadIdx.x / 32 / WARPS_ACROSS * DOWN * 16;
@@ -90,31 +93,22 @@ template <Operands OPERANDS, typename SumType> struct MmaCore {
         return threadIdx.x / 32 % WARPS_ACROSS * ACROSS * 8;
     }
 
-    // Each step's fragments load while the step before is multiplied.
-    __device__ void add(const char *a, const char *b) {
-        constexpr int STEPS = SLICE_BYTES / STEP_BYTES;
-        uint32_t rows[2][DOWN][4], columns[2][ACROSS / 2][4];
-        auto load = [&](int step) {
+    __device__ __forceinline__ void fetch(const char *a, const char *b, int step) {
 #pragma unroll
-            for (int j = 0; j < ACROSS / 2; j++)
-                load_fragment<OPERANDS>(columns[step % 2][j], b, left() + j * 16, step);
+        for (int j = 0; j < ACROSS / 2; j++)
+            load_fragment<OPERANDS>(columns[step % 2][j], b, left() + j * 16, step);
 #pragma unroll
-            for (int i = 0; i < DOWN; i++)
-                load_fragment<OPERANDS>(rows[step % 2][i], a, top() + i * 16, step);
-        };
-        load(0);
+        for (int i = 0; i < DOWN; i++)
+            load_fragment<OPERANDS>(rows[step % 2][i], a, top() + i * 16, step);
+    }
+
+    __device__ __forceinline__ void add(const char *, const char *, int step) {
 #pragma unroll
-        for (int step = 0; step < STEPS; step++) {
-            if (step + 1 < STEPS)
-                load(step + 1);
+        for (int i = 0; i < DOWN; i++)
 #pragma unroll
-            for (int i = 0; i < DOWN; i++)
-#pragma unroll
-                for (int j = 0; j < ACROSS; j++)
-                    multiply<OPERANDS>(sums[i][j], rows[step % 2][i],
-                                       columns[step % 2][j / 2][j % 2],
-                                       columns[step % 2][j / 2][j % 2 + 2]);
-        }
+            for (int j = 0; j < ACROSS; j++)
+                multiply<OPERANDS>(sums[i][j], rows[step % 2][i], columns[step % 2][j / 2][j % 2],
+                                   columns[step % 2][j / 2][j % 2 + 2]);
     }
 
     template <typename Visit> __device__ void for_each(Visit visit) const {
@@ -126,16 +120,67 @@ template <Operands OPERANDS, typename SumType> struct MmaCore {
                 visit(row + i * 8, column + j / 2 * 8 + j % 2,
                       sums[i / 2][j / 2][i % 2 * 2 + j % 2]);
     }
+
+    // Through the warp's own strip of shared memory, so that its stores are of whole lines. The
+    // bits of int32 pass as those of fp32.
+    __device__ void store_strips(const DenseProduct &product, TilePlace place, char *room) const {
+        constexpr int WIDE = ACROSS * 8, STRIP_ROWS = 32, LANES_ACROSS = WIDE / 4;
+        auto *strip = (Sum(*)[WIDE + 8]) room + threadIdx.x / 32 * STRIP_ROWS;
+        const int lane = threadIdx.x % 32, own = lane % LANES_ACROSS * 4;
+        const int64_t first_row = (int64_t)place.row * ROWS + top();
+        const int64_t column = (int64_t)place.column * COLUMNS + left() + own;
+        const DType dtype = std::is_same_v<Sum, float> ? product.out_dtype : DTYPE_FP32;
+#pragma unroll
+        for (int first = 0; first < DOWN * 16; first += STRIP_ROWS) {
+            __syncwarp();
+#pragma unroll
+            for (int i = 0; i < STRIP_ROWS / 8 * ACROSS; i++) {
+                const Sum *pair =
+                    sums[first / 16 + i / ACROSS / 2][i % ACROSS] + i / ACROSS % 2 * 2;
+                Sum *target = &strip[i / ACROSS * 8 + lane / 4][i % ACROSS * 8 + lane % 4 * 2];
+                target[0] = pair[0], target[1] = pair[1];
+            }
+            __syncwarp();
+#pragma unroll 2
+            for (int i = lane / LANES_ACROSS; i < STRIP_ROWS; i += 32 / LANES_ACROSS) {
+                int64_t row = first_row + first + i;
+                float4 values = *(const float4 *)&strip[i][own];
+                if (row >= product.m || column >= product.n)
+                    break;
+                if constexpr (VALUE_BYTES == 2)
+                    values = finish_four(product.finish, dtype, row, column, values);
+                store_four(dtype, product.out, (place.batch * product.m + row) * product.n + column,
+                           values, product.n - column);
+            }
+        }
+    }
+
+    __device__ void store(const DenseProduct &product, TilePlace place, char *room) const {
+        if constexpr (sizeof(Sum) == 4)
+            store_strips(product, place, room);
+        else
+            store_tile<Sum>(*this, product, place);
+    }
 };
+
+// Wide tiles draw a quarter less on the L2 cache. Not every card has the shared memory for them.
+template <Operands OPERANDS, typename Sum>
+cudaError_t launch_widest(const DenseProduct &product, cudaStream_t stream) {
+    using Wide = MmaCore<OPERANDS, Sum, 256>;
+    if (card().shared_bytes >= pipeline_bytes<Wide>() && product.n >= Wide::COLUMNS &&
+        count_tiles(product, Wide::ROWS, Wide::COLUMNS) >= card().multiprocessors)
+        return launch_pipeline<Wide>(product, stream);
+    return launch_pipeline<MmaCore<OPERANDS, Sum>>(product, stream);
+}
 
 } // namespace
 
 cudaError_t dense_by_mma(const DenseProduct &product, Operands operands, cudaStream_t stream) {
     switch (operands) {
-    case Operands::FP16: return launch_pipeline<MmaCore<Operands::FP16, float>>(product, stream);
-    case Operands::BF16: return launch_pipeline<MmaCore<Operands::BF16, float>>(product, stream);
+    case Operands::FP16: return launch_widest<Operands::FP16, float>(product, stream);
+    case Operands::BF16: return launch_widest<Operands::BF16, float>(product, stream);
     case Operands::TF32: return launch_pipeline<MmaCore<Operands::TF32, float>>(product, stream);
-    case Operands::S8S8: return launch_pipeline<MmaCore<Operands::S8S8, int32_t>>(product, stream);
+    case Operands::S8S8: return launch_widest<Operands::S8S8, int32_t>(product, stream);
     case Operands::S8U8: return launch_pipeline<MmaCore<Operands::S8U8, int32_t>>(product, stream);
     case Operands::U8S8: return launch_pipeline<MmaCore<Operands::U8S8, int32_t>>(product, stream);
     case Operands::U8U8: return launch_pipeline<MmaCore<Operands::U8U8, int32_t>>(product, stream);

@@ -2,18 +2,16 @@
 // shared memory with cp.async, and a Core multiplies them. A Core has:
 //   ROWS, COLUMNS, VALUE_BYTES   the size of a tile and of an operand's values
 //   THREADS                      the size of a block
-//   add(a, b)                    adds the product of two slices to the thread's sums
-//   for_each(visit)              calls visit(row, column, sum) for each of them
+//   fetch(a, b, step)            loads a step of two slices into registers, if it FETCHES
+//   add(a, b, step)              adds that step to the thread's sums
+//   store(product, place, room)  stores them, with the help of the shared memory
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <type_traits>
-
+#include "compute/cuda/floats.cuh"
 #include "compute/cuda/gemm/dense_tiles.cuh"
 
-// Three stages of the largest tile fit the 99 KB of the smallest GPUs.
-constexpr int PIPELINE_STAGES = 3;
+// Three stages of 128 x 128 fit the 99 KB of the smallest GPUs.
+constexpr int PIPELINE_STAGES = 3, SLICE_STEPS = SLICE_BYTES / STEP_BYTES;
 
 __device__ inline void copy_chunk(char *target, const char *source) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(target)),
@@ -42,8 +40,8 @@ template <typename Core, int ROWS> struct SliceCopier {
     static constexpr int VALUE_BYTES = Core::VALUE_BYTES;
     static constexpr int CHUNKS = SLICE_BYTES / CHUNK_BYTES, PASS = Core::THREADS / CHUNKS;
     const char *source;
-    int64_t pass_stride, bytes_left;
-    int rows_left;
+    int64_t pass_stride;
+    int rows_left, end_bytes; // from this thread's row and chunk on
 
     __device__ SliceCopier(const DenseOperand &operand, int64_t batch, int64_t first, int64_t rows,
                            int64_t k) {
@@ -51,33 +49,39 @@ template <typename Core, int ROWS> struct SliceCopier {
         source = (const char *)operand.data +
                  (batch * operand.batch_stride + row * operand.row_stride) * VALUE_BYTES + offset;
         pass_stride = PASS * operand.row_stride * VALUE_BYTES;
-        bytes_left = k * VALUE_BYTES - offset;
-        rows_left = min(rows - row, (int64_t)ROWS);
+        end_bytes = k * VALUE_BYTES % SLICE_BYTES - offset;
+        rows_left = min(rows - first, (int64_t)ROWS) - threadIdx.x / CHUNKS;
     }
 
-    __device__ void copy_next(char *slice) {
-        int row = threadIdx.x / CHUNKS;
-        char *target = slice + swizzled(row, threadIdx.x % CHUNKS);
-        if (ROWS >= PASS && rows_left > ROWS - PASS && bytes_left >= CHUNK_BYTES) {
+    __device__ char *target_in(char *slice) const {
+        return slice + swizzled(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS);
+    }
+
+    // One of `parts` parts of a whole slice. Rows beyond the end keep what they held, which only
+    // reaches sums that are never stored.
+    __device__ __forceinline__ void copy_part_of(char *slice, int part, int parts, bool is_wanted) {
+        const int rows = is_wanted ? rows_left : 0;
 #pragma unroll
-            for (int pass = 0; pass < ROWS / PASS; pass++)
-                copy_chunk(target + pass * PASS * SLICE_BYTES, source + pass * pass_stride);
-        } else { // at an edge
+        for (int pass = part; pass * PASS < ROWS; pass += parts)
+            if (pass * PASS < rows)
+                copy_chunk(target_in(slice) + pass * PASS * SLICE_BYTES,
+                           source + pass * pass_stride);
+    }
+
+    // The last slice, where K ends within it.
+    __device__ void copy_end(char *slice) const {
+        char *target = target_in(slice);
 #pragma unroll 1
-            for (int pass = 0; pass * PASS + row < ROWS; pass++, target += PASS * SLICE_BYTES) {
-                if (pass * PASS >= rows_left || bytes_left <= 0)
-                    *(uint4 *)target = {};
-                else if (bytes_left < CHUNK_BYTES)
-                    copy_part(target, source + pass * pass_stride, bytes_left);
-                else
-                    copy_chunk(target, source + pass * pass_stride);
-            }
+        for (int pass = 0; pass * PASS < rows_left; pass++, target += PASS * SLICE_BYTES) {
+            if (end_bytes >= CHUNK_BYTES)
+                copy_chunk(target, source + pass * pass_stride);
+            else
+                copy_part(target, source + pass * pass_stride, end_bytes);
         }
-        source += SLICE_BYTES;
-        bytes_left -= SLICE_BYTES;
     }
 };
 
+// For a Core whose for_each(visit) calls visit(row, column, sum) for each of its sums.
 template <typename Out, typename Core>
 __device__ void store_tile(const Core &core, const DenseProduct &product, TilePlace place) {
     int64_t top = (int64_t)place.row * Core::ROWS, left = (int64_t)place.column * Core::COLUMNS;
@@ -92,7 +96,7 @@ __device__ void store_tile(const Core &core, const DenseProduct &product, TilePl
 
 template <typename Core>
 __global__ void __launch_bounds__(Core::THREADS, 1)
-    pipeline_kernel(DenseProduct product, TileGrid grid) {
+    pipeline_kernel(const __grid_constant__ DenseProduct product, TileGrid grid) {
     constexpr int A_BYTES = Core::ROWS * SLICE_BYTES;
     constexpr int STAGE_BYTES = A_BYTES + Core::COLUMNS * SLICE_BYTES;
     extern __shared__ __align__(128) char stages[];
@@ -101,46 +105,71 @@ __global__ void __launch_bounds__(Core::THREADS, 1)
                                     product.m, product.k);
     SliceCopier<Core, Core::COLUMNS> b(product.b, place.batch,
                                        (int64_t)place.column * Core::COLUMNS, product.n, product.k);
-    int slices = divide_up(product.k * Core::VALUE_BYTES, SLICE_BYTES);
-    auto stage = [&](int slice) { return stages + slice % PIPELINE_STAGES * STAGE_BYTES; };
-    auto request = [&](int slice) {
-        if (slice < slices) {
-            a.copy_next(stage(slice));
-            b.copy_next(stage(slice) + A_BYTES);
+    const int slices = divide_up(product.k * Core::VALUE_BYTES, SLICE_BYTES);
+    const int whole_slices = product.k * Core::VALUE_BYTES / SLICE_BYTES;
+    // The copies of a slice are spread over the steps of another, so that neither waits.
+    auto request = [&](int slice, char *stage, int part, int parts) {
+        a.copy_part_of(stage, part, parts, slice < whole_slices);
+        b.copy_part_of(stage + A_BYTES, part, parts, slice < whole_slices);
+        if (part + 1 < parts)
+            return;
+        if (slice == whole_slices && slice < slices) {
+            a.copy_end(stage);
+            b.copy_end(stage + A_BYTES);
         }
+        a.source += SLICE_BYTES;
+        b.source += SLICE_BYTES;
         asm volatile("cp.async.commit_group;" ::: "memory");
+    };
+    // Afterwards the next slice has arrived, and everyone has fetched all of this one.
+    auto await_next = [] {
+        asm volatile("cp.async.wait_group %0;" ::"n"(PIPELINE_STAGES - 2) : "memory");
+        __syncthreads();
     };
 
     Core core = {};
-    for (int slice = 0; slice < PIPELINE_STAGES - 1; slice++)
-        request(slice);
+    char *now = stages, *next = now + STAGE_BYTES, *spent = next + STAGE_BYTES;
+    static_assert(PIPELINE_STAGES == 3);
+    await_earlier_kernels();
+    request(0, now, 0, 1);
+    request(1, next, 0, 1);
+    await_next();
+    core.fetch(now, now + A_BYTES, 0);
 #pragma unroll 1
     for (int slice = 0; slice < slices; slice++) {
-        asm volatile("cp.async.wait_group %0;" ::"n"(PIPELINE_STAGES - 2) : "memory");
-        __syncthreads(); // this slice has arrived, and everyone is done with the one before
-        request(slice + PIPELINE_STAGES - 1);
-        core.add(stage(slice), stage(slice) + A_BYTES);
+#pragma unroll
+        for (int step = 0; step < SLICE_STEPS - 1; step++) {
+            core.fetch(now, now + A_BYTES, step + 1);
+            request(slice + 2, spent, step, SLICE_STEPS - 1);
+            core.add(now, now + A_BYTES, step);
+        }
+        if constexpr (!Core::FETCHES)
+            core.add(now, now + A_BYTES, SLICE_STEPS - 1);
+        await_next();
+        core.fetch(next, next + A_BYTES, 0);
+        if constexpr (Core::FETCHES)
+            core.add(now, now + A_BYTES, SLICE_STEPS - 1);
+        char *done = now;
+        now = next;
+        next = spent;
+        spent = done;
     }
+    __syncthreads();
+    core.store(product, place, stages);
+}
 
-    if constexpr (std::is_same_v<typename Core::Sum, float>) {
-        if (product.out_dtype == DTYPE_FP16)
-            return store_tile<__half>(core, product, place);
-        if (product.out_dtype == DTYPE_BF16)
-            return store_tile<__nv_bfloat16>(core, product, place);
-    }
-    store_tile<typename Core::Sum>(core, product, place);
+template <typename Core> constexpr int pipeline_bytes() {
+    return PIPELINE_STAGES * (Core::ROWS + Core::COLUMNS) * SLICE_BYTES;
 }
 
 template <typename Core>
 cudaError_t launch_pipeline(const DenseProduct &product, cudaStream_t stream) {
-    constexpr int BYTES = PIPELINE_STAGES * (Core::ROWS + Core::COLUMNS) * SLICE_BYTES;
     TileGrid grid;
     if (!cut_into_tiles(product, Core::ROWS, Core::COLUMNS, &grid))
         return cudaErrorInvalidValue;
-    cudaError_t status = cudaFuncSetAttribute(pipeline_kernel<Core>,
-                                              cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES);
-    if (status != cudaSuccess)
-        return status;
-    cudaLaunchConfig_t launch = {grid.count, Core::THREADS, BYTES, stream, nullptr, 0};
-    return cudaLaunchKernelEx(&launch, pipeline_kernel<Core>, product, grid);
+    cudaError_t status = prepare_kernel<pipeline_kernel<Core>>(pipeline_bytes<Core>());
+    return status ? status
+                  : launch_early(pipeline_kernel<Core>,
+                                 {grid.count, Core::THREADS, pipeline_bytes<Core>()}, stream,
+                                 product, grid);
 }

@@ -4,6 +4,7 @@
 
 #include "compute/cuda/gemm/dense.cuh"
 #include "compute/cuda/gemm/divide.cuh"
+#include "compute/cuda/overlap.cuh"
 
 // A tile's operands pass through shared memory in slices of this many bytes of K, whatever the
 // dtype. Rows move in chunks, and one Tensor Core instruction takes a step.
@@ -62,7 +63,7 @@ inline bool cut_into_tiles(const DenseProduct &product, int rows, int columns, T
 
 // The launchers that dense_multiply chooses among. They take valid products that have results.
 cudaError_t dense_by_mma(const DenseProduct &product, Operands operands, cudaStream_t stream);
-cudaError_t dense_by_fma(const DenseProduct &product, int multiprocessors, cudaStream_t stream);
+cudaError_t dense_by_fma(const DenseProduct &product, cudaStream_t stream);
+cudaError_t dense_by_small_tiles(const DenseProduct &product, cudaStream_t stream);
 bool wgmma_takes(const DenseProduct &product, Operands operands);
-cudaError_t dense_by_wgmma(const DenseProduct &product, Operands operands, int multiprocessors,
-                           cudaStream_t stream);
+cudaError_t dense_by_wgmma(const DenseProduct &product, Operands operands, cudaStream_t stream);

@@ -56,8 +56,8 @@ template <int Columns, int Rows> struct Stage {
                 const int tile = i % WARP_TILES, side = i / WARP_TILES;
 #pragma unroll
                 for (int row = 0; row < Rows / TILE_ROWS; row++)
-                    multiply_tile<T>(sums[tile][row], weights[side][tile], x[row][2 * side],
-                                     x[row][2 * side + 1]);
+                    multiply_halves<T>(sums[tile][row], weights[side][tile], x[row][2 * side],
+                                       x[row][2 * side + 1]);
             }
         }
     }

@@ -5,7 +5,7 @@
 #include <cuda_runtime.h>
 
 extern "C" {
-#include "compute/tensor/dtype.h"
+#include "compute/gpu/rows.h"
 }
 
 constexpr int SKINNY_MAX_ROWS = 64;
@@ -21,6 +21,7 @@ struct SkinnyProduct {
     int64_t out_stride;
     int64_t m, n, k; // m is at most SKINNY_MAX_ROWS; any may be 0
     void *workspace; // skinny_workspace_bytes() of any content, aligned to 16
+    GpuFinish finish = {};
 };
 
 // For skinny_multiply and codes_multiply alike. Often 0.

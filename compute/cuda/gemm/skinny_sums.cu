@@ -6,7 +6,7 @@
 namespace skinny {
 namespace {
 
-constexpr int THREADS = 256;
+constexpr int THREADS = 64;
 
 // A shorter part saves less than the second kernel costs.
 constexpr int LEAST_PART_DEPTH = 1024;
@@ -18,14 +18,19 @@ __global__ void add_parts_kernel(SkinnyProduct product, int parts) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-    const int64_t row = blockIdx.y, column = blockIdx.x * THREADS + threadIdx.x;
+    const int64_t row = blockIdx.y, column = (blockIdx.x * THREADS + threadIdx.x) * 4;
     if (column >= product.n)
         return;
-    const float *partial = static_cast<const float *>(product.workspace);
-    float sum = 0;
-    for (int part = 0; part < parts; part++)
-        sum += __ldcg(partial + (part * product.m + row) * product.n + column);
-    store_as(product.out_dtype, product.out, row * product.out_stride + column, sum);
+    const float *partial = static_cast<const float *>(product.workspace) + row * product.n + column;
+    float sums[4] = {};
+    for (int part = 0; part < parts; part++, partial += product.m * product.n)
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            sums[i] += column + i < product.n ? __ldcg(partial + i) : 0;
+    store_four(product.out_dtype, product.out, row * product.out_stride + column,
+               finish_four(product.finish, product.out_dtype, row, column,
+                           {sums[0], sums[1], sums[2], sums[3]}),
+               product.n - column);
 }
 
 } // namespace
@@ -65,7 +70,7 @@ cudaError_t add_parts(const SkinnyProduct &product, int parts, cudaStream_t stre
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    const dim3 grid(divide_up(product.n, THREADS), product.m);
+    const dim3 grid(divide_up(product.n, 4 * THREADS), product.m);
     const cudaLaunchConfig_t config = {grid, THREADS, 0, stream, &early, built.ptxVersion >= 90};
     return cudaLaunchKernelEx(&config, add_parts_kernel, product, parts);
 }

@@ -3,11 +3,9 @@
 // order.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <type_traits>
-
 #include "compute/cuda/gemm/divide.cuh"
+#include "compute/cuda/gemm/finish.cuh"
+#include "compute/cuda/gemm/halves.cuh"
 #include "compute/cuda/gemm/skinny.cuh"
 
 namespace skinny {
@@ -21,21 +19,6 @@ constexpr int LANE_DEPTH = 8, CHUNK_DEPTH = 4 * LANE_DEPTH;
 // Between rows of sums in shared memory; it spreads a tile over all banks.
 constexpr int SUMS_PADDING = 4;
 
-template <typename T>
-__device__ inline void multiply_tile(float (&sums)[4], const uint32_t (&weights)[4], uint32_t low,
-                                     uint32_t high) {
-#define MMA(type)                                                                                  \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                             \
-        "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                                    \
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                               \
-        : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "r"(low), "r"(high))
-    if constexpr (std::is_same_v<T, half>)
-        MMA("f16");
-    else
-        MMA("bf16");
-#undef MMA
-}
-
 // The 8 values at `values`, of which those from `present` on read as 0.
 template <typename T> __device__ uint4 load_tail(const T *values, int64_t present) {
     if (present <= 0)
@@ -43,37 +26,6 @@ template <typename T> __device__ uint4 load_tail(const T *values, int64_t presen
     const uint4 all = __ldg(reinterpret_cast<const uint4 *>(values));
     const auto keep = [&](int at) { return present > at + 1 ? ~0u : present > at ? 0xffffu : 0; };
     return {all.x & keep(0), all.y & keep(2), all.z & keep(4), all.w & keep(6)};
-}
-
-__device__ inline void store_as(DType dtype, void *out, int64_t index, float value) {
-    if (dtype == DTYPE_FP32)
-        static_cast<float *>(out)[index] = value;
-    else if (dtype == DTYPE_FP16)
-        static_cast<half *>(out)[index] = __float2half_rn(value);
-    else
-        static_cast<nv_bfloat16 *>(out)[index] = __float2bfloat16_rn(value);
-}
-
-template <typename Pair> struct alignas(8) Four { Pair low, high; };
-
-// Stores no more than `room` of the values.
-__device__ inline void store_four(DType dtype, void *out, int64_t index, float4 values,
-                                  int64_t room) {
-    if (room < 4 || index % 4 != 0 || reinterpret_cast<uintptr_t>(out) % sizeof values != 0) {
-#pragma unroll 1
-        for (int i = 0; i < 4 && i < room; i++) {
-            store_as(dtype, out, index + i, values.x);
-            values = {values.y, values.z, values.w, 0};
-        }
-    } else if (dtype == DTYPE_FP32) {
-        static_cast<float4 *>(out)[index >> 2] = values;
-    } else if (dtype == DTYPE_FP16) {
-        static_cast<Four<half2> *>(out)[index >> 2] = {__floats2half2_rn(values.x, values.y),
-                                                       __floats2half2_rn(values.z, values.w)};
-    } else {
-        static_cast<Four<nv_bfloat162> *>(out)[index >> 2] = {
-            __floats2bfloat162_rn(values.x, values.y), __floats2bfloat162_rn(values.z, values.w)};
-    }
 }
 
 // A block's corner of the result, and its sums in shared memory as [slice][row][column].
@@ -119,6 +71,9 @@ struct BlockSums {
                 const float4 term = reinterpret_cast<const float4 &>(at(slice, row, column));
                 sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
             }
+            if (whole && first_column + column < product.n)
+                sum =
+                    finish_four(product.finish, dtype, first_row + row, first_column + column, sum);
             store_four(dtype, out, corner + row * stride + column, sum,
                        product.n - first_column - column);
         }

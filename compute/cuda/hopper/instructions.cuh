@@ -50,9 +50,38 @@ __device__ inline void synchronise_cluster() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
+// To the same place in a block of the cluster.
+__device__ inline void store_in(int block, void *target, uint32_t first, uint32_t second) {
+    asm volatile("{ .reg .b32 twin;\n"
+                 "mapa.shared::cluster.u32 twin, %0, %1;\n"
+                 "st.shared::cluster.v2.b32 [twin], {%2, %3}; }" ::"r"(shared_address(target)),
+                 "r"(block), "r"(first), "r"(second)
+                 : "memory");
+}
+
 // Makes this thread's writes to shared memory visible to TMA.
 __device__ inline void publish_to_tma() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+__device__ inline void prefetch_map(const CUtensorMap &map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// A warp's 16 rows of two chunks, as each thread has them among wgmma's sums. A lane gives the
+// address of one chunk.
+__device__ inline void load_pairs(uint32_t (&pairs)[4], const void *chunk) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+                 : "r"(shared_address(chunk))
+                 : "memory");
+}
+
+__device__ inline void store_pairs(void *chunk, const uint32_t (&pairs)[4]) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                     shared_address(chunk)),
+                 "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+                 : "memory");
 }
 
 // Boxes are placed by column, row and batch. What lies outside the tensor loads as zeros and is
@@ -61,6 +90,12 @@ __device__ inline void load_box(void *target, const CUtensorMap &map, int3 at, B
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
                  "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(target)),
                  "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(shared_address(&barrier))
+                 : "memory");
+}
+
+__device__ inline void prefetch_box(const CUtensorMap &map, int3 at) {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+                 "r"(at.x), "r"(at.y), "r"(at.z)
                  : "memory");
 }
 
@@ -117,30 +152,34 @@ template <int COUNT> __device__ void pin(uint32_t (&sums)[COUNT]) {
 #define SUMS_4(i) "+r"(sums[i]), "+r"(sums[i + 1]), "+r"(sums[i + 2]), "+r"(sums[i + 3])
 #define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
 #define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
-#define SUMS_128(i) SUMS_32(i), SUMS_32(i + 32), SUMS_32(i + 64), SUMS_32(i + 96)
+#define SUMS_64(i) SUMS_32(i), SUMS_32(i + 32)
+#define SUMS_96(i) SUMS_64(i), SUMS_32(i + 64)
+#define SUMS_128(i) SUMS_64(i), SUMS_64(i + 64)
 #define TEN(t) "%" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, " \
                "%" #t "5, %" #t "6, %" #t "7, %" #t "8, %" #t "9, "
-#define NAMES_32 TEN() TEN(1) TEN(2) "%30, %31"
-#define NAMES_128 TEN() TEN(1) TEN(2) TEN(3) TEN(4) TEN(5) TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) \
-                  TEN(11) "%120, %121, %122, %123, %124, %125, %126, %127"
+#define THIRTY TEN() TEN(1) TEN(2)
+#define SIXTY THIRTY TEN(3) TEN(4) TEN(5)
+#define NINETY SIXTY TEN(6) TEN(7) TEN(8)
+#define OPERANDS_32 "{" THIRTY "%30, %31}, %32, %33"
+#define OPERANDS_64 "{" SIXTY "%60, %61, %62, %63}, %64, %65"
+#define OPERANDS_96 "{" NINETY "%90, %91, %92, %93, %94, %95}, %96, %97"
+#define OPERANDS_128 "{" NINETY TEN(9) TEN(10) TEN(11) \
+                     "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129"
+#define WGMMA_OF(count, columns, flag, form, options) \
+    if constexpr (COUNT == count) \
+        asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #flag ", 0;\n" \
+                     "wgmma.mma_async.sync.aligned.m64n" #columns form " " OPERANDS_##count \
+                     ", keep" options "; }" : SUMS_##count(0) : "l"(a), "l"(b), "r"((int)keep));
 #define WGMMA(form, options) \
-    if constexpr (COUNT == 128) \
-        asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %130, 0;\n" \
-                     "wgmma.mma_async.sync.aligned.m64n256" form \
-                     " {" NAMES_128 "}, %128, %129, keep" options "; }" \
-                     : SUMS_128(0) : "l"(a), "l"(b), "r"((int)keep)); \
-    else \
-        asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %34, 0;\n" \
-                     "wgmma.mma_async.sync.aligned.m64n64" form \
-                     " {" NAMES_32 "}, %32, %33, keep" options "; }" \
-                     : SUMS_32(0) : "l"(a), "l"(b), "r"((int)keep))
+    WGMMA_OF(32, 64, 34, form, options) WGMMA_OF(64, 128, 66, form, options) \
+    WGMMA_OF(96, 192, 98, form, options) WGMMA_OF(128, 256, 130, form, options)
 // clang-format on
 
 // Four warps start one step of 64 rows by 2 * COUNT columns. The sums hold the bits of fp32 or
 // int32, and start from zero unless `keep`. The options say: no negation, no transposition.
 template <Operands OPERANDS, int COUNT>
 __device__ void start_product(uint32_t (&sums)[COUNT], uint64_t a, uint64_t b, bool keep) {
-    static_assert(COUNT == 128 || COUNT == 32);
+    static_assert(COUNT % 32 == 0 && COUNT <= 128);
     if constexpr (OPERANDS == Operands::FP16) {
         WGMMA("k16.f32.f16.f16", ", 1, 1, 0, 0");
     } else if constexpr (OPERANDS == Operands::BF16) {

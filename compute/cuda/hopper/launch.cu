@@ -3,10 +3,14 @@
 
 #include "compute/cuda/hopper/kernel.cuh"
 #include "compute/cuda/hopper/map_encoder.cuh"
+#include "compute/cuda/hopper/split.cuh"
 
+int tune_columns, tune_cluster; // TUNE
 namespace {
 
-constexpr int WIDE = 256, NARROW = 64; // a tile's columns
+struct Tiling {
+    int columns, cluster;
+};
 
 // TMA only moves bits, except that it rounds fp32 to tf32, which wgmma would truncate.
 CUtensorMapDataType map_type(int bytes, bool to_tf32) {
@@ -28,52 +32,106 @@ bool map_tensor(CUtensorMap *map, const DenseOperand &tensor, uint64_t batch, ui
                          CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
-bool make_plan(HopperPlan *plan, const DenseProduct &product, int columns) {
+int count_slices(const DenseProduct &product) {
+    return divide_up(dtype_bytes(product.a.dtype, product.k), SLICE_BYTES);
+}
+
+bool make_plan(HopperPlan *plan, const DenseProduct &product, Tiling tiling) {
+    int columns = tiling.columns;
     int64_t batch = product.batch, m = product.m, n = product.n, k = product.k;
-    int64_t tile_rows = divide_up(m, TILE_ROWS);
     plan->product = product;
-    // An odd row of tiles leaves half of its pairs idle, which matters unless there are many rows.
-    plan->cluster = tile_rows % 2 == 0 || tile_rows > 16 ? 2 : 1;
-    plan->slices = divide_up(dtype_bytes(product.a.dtype, k), SLICE_BYTES);
+    plan->cluster = tiling.cluster;
+    plan->slices = count_slices(product);
     plan->out_is_mapped =
         ((uintptr_t)product.out | dtype_bytes(product.out_dtype, n)) % CHUNK_BYTES == 0;
     DenseOperand out = {product.out, product.out_dtype, n, m * n};
-    return cut_into_tiles(product, TILE_ROWS * plan->cluster, columns, &plan->grid) &&
+    DenseOperand other = {product.finish.other, product.out_dtype,
+                          (int64_t)product.finish.other_stride, 0};
+    return (!other.data || map_tensor(&plan->other, other, 1, m, n, TILE_ROWS, false)) &&
+           cut_into_tiles(product, TILE_ROWS * plan->cluster, columns, &plan->grid) &&
            map_tensor(&plan->a, product.a, batch, m, k, TILE_ROWS, true) &&
            map_tensor(&plan->b, product.b, batch, n, k, columns / plan->cluster, true) &&
            (!plan->out_is_mapped || map_tensor(&plan->out, out, batch, m, n, WARP_ROWS, false));
 }
 
 template <Operands OPERANDS, int COLUMNS>
-cudaError_t launch_tiles(const DenseProduct &product, int multiprocessors, cudaStream_t stream) {
+cudaError_t launch_tiles(const DenseProduct &product, int cluster, cudaStream_t stream) {
     constexpr int BYTES = sizeof(HopperShared<COLUMNS>);
-    auto kernel = hopper_kernel<OPERANDS, COLUMNS>;
     HopperPlan plan = {};
-    if (!make_plan(&plan, product, COLUMNS))
+    if (!make_plan(&plan, product, {COLUMNS, cluster}))
         return cudaErrorInvalidValue;
-    cudaError_t status =
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES);
-    if (status != cudaSuccess)
-        return status;
-    unsigned clusters = std::min<unsigned>(plan.grid.count, multiprocessors / plan.cluster);
-    cudaLaunchAttribute cluster = {};
-    cluster.id = cudaLaunchAttributeClusterDimension;
-    cluster.val.clusterDim = {(unsigned)plan.cluster, 1, 1};
-    cudaLaunchConfig_t launch = {
-        clusters * plan.cluster, HOPPER_THREADS, BYTES, stream, &cluster, 1};
-    return cudaLaunchKernelEx(&launch, kernel, plan);
+    cudaError_t status = prepare_kernel<hopper_kernel<OPERANDS, COLUMNS>>(BYTES);
+    unsigned clusters = std::min<unsigned>(plan.grid.count, card().multiprocessors / cluster);
+    return status ? status
+                  : launch_early(hopper_kernel<OPERANDS, COLUMNS>,
+                                 {clusters * cluster, HOPPER_THREADS, BYTES, cluster > 1 ? 2U : 0U},
+                                 stream, plan);
 }
 
-// A narrow tile has a quarter of the sums and takes about half the time, so it pays only where
-// wide ones would leave much of the GPU idle.
 template <Operands OPERANDS>
-cudaError_t launch(const DenseProduct &product, int multiprocessors, cudaStream_t stream) {
-    auto waves = [&](int columns) {
-        return divide_up(count_tiles(product, TILE_ROWS, columns), multiprocessors);
-    };
-    if (waves(NARROW) <= 2 * waves(WIDE))
-        return launch_tiles<OPERANDS, NARROW>(product, multiprocessors, stream);
-    return launch_tiles<OPERANDS, WIDE>(product, multiprocessors, stream);
+cudaError_t launch_split(const DenseProduct &product, unsigned parts, cudaStream_t stream) {
+    HopperPlan plan = {};
+    plan.product = product;
+    plan.cluster = parts;
+    plan.slices = count_slices(product);
+    if (!map_tensor(&plan.a, product.a, 1, product.m, product.k, TILE_ROWS, false) ||
+        !map_tensor(&plan.b, product.b, 1, product.n, product.k, SPLIT_COLUMNS, false))
+        return cudaErrorInvalidValue;
+    dim3 blocks(parts, divide_up(product.n, SPLIT_COLUMNS), divide_up(product.m, TILE_ROWS));
+    cudaError_t status = prepare_kernel<split_kernel<OPERANDS>>(sizeof(SplitShared));
+    return status ? status
+                  : launch_early(split_kernel<OPERANDS>,
+                                 {blocks, SPLIT_THREADS, sizeof(SplitShared), parts}, stream, plan);
+}
+
+// 1 where K is better left whole. Large clusters cannot use every multiprocessor.
+unsigned count_parts(const DenseProduct &product) {
+    constexpr int LEAST_SAVED_SLICES = 9;
+    int64_t tiles = count_tiles(product, TILE_ROWS, SPLIT_COLUMNS), slices = count_slices(product);
+    unsigned parts = CONSUMER_WARPS;
+    while (parts > 1 && tiles * parts > card().multiprocessors * 7 / 8)
+        parts /= 2;
+    bool repays = slices - slices / parts >= LEAST_SAVED_SLICES;
+    return repays && product.batch == 1 && product.n % ROW_RUN == 0 ? parts : 1;
+}
+
+// About how many cycles the product takes. A slice waits for the Tensor Cores, for shared memory if
+// its tile is narrow, or for the L2 cache, which all blocks share.
+double count_cycles(const DenseProduct &product, Tiling tiling) {
+    constexpr double L2_BYTES_PER_CYCLE = 5000, PAIRING_CYCLES = 1000, COLUMN_STORE_CYCLES = 8;
+    int64_t tiles =
+        count_tiles(product, TILE_ROWS * tiling.cluster, tiling.columns) * tiling.cluster;
+    double slices = count_slices(product);
+    double waves = divide_up(tiles, card().multiprocessors);
+    double slice_cycles = std::max(4 * tiling.columns + 32, 2 * tiling.columns + 256);
+    double bytes = tiles * slices * SLICE_BYTES * (TILE_ROWS + tiling.columns / tiling.cluster);
+    return std::max(waves * slices * slice_cycles, bytes / L2_BYTES_PER_CYCLE) +
+           waves * tiling.columns * COLUMN_STORE_CYCLES + (tiling.cluster - 1) * PAIRING_CYCLES;
+}
+
+// Only 16-bit products have tiles of every width.
+template <Operands OPERANDS> cudaError_t launch(const DenseProduct &product, cudaStream_t stream) {
+    constexpr bool IS_HALF = operand_bytes(OPERANDS) == 2;
+    Tiling best = {256, 2};
+    for (int columns = 256; columns > 0; columns -= IS_HALF ? 64 : 192)
+        for (Tiling tiling : {Tiling{columns, 2}, Tiling{columns, 1}})
+            best = count_cycles(product, tiling) < count_cycles(product, best) ? tiling : best;
+    if (tune_columns > 0)
+        if (tune_columns > 0)
+            best = {tune_columns, tune_cluster}; // TUNE
+    if constexpr (IS_HALF) {
+        if (tune_columns == 1)
+            return launch_split<OPERANDS>(product, tune_cluster, stream); // TUNE
+        if (!tune_columns)                                                // TUNE
+            if (unsigned parts = count_parts(product); parts > 1)
+                return launch_split<OPERANDS>(product, parts, stream);
+        if (best.columns == 128)
+            return launch_tiles<OPERANDS, 128>(product, best.cluster, stream);
+        if (best.columns == 192)
+            return launch_tiles<OPERANDS, 192>(product, best.cluster, stream);
+    }
+    return best.columns == 64 ? launch_tiles<OPERANDS, 64>(product, best.cluster, stream)
+                              : launch_tiles<OPERANDS, 256>(product, best.cluster, stream);
 }
 
 } // namespace
@@ -84,15 +142,14 @@ bool wgmma_takes(const DenseProduct &product, Operands operands) {
     return operands != Operands::FP64 && fits && map_encoder();
 }
 
-cudaError_t dense_by_wgmma(const DenseProduct &product, Operands operands, int multiprocessors,
-                           cudaStream_t stream) {
+cudaError_t dense_by_wgmma(const DenseProduct &product, Operands operands, cudaStream_t stream) {
     switch (operands) {
-    case Operands::FP16: return launch<Operands::FP16>(product, multiprocessors, stream);
-    case Operands::BF16: return launch<Operands::BF16>(product, multiprocessors, stream);
-    case Operands::TF32: return launch<Operands::TF32>(product, multiprocessors, stream);
-    case Operands::S8S8: return launch<Operands::S8S8>(product, multiprocessors, stream);
-    case Operands::S8U8: return launch<Operands::S8U8>(product, multiprocessors, stream);
-    case Operands::U8S8: return launch<Operands::U8S8>(product, multiprocessors, stream);
-    default: return launch<Operands::U8U8>(product, multiprocessors, stream);
+    case Operands::FP16: return launch<Operands::FP16>(product, stream);
+    case Operands::BF16: return launch<Operands::BF16>(product, stream);
+    case Operands::TF32: return launch<Operands::TF32>(product, stream);
+    case Operands::S8S8: return launch<Operands::S8S8>(product, stream);
+    case Operands::S8U8: return launch<Operands::S8U8>(product, stream);
+    case Operands::U8S8: return launch<Operands::U8S8>(product, stream);
+    default: return launch<Operands::U8U8>(product, stream);
     }
 }
