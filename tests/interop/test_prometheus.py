@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from loadtest.service import HOST, Client, free_port, running, wait_until
+from tests.interop import text_models
 from tests.interop.programs import GRAFANA_FILES, PROMETHEUS_FILES, run
 
 PRODUCTS, MISMATCHES, M, N, K = 25, 3, 4, 32, 16
@@ -31,7 +32,14 @@ class Prometheus(Client):
         wait_until(lambda: self.values(query), query)
 
 
+def search_by_text(gemmd):
+    text = {"text": "the cat", "model": "embedder"}
+    gemmd.call("PUT", "/collections/docs/points", {"points": [{"id": 1, "vector": text}]})
+    gemmd.call("POST", "/collections/docs/points/query", {"query": text})
+
+
 def send_traffic(gemmd):
+    search_by_text(gemmd)
     weights = gemmd.store("w", np.ones((K, N), np.int8))
     for _ in range(MISMATCHES):
         gemmd.call("POST", "/v1/matmul", {"a": [[1]], "b": weights}, expect=400)
@@ -45,7 +53,10 @@ def prometheus(serve, tmp_path_factory):
     directory = tmp_path_factory.mktemp("prometheus")
     shutil.copytree(PROMETHEUS_FILES, directory, dirs_exist_ok=True)
     config = directory / "prometheus.yaml"
-    with serve() as gemmd:
+    with serve(*text_models.one_of_each_kind(directory)) as gemmd:
+        vectors = {"size": text_models.WIDTH, "distance": "Dot"}
+        gemmd.call("PUT", "/collections/docs", {"vectors": vectors})
+        search_by_text(gemmd)  # a histogram's rate needs it in two scrapes
         text, targets = re.subn("gemmd:8000", f"{HOST}:{gemmd.port}", config.read_text())
         assert targets == 1
         config.write_text(text)
@@ -72,7 +83,8 @@ def prometheus(serve, tmp_path_factory):
         ('gemmd_request_duration_seconds_count{route="/v1/matmul"}', PRODUCTS + MISMATCHES),
         ('gemmd_refusals_total{reason="shape_mismatch"}', MISMATCHES),
         ('gemmd_operations_total{dtype="int8"}', PRODUCTS * 2 * M * N * K),
-        ("gemmd_batch_rows_sum", PRODUCTS * M),
+        ('gemmd_model_requests_total{model="embedder"}', 4),
+        ('gemmd_collection_points{collection="docs"}', 1),
     ],
 )
 def test_prometheus_finds_what_was_sent(prometheus, query, expected):

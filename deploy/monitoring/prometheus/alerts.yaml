@@ -39,6 +39,34 @@ groups:
         annotations:
           summary: Over 1% of requests fail with {{ $labels.reason }}. Add capacity.
 
+      - alert: GemmdDatabaseAway
+        expr: gemmd_database_lag_seconds > 30
+        labels: {severity: critical}
+        annotations:
+          summary: Collections are stale and refuse writes. Check PostgreSQL, and the way to it.
+
+      - alert: GemmdModelFailing
+        expr: rate(gemmd_model_server_errors_total[5m]) / rate(gemmd_model_requests_total[5m]) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of the requests to {{ $labels.model }} get 5xx. The access log has their codes.
+
+      - alert: GemmdCollectionFailing
+        expr: |
+          rate(gemmd_collection_server_errors_total[5m]) / rate(gemmd_collection_requests_total[5m]) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of the requests to {{ $labels.collection }} get 5xx. The access log has their codes.
+
+      - alert: GemmdRevisionsDiffer
+        expr: count by (job, model) (count by (job, model, revision) (gemmd_model_info)) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Replicas serve different revisions of {{ $labels.model }}. Finish the rollout, or reload them.
+
       - alert: GemmdStoreFull
         expr: increase(gemmd_refusals_total{reason="no_room"}[5m]) > 0
         labels: {severity: warning}

@@ -106,6 +106,82 @@ tests:
             exp_annotations:
               summary: A load or reload failed. The log's "skipped" and "not_reloaded" events say why.
 
+  - name: GemmdDatabaseAway
+    interval: 1m
+    input_series:
+      - series: gemmd_database_lag_seconds{job="gemmd", instance="ill"}
+        values: 1 1 61
+      - series: gemmd_database_lag_seconds{job="gemmd", instance="well"}
+        values: 1 20 1
+    alert_rule_test:
+      - {alertname: GemmdDatabaseAway, eval_time: 1m}
+      - alertname: GemmdDatabaseAway
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: gemmd, instance: ill, severity: critical}
+            exp_annotations:
+              summary: Collections are stale and refuse writes. Check PostgreSQL, and the way to it.
+
+  - name: GemmdModelFailing
+    interval: 1m
+    input_series:
+      - series: gemmd_model_server_errors_total{job="gemmd", instance="ill", model="a"}
+        values: 0+6x10
+      - series: gemmd_model_server_errors_total{job="gemmd", instance="well", model="a"}
+        values: 0+4x10
+      - series: gemmd_model_requests_total{job="gemmd", instance="ill", model="a"}
+        values: 0+100x10
+      - series: gemmd_model_requests_total{job="gemmd", instance="well", model="a"}
+        values: 0+100x10
+    alert_rule_test:
+      - {alertname: GemmdModelFailing, eval_time: 4m}
+      - alertname: GemmdModelFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: gemmd, instance: ill, severity: warning, model: a}
+            exp_annotations:
+              summary: Over 5% of the requests to a get 5xx. The access log has their codes.
+
+  - name: GemmdCollectionFailing
+    interval: 1m
+    input_series:
+      - series: gemmd_collection_server_errors_total{job="gemmd", instance="ill", collection="a"}
+        values: 0+6x10
+      - series: gemmd_collection_server_errors_total{job="gemmd", instance="well", collection="a"}
+        values: 0+4x10
+      - series: gemmd_collection_requests_total{job="gemmd", instance="ill", collection="a"}
+        values: 0+100x10
+      - series: gemmd_collection_requests_total{job="gemmd", instance="well", collection="a"}
+        values: 0+100x10
+    alert_rule_test:
+      - {alertname: GemmdCollectionFailing, eval_time: 4m}
+      - alertname: GemmdCollectionFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: gemmd, instance: ill, severity: warning, collection: a}
+            exp_annotations:
+              summary: Over 5% of the requests to a get 5xx. The access log has their codes.
+
+  - name: GemmdRevisionsDiffer
+    interval: 1m
+    input_series:
+      - series: gemmd_model_info{job="gemmd", instance="ill", model="a", revision="old"}
+        values: 1+0x16
+      - series: gemmd_model_info{job="gemmd", instance="well", model="a", revision="new"}
+        values: 1+0x16
+      - series: gemmd_model_info{job="gemmd", instance="ill", model="b", revision="same"}
+        values: 1+0x16
+      - series: gemmd_model_info{job="gemmd", instance="well", model="b", revision="same"}
+        values: 1+0x16
+    alert_rule_test:
+      - {alertname: GemmdRevisionsDiffer, eval_time: 14m}
+      - alertname: GemmdRevisionsDiffer
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: gemmd, severity: warning, model: a}
+            exp_annotations:
+              summary: Replicas serve different revisions of a. Finish the rollout, or reload them.
+
   - name: GemmdStoreFull
     interval: 1m
     input_series:
