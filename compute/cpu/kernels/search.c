@@ -17,9 +17,7 @@ INLINE Words broadcast_word(const void *bytes) {
     return BROADCAST(Words, word);
 }
 
-#if defined(__AVX2__) && !DOT_BYTES_EXACT
-typedef uint16_t Shorts VECTOR;
-
+#ifdef SUMS_IN_SHORTS
 // This takes little over half the multiplications of dot_bytes.
 INLINE void add_run(const Sketch *sketch, size_t lines, size_t first, size_t length,
                     const QuerySketch *queries, size_t count, Words sums[GROUP][PARTS]) {
@@ -37,8 +35,8 @@ INLINE void add_run(const Sketch *sketch, size_t lines, size_t first, size_t len
             Words four = broadcast_word(queries[i].codes + line * SKETCH_DEPTH);
             UNROLLED
             for (size_t part = 0; part < PARTS; part++) {
-                run[i][part] += (Shorts)_mm256_maddubs_epi16((__m256i)codes[part], (__m256i)four);
-                __asm__("" : "+x"(run[i][part])); // regrouping the sums would spill registers
+                run[i][part] = (Shorts)as_it_stands(
+                    (Words)(run[i][part] + (Shorts)PAIRS_OF_BYTES(codes[part], four)));
             }
         }
     }
