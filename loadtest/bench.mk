@@ -1,4 +1,4 @@
-# The benchmarks. docs/performance.md has their method; ARGS="--help" lists their options.
+# The benchmarks. docs/benchmarks/engine.md has their method; ARGS="--help" lists their options.
 BENCH_PYTHON := $(VENV)/bench/bin/python
 BENCH_BUILD := $(BUILD)/pic
 FOR_LIBRARIES = BUILD=$(BENCH_BUILD) CUDA=0 CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition'

@@ -1,4 +1,4 @@
-# The load test. docs/service-speed.md has its method; ARGS="--help" lists its options.
+# The load test. docs/benchmarks/service.md has its method; ARGS="--help" lists its options.
 PACKAGES_loadtest := wrk
 REQUIREMENTS_loadtest := loadtest/speed/requirements.txt
 # Triton's Python back end links to libpython.
@@ -18,3 +18,10 @@ loadtest: packages-build packages-loadtest $(if $(TRITON_VENV),packages-triton) 
 
 $(BUILD)/open_loop: $(call objects,loadtest/speed/open_loop.c)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
+
+.PHONY: bench-grpc
+PACKAGES_bench-grpc := nghttp2-client
+
+bench-grpc: packages-build packages-bench-grpc ## Time small requests by gRPC, beside HTTP and a grpcio server
+	@$(MAKE) all $(VENV)/loadtest/ready
+	$(VENV)/loadtest/bin/python -m loadtest.speed.transports --binary $(BUILD)/gemmd $(ARGS)

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from loadtest.speed import launch, report
-from loadtest.speed.goals import WITH_WEIGHTS
 from loadtest.speed.overload import overload
 from loadtest.speed.race import Plan, race, rest
 from loadtest.speed.scenarios import OVERLOADS, SCENARIOS
@@ -53,7 +52,7 @@ def _compare(options: argparse.Namespace, results: report.Results) -> None:
             for server in ours:
                 weights.enter_context(launch.holding(server, tensors))
             results.races += [race(servers, scenario, plan) for scenario in scenarios]
-            results.rests += rest(servers, WITH_WEIGHTS, plan.seconds)
+            results.rests += rest(servers, "after load", plan.seconds)
         results.rests += rest(ours, "after load, with nothing stored", plan.seconds)
 
 

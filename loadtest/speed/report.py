@@ -12,15 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadtest.machine import cpu_name
-from loadtest.speed import goals
 from loadtest.speed.chart import chart
-from loadtest.speed.goals import spread
 from loadtest.speed.launch import CPUS, GEMMD, NAMES
 from loadtest.speed.overload import PRIORITIES, Overload
 from loadtest.speed.race import Plan, Race, Rest
 from loadtest.table import Table, duration, megabytes
 
-PAGE, CHART = "service-speed.md", "service-speed.svg"
+PAGE, CHART = "service.md", "service.svg"
 GENERATED = re.compile(r"(?<=<!-- begin results -->\n).*(?=<!-- end results -->)", re.DOTALL)
 
 
@@ -46,13 +44,10 @@ def _section(title: str, columns: Sequence[str], lines: Iterable[Sequence[str]])
             table.add(*row)
 
 
-def _goal_lines(results: Results) -> Iterable[list[str]]:
-    for verdicts in [
-        *map(goals.of_race, results.races),
-        *map(goals.of_rest, results.rests),
-        *map(goals.of_overload, results.overloads),
-    ]:
-        yield from ([x.title, x.goal, x.measured, "met" if x.met else "missed"] for x in verdicts)
+def spread(figures: Sequence[float], form: str = "{:.2f}x") -> str:
+    """The median over rounds, and the range."""
+    middle, low, high = map(form.format, (median(figures), min(figures), max(figures)))
+    return f"{middle} ({low} to {high})"
 
 
 def _race_lines(races: Sequence[Race]) -> Iterable[list[str]]:
@@ -92,6 +87,7 @@ def _overload_line(overload: Overload) -> list[str]:
         f"{median(x.peak for x in floods):,.0f}",
         f"{median(x.offered() for x in floods):,.0f}",
         f"{median(x.goodput() for x in floods):,.0f}",
+        spread([x.goodput() / x.peak for x in floods], "{:.0%}"),
         *_percentiles(x.latencies(503) for x in floods),
         f"{median(x.generator_share for x in floods) / CPUS:.1%}",
     ]
@@ -114,13 +110,12 @@ def _priority_lines(overloads: Sequence[Overload]) -> Iterable[list[str]]:
 def show(results: Results) -> None:
     plan = results.plan
     print(f"\nMeasured on {CPUS} cores of {cpu_name()}. Rounds: {plan.rounds} of {plan.seconds} s.")
-    _section("## Goals", ["Scenario", "Goal", "Measured", "Verdict"], _goal_lines(results))
     figures = ["Requests/s", "p50", "p99", "Resident", "gemmd's speed-up"]
     _section("## Speed", ["Scenario", "Server", "Setup", *figures], _race_lines(results.races))
     _section("## Idle", ["Server", "Setup", "When", "Resident", "CPU"], _rest_lines(results))
     _section(
         f"## Overload\n\nWith `--max-queue {results.queue}`:",
-        ["Job", "Peak/s", "Offered/s", "Good/s", "503 p50", "503 p99", "Generator's share of CPUs"],
+        ["Job", "Peak/s", "Offered/s", "Good/s", "Of the peak", "503 p50", "503 p99", "Generator"],
         map(_overload_line, results.overloads),
     )
     _section(

@@ -1,4 +1,4 @@
-"""The products that servers are asked for, and the goals that gemmd has on each."""
+"""The products that servers are asked for."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,9 +46,6 @@ class Scenario:
     product: Product
     connections: int
     sweep: tuple[int, ...] = ()  # the chart's other numbers of connections
-    least_speed_up: float | None = None  # over FastAPI
-    median_under: float | None = None  # seconds
-    tail_under: float | None = None  # p99 over the median
 
     @property
     def title(self) -> str:
@@ -62,9 +59,9 @@ ONE_ROW = Product("1 row by stored 4096x4096", 1, 4096, 4096, ("b",))
 DEEP = Product("stored 64x65536 by stored 65536x64", 64, 64, 65536, ("a", "b"))
 
 SCENARIOS = {
-    "tiny": Scenario(TINY, 64, sweep=(1, 8, 256), least_speed_up=7),
-    "single": Scenario(TINY, 1, median_under=60e-6),
-    "large": Scenario(LARGE, 8, sweep=(1, 2, 16), least_speed_up=3),
-    "stored": Scenario(ONE_ROW, 64, sweep=(1, 8, 128), least_speed_up=12, tail_under=3),
+    "tiny": Scenario(TINY, 64, sweep=(1, 8, 256)),
+    "single": Scenario(TINY, 1),
+    "large": Scenario(LARGE, 8, sweep=(1, 2, 16)),
+    "stored": Scenario(ONE_ROW, 64, sweep=(1, 8, 128)),
 }
 OVERLOADS = {"overload-deep": DEEP, "overload-stored": ONE_ROW}

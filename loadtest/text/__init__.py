@@ -1,1 +1,1 @@
-"""The text benchmark: from text to vector. docs/text-speed.md has its method."""
+"""The text benchmark: from text to vector. docs/benchmarks/text.md has its method."""

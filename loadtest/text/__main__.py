@@ -1,4 +1,4 @@
-"""Times text models from text to vector. docs/text-speed.md has the method of each part."""
+"""Times text models from text to vector. docs/benchmarks/text.md has the method of each part."""
 
 import argparse
 import os
