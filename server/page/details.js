@@ -88,7 +88,10 @@ function showPlan(stages, timed) {
     element("plan-part").hidden = false;
 }
 
-/** The first run warms the caches. @param {Model} model @param {Stage[]} stages */
+/**
+ * The first run warms the caches.
+ * @param {Model} model @param {Stage[]} stages @returns {Promise<void>}
+ */
 async function timeModel(model, stages) {
     const size = typed("#open-size", HTMLInputElement).valueAsNumber;
     if (countInputs(model, size) > MAX_TIMED_VALUES) {

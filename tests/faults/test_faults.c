@@ -256,11 +256,19 @@ static void make_data_directory(void) {
     server_stop();
 }
 
+// The team is made at the start, so that libgomp can end the process only then.
+static bool refused_to_start(void) {
+    const char *output = server_output();
+    return strstr(output, "not_started") || strstr(output, "libgomp: Out of memory");
+}
+
 // The last line may be what was lost.
 static bool start_is_over(void) {
+    if (refused_to_start())
+        return true;
     const char *output = server_output();
-    return strstr(output, "not_started") || strstr(output, "info ready") ||
-           strstr(output, "Sanitizer") || (plan->countdown == 0 && strstr(output, "m.model.json"));
+    return strstr(output, "info ready") || strstr(output, "Sanitizer") ||
+           (plan->countdown == 0 && strstr(output, "m.model.json"));
 }
 
 // It either refuses to start, or starts without the file that it could not load.
@@ -272,11 +280,11 @@ START_TEST(the_start_survives_each_failure) {
         while (!start_is_over())
             usleep(200);
         left = atomic_exchange(&plan->countdown, 0);
-        if (!strstr(server_output(), "not_started"))
+        if (!refused_to_start())
             server_signal(SIGTERM);
         int status = server_wait();
         const char *output = server_output();
-        ck_assert_msg((status == 0 || (status == 1 && strstr(output, "not_started"))) &&
+        ck_assert_msg((status == 0 || (status == 1 && refused_to_start())) &&
                           !strstr(output, "Sanitizer") && !strstr(output, "runtime error"),
                       "status %d at allocation %ld: %.2000s", status, number, output);
     }

@@ -166,8 +166,10 @@ END_TEST
 START_TEST(read_only_refuses_every_change) {
     server_start(ARGUMENTS("--read-only"));
     for (const Route *route = ROUTES; route->method; route++) {
-        if (strcmp(route->method, "GET") == 0 || route->intake == &COMPRESSIBLE ||
-            route->handle == kserve_post_index)
+        if (route->handle == serve_collections)
+            ck_assert_int_eq(ask_route(route, "")->status == 403, route->needs == NEEDS_ADMIN);
+        else if (strcmp(route->method, "GET") == 0 || route->intake == &COMPRESSIBLE ||
+                 route->handle == kserve_post_index)
             ck_assert_int_ne(ask_route(route, "")->status, 403);
         else
             expect_error(ask_route(route, ""), 403, "read_only");

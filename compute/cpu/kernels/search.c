@@ -21,11 +21,11 @@ INLINE Words broadcast_word(const void *bytes) {
 // This takes little over half the multiplications of dot_bytes.
 INLINE void add_run(const Sketch *sketch, size_t lines, size_t first, size_t length,
                     const QuerySketch *queries, size_t count, Words sums[GROUP][PARTS]) {
-    Shorts run[GROUP][PARTS];
+    Words run[GROUP][PARTS];
     UNROLLED
     for (size_t i = 0; i < count * PARTS; i++)
-        run[i / PARTS][i % PARTS] = (Shorts)broadcast_word(
-            query_run_starts(&queries[i / PARTS], lines) + first / RUN_LINES);
+        run[i / PARTS][i % PARTS] =
+            broadcast_word(query_run_starts(&queries[i / PARTS], lines) + first / RUN_LINES);
     UNROLLED
     for (size_t line = first; line < first + length; line++) {
         const Words *codes = (const Words *)sketch->lines[line];
@@ -34,17 +34,13 @@ INLINE void add_run(const Sketch *sketch, size_t lines, size_t first, size_t len
         for (size_t i = 0; i < count; i++) {
             Words four = broadcast_word(queries[i].codes + line * SKETCH_DEPTH);
             UNROLLED
-            for (size_t part = 0; part < PARTS; part++) {
-                run[i][part] = (Shorts)as_it_stands(
-                    (Words)(run[i][part] + (Shorts)PAIRS_OF_BYTES(codes[part], four)));
-            }
+            for (size_t part = 0; part < PARTS; part++)
+                run[i][part] = dot_bytes_to_shorts(run[i][part], codes[part], four);
         }
     }
     UNROLLED
     for (size_t i = 0; i < count * PARTS; i++)
-        sums[i / PARTS][i % PARTS] =
-            dot_pairs(sums[i / PARTS][i % PARTS], (Words)run[i / PARTS][i % PARTS],
-                      BROADCAST(Words, 0x10001U));
+        sums[i / PARTS][i % PARTS] += widen_shorts(run[i / PARTS][i % PARTS]);
 }
 
 INLINE void add_products(const Sketch *sketch, size_t lines, const QuerySketch *queries,

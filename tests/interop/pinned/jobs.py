@@ -19,6 +19,7 @@ PRECISIONS = ["full", "tf32", "bf16", "int8", "int8"]
 class Job:
     requests: list  # of (method, path, body): what it stores, and then what it runs
     is_exact: bool = True
+    has_dots: bool = False  # long sums for few columns, whose order is no longer that of 0.1.0
 
 
 class Writer(Tensors):
@@ -27,6 +28,7 @@ class Writer(Tensors):
     def __init__(self, seed):
         super().__init__(seed)
         self.name, self.requests = f"job{seed}", []
+        self.has_dots = False
         self.has_fp64 = self.chance(0.15)
         self.error_rate = 0.2 if self.chance(0.25) else 0
         self.is_large = self.chance(0.08)
@@ -80,6 +82,7 @@ class Writer(Tensors):
                 shape = batch + shape
                 batch = batch if len(self.shape) < 3 else self.shape[:-2]
             self.shape = [*batch, *self.shape[-2:-1], columns]
+        self.has_dots |= depth >= 256 and (columns <= 4 or len(shape) == 1)
         step["b"] = self.weights(shape, dtype or (self.choice(CODES) if self.chance(0.3) else None))
         fitting = [name for name, shape in self.names.items() if shape == self.shape]
         if fitting and self.chance(0.6):
@@ -152,7 +155,7 @@ class Writer(Tensors):
     def run(self, route, body):
         """Decimal text tells all of a number's bits, except the sign and payload of a NaN."""
         self.send("POST", f"/v1/{route}", body | {"encoding": "json"})
-        return Job(self.requests)
+        return Job(self.requests, has_dots=self.has_dots)
 
     def cast_job(self):
         return self.run("cast", {"x": self.weights(self.shape), "to": self.target(self.shape)})
