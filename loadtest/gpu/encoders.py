@@ -60,7 +60,7 @@ def compute_seconds(client: Client, ids: list[Any]) -> float:
 
 class LeanBert:
     """The model's layers with one product for Q, K and V, and no mask. Under capture, transformers
-    makes a mask that keeps PyTorch from its flash attention, and takes two to five times as long."""
+    makes a mask that keeps PyTorch from its flash attention, and takes 2 to 5 times as long."""
 
     def __init__(self, model: Any) -> None:
         self._model = model

@@ -43,7 +43,9 @@ def by_grpc(name: str, port: int) -> Target:
     with triton.InferenceServerClient(f"{HOST}:{port}") as client:
         tensor = triton.InferInput("input", X.shape, "FP32").set_data_from_numpy(X)
         np.testing.assert_array_equal(client.infer("m", [tensor]).as_numpy("output"), X @ WEIGHTS)
-    request = pb.ModelInferRequest(model_name="m", inputs=[TENSOR], raw_input_contents=[X.tobytes()])
+    request = pb.ModelInferRequest(
+        model_name="m", inputs=[TENSOR], raw_input_contents=[X.tobytes()]
+    )
     return Target(
         name,
         f"http://{HOST}:{port}/inference.GRPCInferenceService/ModelInfer",

@@ -109,7 +109,9 @@ class Peer:
     def __init__(self, model: Model, networks: list[Network]) -> None:
         self.batch_size = 1
         self._model = model
-        self._tokenizer = Tokenizer.from_file(hf_hub_download(model.source, "tokenizer.json")).compile()
+        self._tokenizer = Tokenizer.from_file(
+            hf_hub_download(model.source, "tokenizer.json")
+        ).compile()
         self._map = ThreadPoolExecutor(len(networks)).map if len(networks) > 1 else map
         self._idle: SimpleQueue[Network] = SimpleQueue()
         for network in networks:
@@ -127,7 +129,9 @@ class Peer:
 
     def __call__(self, texts: Sequence[str]) -> Vectors:
         cut = Truncation(self._model.max_tokens)
-        rows = [each.ids for each in self._tokenizer.encode_batch(texts, padding=None, truncation=cut)]
+        rows = [
+            each.ids for each in self._tokenizer.encode_batch(texts, padding=None, truncation=cut)
+        ]
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
         batches = [
             [rows[index] for index in order[at : at + self.batch_size]]

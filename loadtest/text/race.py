@@ -122,7 +122,10 @@ def race_model(table: Table, setup: Setup, model: str, dtype: str, count: int, p
         best, notes = zip(*(at_its_best(peers, bulk) for peers in runtimes), strict=True)
         times = time_once_in_turns([partial(each, bulk) for each in (gemmd, *best)], setup.rounds)
         add_row(f"{count} paragraphs", times, [*notes], [ours, *(each(bulk) for each in best)])
-        encoders = [gemmd, *(peers[1] for peers in runtimes)]
+        encoders: list[Callable[[Sequence[str]], Vectors]] = [
+            gemmd,
+            *(peers[1] for peers in runtimes),
+        ]
         found = [np.vstack([each([text]) for text in lone]) for each in encoders]
         times = time_in_turns([one_at_a_time(each, lone) for each in encoders], 4 * setup.rounds)
         add_row("1 query", times, [""] * len(runtimes), found)
@@ -131,7 +134,7 @@ def race_model(table: Table, setup: Setup, model: str, dtype: str, count: int, p
 def race(setup: Setup, models: list[str], dtypes: list[str], count: int, support: Path) -> None:
     peak = fma_peak(support, setup.threads)
     print(
-        f"\nThe FMA peak is {peak / 1e9:.0f} GFLOP/s. A peer's (networks x batch size) was its best.\n"
+        f"\nThe FMA peak is {peak / 1e9:.0f} GFLOP/s. Brackets: a peer's best networks x batch.\n"
     )
     table = Table(RACE_COLUMNS)
     for model, dtype in itertools.product(models, dtypes):

@@ -12,16 +12,14 @@
 #include "compute/base/clock.h"
 #include "server/collections/sql.h"
 
+// clang-format off
 #define PQ_FUNCTIONS(X)                                                                            \
-    X(conninfoParse)                                                                               \
-    X(conninfoFree)                                                                                \
-    X(connectdbParams)                                                                             \
-    X(status)                                                                                      \
-    X(errorMessage)                                                                                \
-    X(finish) X(socket) X(backendPID) X(setNoticeProcessor) X(setnonblocking) X(enterPipelineMode) \
-        X(sendPrepare) X(sendQueryPrepared) X(setSingleRowMode) X(pipelineSync) X(flush)           \
-            X(consumeInput) X(isBusy) X(getResult) X(resultStatus) X(resultErrorField) X(clear)    \
-                X(nfields) X(ftype) X(getvalue) X(getlength) X(notifies) X(freemem)
+    X(conninfoParse) X(conninfoFree) X(connectdbParams) X(status) X(errorMessage) X(finish)        \
+    X(socket) X(backendPID) X(setNoticeProcessor) X(setnonblocking) X(enterPipelineMode)           \
+    X(sendPrepare) X(sendQueryPrepared) X(setSingleRowMode) X(pipelineSync) X(flush)               \
+    X(consumeInput) X(isBusy) X(getResult) X(resultStatus) X(resultErrorField) X(clear)            \
+    X(nfields) X(ftype) X(getvalue) X(getlength) X(notifies) X(freemem)
+// clang-format on
 
 #define DECLARE(name) __typeof__(PQ##name) *(name);
 static struct { PQ_FUNCTIONS(DECLARE) } pq;

@@ -18,7 +18,8 @@ def linear(w=W):
 
 def classifier():
     """Two inputs, and three outputs that are not in the order of their names."""
-    graph = """(float[n, 3] a, int64[n, 2] b) => (float[n, 2] scores, string[n] label, int64[n] best) {
+    graph = """(float[n, 3] a, int64[n, 2] b)
+            => (float[n, 2] scores, string[n] label, int64[n] best) {
         product = MatMul(a, w)
         bias = Cast<to=1>(b)
         scores = Add(product, bias)

@@ -248,7 +248,10 @@ def test_an_idle_connection_is_told_to_go(binary):
 
 
 def test_an_idle_connection_makes_room(binary):
-    with serving_grpc(binary, "--max-connections", "1") as server, closing(Connection(server)) as idle:
+    with (
+        serving_grpc(binary, "--max-connections", "1") as server,
+        closing(Connection(server)) as idle,
+    ):
         idle.await_frame(h2.SettingsFrame)
         server.store_product()
         assert idle.await_frame(h2.GoAwayFrame).error_code == NO_ERROR

@@ -9,7 +9,17 @@ import pytest
 from tests.interop.pinned import record
 from tests.interop.pinned.jobs import all_jobs
 
-ISAS = ["scalar", "avx2", "avx2_vnni", "avx2_ne", "avx512bw", "avx512", "avx512_bf16", "amx", "neon"]
+ISAS = [
+    "scalar",
+    "avx2",
+    "avx2_vnni",
+    "avx2_ne",
+    "avx512bw",
+    "avx512",
+    "avx512_bf16",
+    "amx",
+    "neon",
+]
 SAME_BITS_AS = {"avx512bw": "avx2"}  # which 0.1.0 ran on such CPUs
 SHOWN = 8
 LONG_DATA = re.compile(r'("data": (?:"[^"]{40}|\[[^]]{40}))[^]"]+')

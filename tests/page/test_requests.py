@@ -14,7 +14,7 @@ def test_each_example_works_and_its_curl_agrees(page, visit, gemmd):
     gemmd.store("wide", np.arange(6, dtype=np.int8).reshape(2, 3))
     gemmd.call("PUT", "/v1/models/m", {"steps": [{"op": "matmul", "b": {"ref": "tall"}}]})
     visit(gemmd.port)
-    expect(row(page, "models", "m")).to_contain_text("fp32 [-1, 3] → fp32 [-1, 2]")
+    expect(page.locator("#models")).to_contain_text("fp32 [-1, 3] → fp32 [-1, 2]")
     softmax = np.exp([4, 2]) / np.exp([1, 2, 4]).sum()
     results = [[[19, 22], [43, 50]], [[32513]], [[64, -127, 32]], [softmax]]
     results += [[[1, 5, 9]], [[3, 5, 7]], [[6, 9]]]
