@@ -29,10 +29,13 @@ static inline size_t size_clamp(size_t value, size_t low, size_t high) {
     return size_max(low, size_min(value, high));
 }
 
-// Small jobs mostly have less than a unit, and older cores take 40 to 90 cycles to divide.
+// Small jobs mostly have less than a unit, and older cores take 40 to 90 cycles to divide. The
+// static analyser would take that test as a sign that either number may be 0.
 static inline size_t ceil_div(size_t value, size_t unit) {
+#ifndef __clang_analyzer__
     if (!__builtin_constant_p(unit) && (value <= unit || unit == 1))
         return unit == 1 ? value : value != 0;
+#endif
     return value / unit + (value % unit != 0);
 }
 

@@ -102,7 +102,7 @@ typedef struct {
 } Cursor;
 
 static void move_to(Cursor *at, size_t task) {
-    for (; task - at->first >= tasks_left(at->work); at->work = at->work->later)
+    for (; at->work->later && task - at->first >= tasks_left(at->work); at->work = at->work->later)
         at->first += tasks_left(at->work);
 }
 

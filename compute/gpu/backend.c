@@ -86,6 +86,7 @@ static void join(Backend *backend, Call *const *calls, size_t count) {
 // Queues a piece of the first call's product, with the rows of those that stack on it.
 static void multiply(Call *const *calls, size_t count) {
     GpuStage *stack[MAX_STACK];
+    stack[0] = (GpuStage *)calls[0];
     size_t stacked = 0, requests = 0, rows = 0;
     for (size_t i = 0; i < count && stacked < MAX_STACK; i++) {
         GpuStage *stage = (GpuStage *)calls[i];

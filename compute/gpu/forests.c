@@ -1,6 +1,7 @@
 // Each array of a forest is wrapped in a tensor of bytes, which has a mirror like any other.
 #include "compute/gpu/forests.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "compute/gpu/mirror.h"
@@ -58,7 +59,9 @@ Transfer forest_upload(Plan *plan, const Forest *forest) {
 }
 
 Forest forest_on_gpu(const Plan *plan, const Forest *forest) {
-    Tensor *const *arrays = find(plan, forest)->arrays;
+    const Planted *planted = find(plan, forest);
+    assert(planted); // the trip has uploaded it
+    Tensor *const *arrays = planted->arrays;
     Forest copy = *forest;
     copy.nodes = mirror_data(arrays[NODES]);
     copy.weights = mirror_data(arrays[WEIGHTS]);

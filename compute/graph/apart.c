@@ -13,7 +13,7 @@ typedef struct {
 } Proof;
 
 static bool mentions_rows(const Proof *proof, const Dim *dims, size_t count) {
-    for (size_t i = 0; dims && i < count; i++)
+    for (size_t i = 0; dims && proof->graph && i < count; i++)
         if (!dim_is_fixed(dims[i]) && formula_of(proof->graph, dims[i])->symbols & proof->symbol)
             return true;
     return false;
@@ -139,7 +139,7 @@ static bool reads_row_count(const Proof *proof, const Node *node) {
         return mentions_rows(proof, node->dims, node->input_count * (size_t)dims->rank);
     if (node->primitive != PRIMITIVE_SIZES)
         return false;
-    Shape shape = dims_in(NULL, dims);
+    Shape shape = dims_as_shape(dims);
     return mentions_rows(proof, node->dims, shape_count(&shape));
 }
 

@@ -83,6 +83,14 @@ static inline Shape dims_in(const int64_t *sizes, const Dims *dims) {
     return shape;
 }
 
+// Of sizes that are all fixed.
+static inline Shape dims_as_shape(const Dims *dims) {
+    Shape shape = {.rank = dims->rank};
+    for (int axis = 0; axis < dims->rank; axis++)
+        shape.dims[axis] = (size_t)dims->at[axis];
+    return shape;
+}
+
 // Given the symbols, fills in the other formulas and checks what the graph requires of them. The
 // sizes are filled in even if that fails.
 bool dims_evaluate(const Graph *graph, int64_t *sizes, Error *error);

@@ -63,7 +63,7 @@ static void check_size(Graph *graph, const Value *value) {
     size_t limit = graph->builder->options->max_value_bytes;
     if (!limit || !dims_are_fixed(&value->dims))
         return;
-    Shape shape = dims_in(NULL, &value->dims);
+    Shape shape = dims_as_shape(&value->dims);
     size_t bytes = dtype_bytes(value->dtype, shape_count(&shape));
     if (bytes > limit)
         graph_refuse(graph, ERROR_TOO_LARGE,

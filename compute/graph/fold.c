@@ -59,7 +59,7 @@ static double estimate_effort(const Node *node) {
 static bool spend_on(Builder *builder, const Node *node) {
     size_t bytes = builder->folded_bytes;
     for (size_t i = 0; i < MAX_NODE_OUTPUTS && node->outputs[i]; i++) {
-        Shape shape = dims_in(NULL, &node->outputs[i]->dims);
+        Shape shape = dims_as_shape(&node->outputs[i]->dims);
         bytes = size_add(bytes, dtype_bytes(node->outputs[i]->dtype, shape_count(&shape)));
     }
     double values = builder->folded_values + estimate_effort(node);
@@ -151,7 +151,7 @@ const Tensor *graph_known(Graph *graph, Value *value) {
     if (value == value->root)
         return value->constant;
     Value *reshaped = graph_alloc(graph, 1, sizeof *reshaped);
-    Shape shape = dims_in(NULL, &value->dims);
+    Shape shape = dims_as_shape(&value->dims);
     Error error;
     Tensor *tensor = tensor_reshape(value->root->constant, &shape, &error);
     if (!tensor)

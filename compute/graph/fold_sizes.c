@@ -11,12 +11,12 @@
 static bool is_few(const Dims *dims) {
     if (!dims_are_fixed(dims))
         return false;
-    Shape shape = dims_in(NULL, dims);
+    Shape shape = dims_as_shape(dims);
     return shape_count(&shape) <= MAX_SIZES;
 }
 
 static size_t count_of(const Dims *dims) {
-    Shape shape = dims_in(NULL, dims);
+    Shape shape = dims_as_shape(dims);
     return shape_count(&shape);
 }
 
@@ -54,7 +54,7 @@ const Dim *value_read_sizes(Graph *graph, const Value *value, size_t *count) {
 }
 
 Value *graph_sizes(Graph *graph, DType dtype, const Dims *dims, const Dim *values) {
-    Shape shape = dims_in(NULL, dims);
+    Shape shape = dims_as_shape(dims);
     size_t count = shape_count(&shape), fixed = 0;
     while (fixed < count && dim_is_fixed(values[fixed]))
         fixed++;

@@ -136,7 +136,7 @@ static Value *join_weights(Graph *graph, const Sibling *siblings, size_t count) 
 // Each sibling's result becomes a copy of some columns, which its readers will look through.
 static void join(Graph *graph, const Sibling *siblings, size_t count) {
     const Node *lead = siblings[0].product;
-    Value *biases[MAX_SIBLINGS];
+    Value *biases[MAX_SIBLINGS] = {0};
     for (size_t i = 0; i < count; i++)
         biases[i] = siblings[i].bias;
     graph->builder->origin = lead->origin;

@@ -1,6 +1,7 @@
 // Matrix products and attention.
 #include <string.h>
 
+#include "compute/base/checked.h"
 #include "compute/graph/builder.h"
 
 static Value *swap_last_axes(Graph *graph, Value *value) {
@@ -123,7 +124,8 @@ bool attention_takes(const Value *value) {
 }
 
 static void check_heads(Graph *graph, const Value *q, const Value *k, const Value *v) {
-    for (const Value *const *value = (const Value *[]){q, k, v, NULL}; *value; value++)
+    const Value *all[] = {q, k, v};
+    for (const Value *const *value = all; value < all + COUNT_OF(all); value++)
         if ((*value)->dims.rank != 4 || !attention_takes(*value))
             graph_refuse(graph, ERROR_INVALID_VALUE,
                          "attention takes heads of 1 to %d floats of at most 32 bits, not %s %s",

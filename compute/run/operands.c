@@ -52,21 +52,23 @@ static bool stays_within(const Tensor *view, const Shape *root) {
     return low >= 0 && high < (__int128)shape_count(root);
 }
 
-static bool bind(Operands *operands, const Value *value, Tensor **bound);
+static bool bind_value(Operands *operands, const Value *value, Tensor **bound);
 
 static bool bind_scaling(Operands *operands, const Scaling *scaling, Quantisation *quantisation) {
     quantisation->shift = scaling->shift;
     quantisation->blocked = scaling->blocked;
     memcpy(quantisation->block, scaling->block, sizeof scaling->block);
-    return bind(operands, scaling->scale, &quantisation->scale) &&
-           bind(operands, scaling->zero_point, &quantisation->zero_point);
+    return bind_value(operands, scaling->scale, &quantisation->scale) &&
+           bind_value(operands, scaling->zero_point, &quantisation->zero_point);
 }
 
-static bool bind(Operands *operands, const Value *value, Tensor **bound) {
-    const Value *root = value ? value->root : NULL;
-    Tensor *host = root ? host_tensor(operands, root) : NULL;
-    *bound = host;
-    if (!value || (host && value == root))
+static bool bind_value(Operands *operands, const Value *value, Tensor **bound) {
+    *bound = NULL;
+    if (!value)
+        return true;
+    const Value *root = value->root;
+    Tensor *host = *bound = host_tensor(operands, root);
+    if (host && value == root)
         return true;
     const Job *job = operands->job;
     Borrowed *borrowed = &operands->borrowed[operands->borrowed_count++];
@@ -106,8 +108,8 @@ bool operands_bind(Operands *operands, const Stage *stage, BoundStage *bound, Er
     for (size_t i = 0; i < stage->node_count; i++) {
         const Node *node = stage->nodes[i];
         for (size_t input = 0; input < node->input_count; input++)
-            if (!bind(operands, i > 0 && input == stage->flows[i] ? NULL : node->inputs[input],
-                      next++))
+            if (!bind_value(operands,
+                            i > 0 && input == stage->flows[i] ? NULL : node->inputs[input], next++))
                 return origin_fail(node->origin, error, ERROR_SHAPE_MISMATCH,
                                    "with inputs of these shapes, it reads outside its operand");
     }
@@ -117,7 +119,7 @@ bool operands_bind(Operands *operands, const Stage *stage, BoundStage *bound, Er
         const Value *output = stage_last(stage)->outputs[i];
         if (creates && !operands_create_output(operands, output, error))
             return false;
-        bind(operands, output, next++);
+        bind_value(operands, output, next++);
     }
     return true;
 }

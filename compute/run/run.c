@@ -33,7 +33,7 @@ void run_clear(Run *run) {
         return;
     if (run->phase == RUN_COMPUTING)
         run->backend->end(run->call);
-    if (run->trip)
+    if (run->trip && run->backend->trips)
         run->backend->trips->close(run);
     else
         memory_free(run->operands.arena);

@@ -113,8 +113,8 @@ static void remove_axis(Term *term, int axis) {
 
 // Leaves each index once, by taking diagonals.
 static void take_diagonals(const Lowering *node, Term *term) {
-    for (int axis = term->rank - 1; axis > 0; axis--) {
-        int first = axis_of(term, term->indices[axis]);
+    for (int axis = MAX_RANK - 1; axis > 0; axis--) {
+        int first = axis < term->rank ? axis_of(term, term->indices[axis]) : axis;
         if (first == axis)
             continue;
         Dims dims = term->value->dims;

@@ -43,9 +43,9 @@ Wire onnx_message(OnnxReader *reader, Wire message, uint32_t number, const char 
 
 // Fills in the file from a ModelProto.
 void onnx_read_messages(OnnxReader *reader, Wire model);
-const char *onnx_tensor_name(OnnxReader *reader, Wire tensor);
+const char *onnx_tensor_name(OnnxReader *reader, Wire message);
 // `owner` is the label of the node that holds it, or NULL for an initializer.
-OnnxTensor onnx_read_tensor(OnnxReader *reader, Wire tensor, const char *owner);
+OnnxTensor onnx_read_tensor(OnnxReader *reader, Wire message, const char *owner);
 
 // Finds the row or the function of every node, and checks the node against it.
 void onnx_resolve_operators(OnnxReader *reader);

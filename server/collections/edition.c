@@ -30,7 +30,7 @@ Edition *edition_create(const Schema *schema) {
 }
 
 static bool make_room(Edition *edition, size_t views) {
-    if (views <= edition->room)
+    if (edition->room > 0 && views <= edition->room)
         return true;
     size_t room = size_max(views, 2 * edition->room);
     BlockView *more_views = memory_resize(edition->set.views, room * sizeof *more_views);

@@ -59,6 +59,14 @@ static bool make_credentials(Identity *identity, const char *path, Error *error)
                 explain_key(identity->key, status));
 }
 
+static void identity_destroy(Identity *identity) {
+    if (identity->credentials)
+        gnutls_certificate_free_credentials(identity->credentials);
+    secret_free(identity->certificate);
+    secret_free(identity->key);
+    free(identity);
+}
+
 static bool is_same(const Identity *old, const Identity *fresh) {
     return old && strcmp(old->certificate, fresh->certificate) == 0 &&
            strcmp(old->key, fresh->key) == 0;
@@ -76,7 +84,7 @@ bool certificate_read(Certificate *certificate, const Config *config, const Log 
     if (!fresh->key || same ||
         !check_certificate(fresh->certificate, config->tls_cert, log, error) ||
         !make_credentials(fresh, config->tls_key, error)) {
-        identity_release(fresh);
+        identity_destroy(fresh);
         return same;
     }
     pthread_mutex_lock(&certificate->mutex);
@@ -98,11 +106,6 @@ Identity *certificate_lend(Certificate *certificate, gnutls_session_t session) {
 }
 
 void identity_release(Identity *identity) {
-    if (!identity || --identity->references > 0)
-        return;
-    if (identity->credentials)
-        gnutls_certificate_free_credentials(identity->credentials);
-    secret_free(identity->certificate);
-    secret_free(identity->key);
-    free(identity);
+    if (identity && --identity->references == 0)
+        identity_destroy(identity);
 }

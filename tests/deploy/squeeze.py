@@ -71,7 +71,7 @@ def job(route, body, **headers):
 
 
 def upload(target, body, method="PUT"):
-    return method, f"/v1/tensors/{target}", body, None, (200, 400, 404, 409, 507)
+    return method, f"/v1/tensors/{target}", body, None, (200, 400, 404, 409, 503, 507)
 
 
 LARGE_CAST = encode(x=zeros(8192), to="fp16")

@@ -57,7 +57,7 @@ static void serve(Replica *replica, const QdrantRequest *request) {
     // A hit tells the time of its write, and a description the indexes.
     if (done && request->verb > QDRANT_DESCRIBE && request->verb < QDRANT_CREATE) {
         require(answers[0].size == answers[1].size);
-        require(request->verb >= QDRANT_QUERY ||
+        require(request->verb >= QDRANT_QUERY || answers[0].size == 0 ||
                 memcmp(answers[0].bytes, answers[1].bytes, answers[0].size) == 0);
     }
     buffer_clear(&answers[0]);

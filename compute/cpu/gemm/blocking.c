@@ -185,7 +185,7 @@ static void choose_blocks(Blocking *blocking, const Cpu *cpu, const Problem *pro
 }
 
 Blocking blocking_choose(const Cpu *cpu, const Problem *problem) {
-    Blocking blocking = {.threads = cpu->threads, .tail_parts = cpu->threads > 1 ? TAIL_PARTS : 1};
+    Blocking blocking = {.threads = cpu->threads, .tail_parts = cpu->threads == 1 ? 1 : TAIL_PARTS};
     choose_kernel(&blocking, cpu, problem);
     blocking.block_depth = choose_depth(&blocking, problem);
 

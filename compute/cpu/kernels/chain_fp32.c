@@ -4,7 +4,7 @@
 enum { WIDTH = 4 };
 
 INLINE Floats larger(Floats a, Floats b) {
-    Ints takes_a = (a > b) | (a != a);
+    Ints takes_a = (a > b) | (a != a); // NOLINT(misc-redundant-expression): true for NaN
     return (Floats)(((Ints)a & takes_a) | ((Ints)b & ~takes_a));
 }
 

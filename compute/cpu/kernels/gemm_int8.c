@@ -9,6 +9,6 @@
 DEFINE_DOT_FAMILY(ISA_NAME(gemm_int8))
 #else
 DEFINE_MICROKERNEL(multiply_q7, FORMAT_Q7, Q8_ROWS)
-DEFINE_DOT_FAMILY(ISA_NAME(gemm_int8), [FORMAT_Q7] = {multiply_q7, Q8_ROWS, 1, BYTE_SPEED * 3 / 2,
+DEFINE_DOT_FAMILY(ISA_NAME(gemm_int8), [FORMAT_Q7] = {multiply_q7, Q8_ROWS, 1, BYTE_SPEED * 1.5,
                                                       LEAST_Q7_CODE})
 #endif

@@ -23,7 +23,7 @@ extern const LaneKernels ISA_NAME(lanes_fp32), ISA_NAME(lanes_fp64), ISA_NAME(la
 
 Expander ISA_NAME(expand_to_fp32), ISA_NAME(expand_to_q8);
 size_t ISA_NAME(find_not_below)(const float *values, size_t count, float sign, float bar);
-void ISA_NAME(apply_row_links)(const Tile *tile, const RowLink *links, size_t count, float *out);
+void ISA_NAME(apply_row_links)(const Tile *given, const RowLink *links, size_t count, float *out);
 
 INLINE void install_family(Kernels *kernels, Family family, const Microkernel *microkernels) {
     memcpy(kernels->gemm[family], microkernels, sizeof kernels->gemm[family]);

@@ -69,15 +69,13 @@ static void fold_into(const Reduction *all, void *total, uint8_t *values, size_t
     all->kernels->binary(all->op, total, total, values, 1);
 }
 
-#define RUNNING_SUMS(Type)                                                                         \
-    for (size_t i = 0; i < count; i++)                                                             \
-    ((Type *)values)[i] = *(Type *)total += ((Type *)values)[i]
-
 static void sum_running(const Reduction *all, void *total, void *values, size_t count) {
     if (all->lane == DTYPE_FP64)
-        RUNNING_SUMS(double);
+        for (double *value = values; count > 0; count--, value++)
+            *value = *(double *)total += *value;
     else
-        RUNNING_SUMS(uint64_t);
+        for (uint64_t *value = values; count > 0; count--, value++)
+            *value = *(uint64_t *)total += *value;
 }
 
 static size_t start_of(const Reduction *all, size_t outer) {

@@ -56,7 +56,7 @@ static void add_dots(const Thin *thin, Rows rows, size_t k, Scratch *scratch) {
     const Kernels *kernels = thin->head->kernels;
     const WeightsSpec *b = &thin->product.recipe.weights;
     size_t first = rows.position / thin->product.matrix_rows * b->columns;
-    const void *columns[MAX_DOT_COLUMNS];
+    const void *columns[MAX_DOT_COLUMNS] = {0};
     for (size_t i = 0; i < b->columns; i++)
         columns[i] = reader_read(kernels, &thin->b, (first + i) * b->depth + k, rows.count,
                                  thin->lane, scratch->packed + i * sizeof(RunBuffer));
@@ -145,7 +145,7 @@ static Work begin_matrices(Thin *thin, const Head *head) {
     Shape shape = shape_of_matrices(&product->batch, product->batch.rank, b->depth, b->columns);
     reader_init(&thin->b, b->tensor, b->transposed, &shape);
     size_t matrices = product->rows / product->matrix_rows;
-    thin->task_matrices = size_min(matrices, TASK_RUNS * matrices_in_a_run(product));
+    thin->task_matrices = size_clamp(matrices, 1, TASK_RUNS * matrices_in_a_run(product));
     double row_us = (double)(b->depth * ceil_div(b->columns, PANEL)) / ELEMENTWISE_VALUES_PER_US +
                     (double)b->columns * epilogue_value_us(head->epilogue);
     return (Work){multiply_matrices, thin, .count = ceil_div(matrices, thin->task_matrices),
