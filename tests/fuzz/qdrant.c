@@ -17,7 +17,8 @@ static const char START[] =
 // In place of the engine, which has tests of its own.
 static void search_plainly(const Search *search) {
     const VectorSet *set = search->set;
-    for (Probe *probe = search->probes; probe < search->probes + search->probe_count; probe++) {
+    for (size_t i = 0; i < search->probe_count; i++) {
+        Probe *probe = &search->probes[i];
         for (uint32_t view = 0; view < set->view_count; view++) {
             FOR_EACH_ROW (row, probe->masks ? &probe->masks[view] : &set->views[view].live) {
                 const void *vector = block_vector(set->views[view].block, &set->format, row);
