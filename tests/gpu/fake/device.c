@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "compute/base/checked.h"
+#include "compute/gpu/repertoire.h"
 
 enum { WORD = 16, COPY_BYTES = 1 << 20, MAX_DOWNLOADS = 4, POISON = 0xFF };
 static const uintptr_t TAG = (uintptr_t)1 << 54;
@@ -33,6 +34,9 @@ static GpuFault fault;
 static _Atomic(const char *) failure;
 static Download downloads[MAX_DOWNLOADS];
 static size_t download_count, polls;
+
+// It lasts as long as the process, and a leak checker cannot follow an address with a tag.
+static void *volatile theatre;
 
 static _Thread_local struct {
     char *scratch;
@@ -90,6 +94,8 @@ static void *alloc(size_t bytes) {
     size_t *block = malloc(WORD + bytes);
     assert(block);
     used += *block = bytes;
+    if (bytes == THEATRE_BYTES)
+        theatre = block;
     return (char *)memset((char *)block + WORD, POISON, size_min(bytes, COPY_BYTES)) + TAG;
 }
 
