@@ -41,8 +41,8 @@ SERVER_LIBS := -lmicrohttpd -lnghttp2 -lgnutls -luv -lsqlite3 $(PROTO_LIBS)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 isa_objects = $(patsubst %.c,$(BUILD)/obj/$1/%.o,$(call isa_sources,$1))
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(call isa_objects,$(isa)))
-ENGINE_SOURCES := $(foreach folder,base tensor graph steps plan run search cpu cpu/gemm cpu/primitives,compute/$(folder)/*.c)
-COMPUTE := $(call objects,$(ENGINE_SOURCES) $(GPU_HOST_SOURCES)) $(KERNEL_OBJECTS) $(CUDA_OBJECTS)
+ENGINE_SOURCES := $(foreach folder,base tensor graph steps plan run search cpu cpu/gemm cpu/primitives gpu opencl,compute/$(folder)/*.c)
+COMPUTE := $(call objects,$(filter-out %/absent.c,$(wildcard $(ENGINE_SOURCES)))) $(KERNEL_OBJECTS) $(CUDA_OBJECTS)
 PROTO_SOURCES := proto/*.c proto/*/*.c
 PROTO := $(call objects,$(PROTO_SOURCES)) $(COMPUTE)
 SERVER := $(filter-out %/main.o,$(call objects,server/*.c server/*/*.c)) $(PROTO)
@@ -79,7 +79,9 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 # xxHash keeps its sums in registers only if its loops are unrolled.
 $(BUILD)/obj/server/store/checksum.o: COMPILE += -O3
 
-# What proto/embed.h builds in.
+# What compute/base/embed.h builds in.
+$(BUILD)/obj/compute/opencl/programs.o: $(wildcard compute/opencl/kernels/* compute/opencl/*.h \
+	compute/gpu/*.h compute/graph/*.h compute/tensor/*.h)
 $(BUILD)/obj/proto/openapi.o: $(wildcard proto/openapi.json)
 $(BUILD)/obj/server/page/page.o: $(filter-out %.c,$(wildcard server/page/*))
 $(BUILD)/obj/proto/grpc/schema.o: $(BUILD)/grpc-schema.pb

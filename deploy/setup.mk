@@ -4,7 +4,7 @@
 # been there when this run read the Makefile.
 PACKAGES_build := gcc libc6-dev libgnutls28-dev libjansson-dev libmicrohttpd-dev libuv1-dev libzip-dev zlib1g-dev
 PACKAGES_build += ca-certificates libcurl4-gnutls-dev libpcre2-dev libunistring-dev libxxhash-dev
-PACKAGES_build += libnghttp2-dev libpq-dev libsqlite3-dev protobuf-compiler
+PACKAGES_build += libnghttp2-dev libpq-dev libsqlite3-dev opencl-c-headers protobuf-compiler
 PACKAGES_test := check pkg-config
 PACKAGES_postgresql := postgresql
 # docker-compose imports distutils, which setuptools supplies from Python 3.12 on.

@@ -3,8 +3,8 @@
 #include "proto/openapi.h"
 
 #include "compute/base/checked.h"
+#include "compute/base/embed.h"
 #include "compute/run/engine.h"
-#include "proto/embed.h"
 
 EMBED(OPENAPI_SOURCE, "proto/openapi.json");
 

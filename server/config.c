@@ -107,7 +107,7 @@ static bool parse_switch(const Assignment *given, void *target, Error *error) {
 static bool parse_device(const Assignment *given, void *target, Error *error) {
     int index = find_word(given->text, DEVICE_NAMES, DEVICE_COUNT);
     *(Device *)target = (Device)index;
-    return index >= 0 || refuse(given, "auto, cpu or cuda", error);
+    return index >= 0 || refuse(given, "auto, cpu, cuda or opencl", error);
 }
 
 static bool parse_log_format(const Assignment *given, void *target, Error *error) {
@@ -178,7 +178,10 @@ static const Setting SETTINGS[] = {
      .help = "threads that serve connections (default: one for every four CPUs)"},
     {"--isa", "NAME", parse_isa, AT(isa), "auto",
      .help = "instruction set; /v1/info lists this CPU's"},
-    {"--device", "auto|cpu|cuda", parse_device, AT(device), "auto", .help = "where jobs run"},
+    {"--device", "auto|cpu|cuda|opencl", parse_device, AT(device), "auto",
+     .help = "where jobs run"},
+    {"--opencl-device", "TEXT", parse_path, AT(opencl_device),
+     .help = "a part of the OpenCL device's name (default: the first GPU)"},
     {"--model", "[NAME=]SOURCE", parse_models, AT(models),
      .help = "serve an .onnx file, a folder or a hub id, with any ?OPTIONS; may be repeated"},
     {"--data-dir", "DIR", parse_path, AT(data_dir),

@@ -30,6 +30,7 @@ typedef struct {
     size_t threads;      // 0: as many as the process may use
     const char *isa;     // NULL: the best there is
     Device device;
+    const char *opencl_device;
     const char *data_dir; // NULL: nothing is kept
     WordList models;      // each is [NAME=]SOURCE[?OPTIONS]
     const char *database; // NULL: collections go with the rest

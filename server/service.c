@@ -57,8 +57,8 @@ enum { CPU_TOKENS = 1024, GPU_TOKENS = 16384 };
 static bool start_computing(Service *service, Error *error) {
     const Config *config = service->config;
     size_t threads = config->threads ? config->threads : size_min(usable_cpus(""), MAX_THREADS);
-    service->engine =
-        engine_create(&(EngineOptions){(int)threads, config->isa, config->device}, error);
+    service->engine = engine_create(
+        &(EngineOptions){(int)threads, config->isa, config->device, config->opencl_device}, error);
     if (!service->engine)
         return false;
     size_t tokens = engine_info(service->engine)->device_count > 1 ? GPU_TOKENS : CPU_TOKENS;
@@ -188,7 +188,10 @@ static void log_start(const Service *service) {
         {"version", .text = GEMMD_VERSION}, {"isa", .text = engine->isa},
         {"max_memory", .number = (double)budget_limit()}, {"threads", .number = engine->threads},
         {"io_threads", .number = (double)service->io.count},
-        {passes_over_gpu ? "no_gpu" : NULL, .text = engine->gpu_absence});
+        {passes_over_gpu ? "no_gpu" : NULL, .text = engine->gpu_absence},
+        {engine->gpu_description ? "gpu" : NULL, .text = engine->gpu_description});
+    if (engine->gpu_warning)
+        LOG(service->log, LOG_WARNING, "gpu_slowed", {"reason", .text = engine->gpu_warning});
     // NVIDIA's driver is loaded, so somebody expects its GPU to be used.
     if (passes_over_gpu && access("/dev/nvidiactl", F_OK) == 0)
         LOG(service->log, LOG_WARNING, "no_gpu", {"reason", .text = engine->gpu_absence});

@@ -10,8 +10,6 @@ $(warning gemmd is built for the CPU only, as $(CUDA_OBSTACLE). CUDA=0 silences 
 endif
 endif
 
-GPU_HOST_SOURCES := $(filter-out %/absent.c,$(wildcard compute/gpu/*.c))
-
 ifeq ($(CUDA),0)
 CUDA_OBJECTS := $(BUILD)/obj/compute/gpu/absent.o
 else

@@ -292,7 +292,10 @@ void forget(void *recording) {
 GpuDevice make_table() {
     size_t available = 0, total = 0;
     cudaMemGetInfo(&available, &total);
-    return {take_fault,
+    return {nullptr,
+            nullptr,
+            false,
+            take_fault,
             gpu_has_fault,
             failure,
             memory_used,
@@ -306,17 +309,19 @@ GpuDevice make_table() {
             download,
             is_downloading,
             cancel_downloads,
-            follow_downloads,
             move_mark,
             is_idle,
             begin_recording,
             end_recording,
             replay,
             forget,
+            follow_downloads,
             GPU_KERNELS(NAME_KERNEL) gpu_multiply,
             gpu_shuffle_codes,
             gpu_codes_fuse,
-            gpu_expand_codes};
+            gpu_expand_codes,
+            nullptr,
+            nullptr};
 }
 
 } // namespace

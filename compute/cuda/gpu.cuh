@@ -14,7 +14,7 @@ GPU_KERNELS(DECLARE_KERNEL)
 const char *gpu_multiply(const GpuProduct *product);
 void *gpu_shuffle_codes(const GpuCodes *codes, GpuStrided values, GpuStrided scales,
                         GpuStrided zero_points);
-bool gpu_codes_fuse(const GpuCodes *codes);
+bool gpu_codes_fuse(const GpuCodes *codes, DType row_dtype);
 void gpu_expand_codes(const GpuCodes *codes, const void *shuffled, const GpuRows *out);
 
 void *gpu_alloc(size_t bytes);

@@ -95,8 +95,8 @@ void *gpu_shuffle_codes(const GpuCodes *codes, GpuStrided values, GpuStrided sca
     return shuffled;
 }
 
-bool gpu_codes_fuse(const GpuCodes *codes) {
-    return codes_can_multiply(shape_of(*codes));
+bool gpu_codes_fuse(const GpuCodes *codes, DType row_dtype) {
+    return row_dtype != DTYPE_FP32 && codes_can_multiply(shape_of(*codes));
 }
 
 void gpu_expand_codes(const GpuCodes *codes, const void *shuffled, const GpuRows *out) {

@@ -61,7 +61,7 @@ template <int ROWS> struct Patch {
         if (term.other.data)
             read(other, term.other, first_row);
         else
-            for_each([&](int i) { other[i] = term.constant; });
+            for_each([&](int i) { other[i] = term.number; });
         auto with = [&](auto op) { for_each([&](int i) { values[i] = op(values[i], other[i]); }); };
         auto in_order = [&](auto op) {
             with([&](float a, float b) { return op(term.swap ? b : a, term.swap ? a : b); });

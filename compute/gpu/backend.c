@@ -135,6 +135,8 @@ static void end(Call *call) {
 }
 
 static void destroy(Backend *backend) {
+    if (gpu->settle)
+        gpu->settle();
     free(backend);
 }
 
@@ -170,16 +172,20 @@ static GpuState state(const Backend *backend) {
                       .failure = gpu->failure()};
 }
 
-Backend *cuda_backend_create(Error *error) {
+Backend *gpu_backend_create(const EngineOptions *options, EngineInfo *info, Error *error) {
     const char *absence = "memory is short";
-    const GpuDevice *device = cuda_open(&absence);
+    bool is_opencl = options->device == DEVICE_OPENCL;
+    const GpuDevice *device =
+        is_opencl ? opencl_open(options->opencl_device, &absence) : cuda_open(&absence);
     Backend *backend = device ? malloc(sizeof *backend) : NULL;
     if (!backend) {
         error_set(error, ERROR_DEVICE_UNAVAILABLE, "device", "%s", absence);
         return NULL;
     }
     gpu = device;
-    *backend = (Backend){.name = "cuda",
+    info->gpu_description = device->description;
+    info->gpu_warning = device->warning && *device->warning ? device->warning : NULL;
+    *backend = (Backend){.name = DEVICE_NAMES[is_opencl ? DEVICE_OPENCL : DEVICE_CUDA],
                          .call_size = sizeof(GpuStage),
                          .slice_ns = SLICE_NS,
                          .long_slice_ns = LONG_SLICE_NS,

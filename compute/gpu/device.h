@@ -14,6 +14,7 @@ typedef struct {
 } GpuFault;
 
 // X(name, Arguments): each queues its work. Pointers within the arguments are the GPU's.
+// A device may lack top_k, scatter, walk_trees and couple. Jobs that need them then take the CPU.
 #define GPU_KERNELS(X)                                                                             \
     X(map, GpuMap)                                                                                 \
     X(map_rows, GpuMap)                                                                            \
@@ -37,6 +38,10 @@ typedef struct {
 #define GPU_KERNEL_FIELD(name, Arguments) void (*(name))(const Arguments *);
 
 typedef struct {
+    const char *description; // for the log; NULL where the device's name says enough
+    const char *warning;     // why it does not use all that it claims to have; NULL or empty
+    bool lacks_fp64;         // it then computes the fp64 lane in fp32
+
     GpuFault (*take_fault)(void);
     bool (*has_fault)(void);
 
@@ -64,19 +69,20 @@ typedef struct {
     // Delivers the downloads that have arrived, and tells whether any of the owner's are left.
     bool (*is_downloading)(const void *owner);
     void (*cancel_downloads)(const void *owner);
-    // Makes what is queued from now on wait for the downloads, so that it may write their sources.
-    void (*follow_downloads)(void);
 
     // If the kernels before the last mark have run, marks the end of the queue and returns true.
     bool (*move_mark)(void);
     bool (*is_idle)(void);
 
+    // These five are NULL in a device that cannot record.
     // Between the first two calls, kernels and fills are kept for `replay` and do not run. What
     // they allocate comes out of the scratch, and must all be freed. NULL after a fault.
     void (*begin_recording)(void *scratch, size_t bytes);
     void *(*end_recording)(void);
     void (*replay)(void *recording);
     void (*forget)(void *recording); // any thread; accepts NULL
+    // Makes what is queued from now on wait for the downloads, so that it may write their sources.
+    void (*follow_downloads)(void);
 
     GPU_KERNELS(GPU_KERNEL_FIELD)
     const char *(*multiply)(const GpuProduct *product); // returns a static name for the kernel
@@ -85,8 +91,13 @@ typedef struct {
     // zero points are fp32, or have no data.
     void *(*shuffle_codes)(const GpuCodes *codes, GpuStrided values, GpuStrided scales,
                            GpuStrided zero_points);
-    bool (*codes_fuse)(const GpuCodes *codes);
+    bool (*codes_fuse)(const GpuCodes *codes, DType row_dtype);
     void (*expand_codes)(const GpuCodes *codes, const void *shuffled, const GpuRows *out);
+
+    // NULL in a device whose kernels are compiled ahead. The first says that a model will multiply
+    // such codes. The second waits for all that the device has under way.
+    void (*specialise)(const GpuCodes *codes, DType row_dtype, bool may_round_rows);
+    void (*settle)(void);
 } GpuDevice;
 
 // For a device's copies to and from its staging memory. A large one is shared among threads.
@@ -94,3 +105,4 @@ void gpu_copy_on_host(void *to, const void *from, size_t bytes);
 
 // NULL, with a static reason, where there is no GPU to use. It may be called again.
 const GpuDevice *cuda_open(const char **absence);
+const GpuDevice *opencl_open(const char *wanted, const char **absence);

@@ -220,13 +220,36 @@ static bool takes_operands(const Node *node) {
     return true;
 }
 
+static bool is_fp64(const Value *value) {
+    return value && value->dtype == DTYPE_FP64;
+}
+
+// Sums along an axis take the fp64 lane only for its few more digits.
+static bool needs_fp64(const Node *node) {
+    bool only_sums = node->primitive == PRIMITIVE_REDUCE || node->primitive == PRIMITIVE_SCAN;
+    bool needs =
+        is_fp64(node->outputs[0]) ||
+        (node->lane == DTYPE_FP64 && !(only_sums && dtype_fits_fp32(node->inputs[0]->dtype)));
+    for (size_t i = 0; i < node->input_count; i++)
+        needs |= is_fp64(node->inputs[i]);
+    // recipe_choose may sum wider integers in fp64.
+    for (size_t i = 0; node->primitive == PRIMITIVE_PRODUCT && i < 2; i++)
+        needs |= !dtype_fits_fp32(node->inputs[i]->root->dtype) && dtype_is_float(node->lane);
+    return needs;
+}
+
 bool gpu_supports(const Node *node) {
+    if (gpu->lacks_fp64 && needs_fp64(node))
+        return false;
     switch (node->primitive) {
     case PRIMITIVE_ELEMENTWISE:
     case PRIMITIVE_CAST:
     case PRIMITIVE_PRODUCT:
-    case PRIMITIVE_NORMALISE:
-    case PRIMITIVE_TOP_K: return true;
+    case PRIMITIVE_NORMALISE: return true;
+    case PRIMITIVE_TOP_K: return gpu->top_k;
+    case PRIMITIVE_SCATTER: return gpu->scatter;
+    case PRIMITIVE_TREES: return gpu->walk_trees;
+    case PRIMITIVE_COUPLE: return gpu->couple;
     case PRIMITIVE_ATTENTION:
         return takes_offsets(node->inputs[ATTENTION_OFFSETS]) && takes_operands(node);
     case PRIMITIVE_REDUCE: return takes_offsets(node->inputs[1]);

@@ -7,7 +7,7 @@
 #include "compute/tensor/shape.h"
 
 typedef struct {
-    const void *data;
+    ON_GPU(const void) data;
     DType dtype; // DTYPE_NONE for an absent view
     int axis_count;
     size_t first;
@@ -32,7 +32,7 @@ typedef struct {
 
 // Rows of `columns` values, `stride` apart. Memory for a sub-byte dtype must start zeroed.
 typedef struct {
-    void *data;
+    ON_GPU(void) data;
     DType dtype;
     size_t columns, stride;
 } GpuRows;
@@ -59,7 +59,7 @@ typedef struct {
 typedef struct {
     GpuReader source;
     GpuView scales; // over the positions of the source; fp32
-    void *zero_points;
+    ON_GPU(void) zero_points;
     size_t count, entries;
     DType target;
     GpuCheck check;
@@ -72,12 +72,12 @@ typedef struct {
     GpuView mask, allow, deny;
     size_t allow_count, deny_count;
     GpuRows values; // with k columns
-    int64_t *indices;
+    ON_GPU(int64_t) indices;
 } GpuTopK;
 
 // b as 8-, 4- or 2-bit codes. Strides count values, along N and then along K.
 typedef struct {
-    const void *data;
+    ON_GPU(const void) data;
     size_t strides[2];
 } GpuStrided;
 
@@ -93,6 +93,7 @@ typedef struct {
     size_t b_step;         // in values, from one matrix to the next
     const GpuCodes *codes; // if b is shuffled
     bool tf32;
+    bool may_round_rows; // to int8, if b is shuffled
     GpuFinish finish;
 } GpuProduct;
 
@@ -100,5 +101,5 @@ typedef struct {
 typedef struct {
     GpuRows rows;
     size_t count;
-    int64_t *sums;
+    ON_GPU(int64_t) sums;
 } GpuRowSums;

@@ -8,7 +8,7 @@
 // Values one after another. Memory for a sub-byte dtype must start zeroed. The kernel `count` gives
 // each its own position.
 typedef struct {
-    void *data;
+    ON_GPU(void) data;
     DType dtype;
     size_t count;
 } GpuArray;
@@ -64,15 +64,16 @@ typedef struct {
     GpuView source;
     int op;
     DType lane;
-    uint64_t identity;      // the bits of the total of no values
-    const int64_t *offsets; // where each outer entry starts, or NULL. `length` is then their mean.
+    uint64_t identity; // the bits of the total of no values
+    ON_GPU(const int64_t)
+    offsets; // where each outer entry starts, or NULL. `length` is then their mean.
     size_t outer, length, inner;
     GpuArray out;
 } GpuReduction;
 
 // [batch][head][row][column], of a dtype of whole bytes.
 typedef struct {
-    const void *data;
+    ON_GPU(const void) data;
     DType dtype;
     size_t strides[4];
 } GpuHeads;
@@ -80,7 +81,7 @@ typedef struct {
 typedef struct {
     GpuHeads q, k, v, operands[MAX_SCORE_RULES];
     Attention settings;
-    const int64_t *offsets; // or NULL
+    ON_GPU(const int64_t) offsets; // or NULL
     int sequences, heads, shared_heads, key_size, value_size;
     int queries, keys; // of each sequence, or with offsets of all
     GpuArray out;      // [batch][row][head][size]
@@ -91,14 +92,15 @@ typedef struct {
     Forest forest;
     int op;
     double identity;
-    const double *features;
+    ON_GPU(const double) features;
     size_t rows, width;
-    double *scores;
+    ON_GPU(double) scores;
 } GpuTrees;
 
 // `slopes` is room as large as the result.
 typedef struct {
-    const double *pairs;
+    ON_GPU(const double) pairs;
     size_t rows, classes;
-    double *shares, *slopes;
+    ON_GPU(double) shares;
+    ON_GPU(double) slopes;
 } GpuCoupling;

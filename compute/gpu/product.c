@@ -39,10 +39,10 @@ static void choose_floats(GpuStage *stage, Precision precision) {
         half = stage->half;
     weights->codes = weights_codes(weights->spec);
     bool has_many_rows = shape_count(&a->shape) > MOST_FUSED_ROWS * weights->spec->depth;
-    weights->fused = weights->codes.dtype && (narrows ? !has_many_rows : is_exact) &&
-                     gpu->codes_fuse(&weights->codes);
+    weights->fused = weights->codes.dtype && !(narrows && has_many_rows) &&
+                     gpu->codes_fuse(&weights->codes, narrows || is_exact ? half : DTYPE_FP32);
     weights->is_passing = narrows && weights->codes.dtype;
-    if (narrows || weights->fused || (is_exact && fits_exactly(b, half)))
+    if (narrows || (is_exact && (weights->fused || fits_exactly(b, half))))
         stage->row_dtype = half;
     stage->tf32 = precision == PRECISION_TF32 && stage->row_dtype == DTYPE_FP32;
 }
@@ -104,11 +104,17 @@ static bool correct_for_zero_points(GpuStage *stage) {
     return true;
 }
 
+static bool may_round_rows(const GpuStage *stage) {
+    return stage->call.job->precision == PRECISION_INT8;
+}
+
 bool gpu_product_prepare(GpuStage *stage) {
     // The GPU has shortcuts of its own, so the recipe is to take none.
     Recipe *recipe = &stage->product.recipe;
     *recipe = recipe_choose(stage->first, stage->call.bound.inputs, PRECISION_FULL, false);
     choose_arithmetic(stage, stage->call.job->precision, recipe);
+    if (stage->call.job->only_packs && stage->weights.fused && gpu->specialise)
+        gpu->specialise(&stage->weights.codes, stage->row_dtype, may_round_rows(stage));
     return weights_prepare(&stage->weights);
 }
 
@@ -134,6 +140,7 @@ bool gpu_product_begin(GpuStage *stage) {
 bool gpu_products_stack(const GpuStage *a, const GpuStage *b) {
     return recipes_stack(&a->product.recipe, &b->product.recipe) && a->row_dtype == b->row_dtype &&
            a->tf32 == b->tf32 && a->weights.fused == b->weights.fused &&
+           (!a->weights.fused || may_round_rows(a) == may_round_rows(b)) &&
            size_max(a->rows, b->rows) <= TILE_ROWS;
 }
 
@@ -233,7 +240,8 @@ void gpu_product_queue(GpuStage *const *stages, size_t count, char *name) {
     GpuProduct piece = {.b = weights_rows(weights),
                         .matrices = 1,
                         .codes = weights->fused ? &weights->codes : NULL,
-                        .tf32 = lead->tf32};
+                        .tf32 = lead->tf32,
+                        .may_round_rows = may_round_rows(lead)};
     for (size_t i = 0; i < count; i++)
         piece.rows += rows_left(stages[i]);
     piece.rows = size_min(piece.rows, piece_rows(lead));
@@ -246,7 +254,7 @@ void gpu_product_queue(GpuStage *const *stages, size_t count, char *name) {
     gpu_note_work(2.0 * (double)(total * lead->columns) * (double)weights->spec->depth /
                   operations_per_us(lead));
     const char *arithmetic = lead->tf32 ? "tf32" : dtype_name(lead->row_dtype);
-    snprintf(name, KERNEL_NAME_SIZE, "cuda %s x %s %s",
+    snprintf(name, KERNEL_NAME_SIZE, "%s %s x %s %s", DEVICE_NAMES[lead->call.job->device],
              lead->sum_dtype == DTYPE_INT32 ? "int8" : arithmetic,
              dtype_name(weights->spec->tensor->dtype), kernel);
 }

@@ -101,7 +101,7 @@ static bool has_one_stride(const GpuMatrix *matrix) {
 // False if the term has no place after those that the finish has.
 static bool add_to_finish(const GpuTerm *term, DType half, size_t first_row, GpuFinish *finish) {
     const GpuMatrix *other = &term->other;
-    bool is_relu = term->op == OP_MAX && !other->data && term->constant == 0 && !term->swap;
+    bool is_relu = term->op == OP_MAX && !other->data && term->number == 0 && !term->swap;
     if (finish->other)
         return false;
     if (is_relu || is_activation(term->op)) {

@@ -4,24 +4,29 @@
 
 #include "compute/graph/op.h"
 
+// A pointer into the GPU's memory. To an OpenCL kernel it is a number.
+#ifndef ON_GPU
+#define ON_GPU(Type) __typeof__(Type) *
+#endif
+
 // Rows are read so many values at a time. Their lengths and starts are multiples of it.
 enum { ROW_RUN = 8, MAX_NORMALISED_COLUMNS = 1024 * ROW_RUN, ROW_AXES = 3, MAX_GPU_TERMS = 6 };
 
 // A row's number is split over the axes, innermost first. The last takes what is left.
 typedef struct {
-    void *data; // NULL for an absent one
+    ON_GPU(void) data; // NULL for an absent one
     DType dtype;
     bool is_column; // a row is one entry, repeated
     uint32_t extents[ROW_AXES - 1];
     size_t strides[ROW_AXES];
 } GpuMatrix;
 
-// A link in fp32. Without `other`, the constant is its second operand.
+// A link in fp32. Without `other`, the number is its second operand.
 typedef struct {
     int op; // OP_CAST only rounds
     DType result;
     bool swap;
-    float constant;
+    float number;
     GpuMatrix other;
 } GpuTerm;
 
@@ -40,14 +45,14 @@ typedef struct {
 } GpuVerdict;
 
 typedef struct {
-    GpuVerdict *verdict;
+    ON_GPU(GpuVerdict) verdict;
     uint32_t stage;
 } GpuCheck;
 
 // Takes rows of the source through the terms to rows of `out`, which are `out_stride` apart.
 typedef struct {
     GpuMatrix source;
-    void *out;
+    ON_GPU(void) out;
     DType out_dtype;
     uint32_t first_source_row, rows, columns;
     size_t out_stride;
@@ -66,10 +71,10 @@ typedef struct {
 // What a product does to its sums before it stores them, in this order; zeros for nothing. It must
 // be of one matrix, with `a` and the result in one 16-bit dtype, and with whole runs in a row.
 typedef struct {
-    const void *bias; // for each column
-    DType bias_dtype; // fp32, or that of the result
+    ON_GPU(const void) bias; // for each column
+    DType bias_dtype;        // fp32, or that of the result
     int activation;
-    const void *other; // rows of the result's dtype
+    ON_GPU(const void) other; // rows of the result's dtype
     size_t other_stride;
     bool gates; // they multiply the values, and are not added
 } GpuFinish;

@@ -102,9 +102,9 @@ static size_t block_bytes(const Job *job, const Trip *trip) {
 // A list of steps has a plan for one job only, and stored tensors that may move as they grow.
 static bool can_be_recorded(const Job *job, const Trip *trip) {
     const Plan *plan = job->plan;
-    return trip->sends_inputs && plan->graph->rewriting != REWRITE_BY_FUSING && !job->profiles &&
-           plan->stage_count > 1 && plan->stage_count <= MAX_RECORDED_STAGES &&
-           block_bytes(job, trip) <= THEATRE_BYTES;
+    return gpu->begin_recording && trip->sends_inputs &&
+           plan->graph->rewriting != REWRITE_BY_FUSING && !job->profiles && plan->stage_count > 1 &&
+           plan->stage_count <= MAX_RECORDED_STAGES && block_bytes(job, trip) <= THEATRE_BYTES;
 }
 
 static bool open_trip(Run *run, Error *error) {

@@ -7,9 +7,9 @@
 // What attention does to its scores, after scaling them and before the softmax.
 typedef enum {
     SCORE_ADD,      // the operand
-    SCORE_MULTIPLY, // by the constant
+    SCORE_MULTIPLY, // by the number
     SCORE_TANH,
-    SCORE_KEEP, // where the operand is true; the others become the constant
+    SCORE_KEEP, // where the operand is true; the others become the number
     SCORE_DROP, // the reverse
 } ScoreRuleKind;
 
@@ -19,7 +19,7 @@ typedef struct {
     double scale;
     struct {
         ScoreRuleKind kind;
-        double constant;
+        double number;
     } rules[MAX_SCORE_RULES];
     size_t rule_count;
     bool causal;          // a query sees no later key

@@ -72,6 +72,9 @@ enum {
 };
 // clang-format on
 
+// OpenCL kernels read only what comes before this.
+#ifndef __OPENCL_VERSION__
+
 // Ops of one form take the same fields and follow the same typing rule.
 typedef enum {
     FORM_MATMUL,
@@ -98,3 +101,5 @@ static inline bool op_compares(int op) {
 
 // The bits, in `lane`, of what a reduction gives for no values of `dtype`.
 uint64_t reduction_identity(int op, DType lane, DType dtype);
+
+#endif

@@ -49,7 +49,7 @@ static bool match_rule(Value *earlier, ScoreRuleKind kind, Value *operand, doubl
         return false;
     size_t at = attention->rule_count++;
     attention->rules[at].kind = kind;
-    attention->rules[at].constant = constant;
+    attention->rules[at].number = constant;
     match->operands[at] = operand;
     if (match_scores(earlier, match))
         return true;
@@ -118,7 +118,7 @@ static void settle_rules(Match *match) {
     attention->rule_count = 0;
     for (size_t i = found.attention.rule_count; i-- > 0;) {
         if (attention->rule_count == 0 && found.attention.rules[i].kind == SCORE_MULTIPLY) {
-            attention->scale *= found.attention.rules[i].constant;
+            attention->scale *= found.attention.rules[i].number;
             continue;
         }
         match->operands[attention->rule_count] = found.operands[i];

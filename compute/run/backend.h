@@ -96,8 +96,9 @@ Backend *cpu_backend_create(const EngineOptions *options, bool is_alone, EngineI
 // One thread, and quick to make. Unless it is `exact_anyway`, it has the ISA that every CPU has.
 Backend *cpu_backend_for_folding(bool exact_anyway, Error *error);
 
-// NULL, with the reason, where there is no GPU to use.
-Backend *cuda_backend_create(Error *error);
+// NULL, with the reason, where there is no GPU to use. It is CUDA's unless the options ask for
+// OpenCL's.
+Backend *gpu_backend_create(const EngineOptions *options, EngineInfo *info, Error *error);
 
 // As batch_create.
 Batch *batch_create_on(Backend *backend, Job *const *jobs, size_t count);

@@ -14,14 +14,18 @@ struct Engine {
     Backend *backends[DEVICE_COUNT];
     EngineInfo info;
     Device default_device;
-    Error gpu_absence; // why there is no cuda back end
+    Device gpu;        // the one kind that it has, or looked for
+    Error gpu_absence; // why it has none
 };
 
 bool engine_check_device(const Engine *engine, Device device, Error *error) {
+    const char *reason = device == engine->gpu     ? engine->gpu_absence.message
+                         : device == DEVICE_OPENCL ? "it takes --device opencl"
+                                                   : "--device is opencl";
     return device == DEVICE_AUTO || engine->backends[device] ||
            fail(error, ERROR_DEVICE_UNAVAILABLE, "device",
                 "there is no %s device here (%s); ask for \"cpu\", or leave the device out",
-                DEVICE_NAMES[device], engine->gpu_absence.message);
+                DEVICE_NAMES[device], reason);
 }
 
 Engine *engine_create(const EngineOptions *options, Error *error) {
@@ -31,18 +35,20 @@ Engine *engine_create(const EngineOptions *options, Error *error) {
         return NULL;
     }
     engine->default_device = options->device;
+    engine->gpu = options->device == DEVICE_OPENCL ? DEVICE_OPENCL : DEVICE_CUDA;
     if (options->device == DEVICE_CPU)
         error_set(&engine->gpu_absence, ERROR_DEVICE_UNAVAILABLE, NULL, "--device is cpu");
     else
-        engine->backends[DEVICE_CUDA] = cuda_backend_create(&engine->gpu_absence);
+        engine->backends[engine->gpu] =
+            gpu_backend_create(options, &engine->info, &engine->gpu_absence);
     engine->backends[DEVICE_CPU] =
-        cpu_backend_create(options, !engine->backends[DEVICE_CUDA], &engine->info, error);
+        cpu_backend_create(options, !engine->backends[engine->gpu], &engine->info, error);
     if (!engine->backends[DEVICE_CPU] || !engine_check_device(engine, options->device, error)) {
         engine_destroy(engine);
         return NULL;
     }
-    if (engine->backends[DEVICE_CUDA])
-        engine->backends[DEVICE_CUDA]->host = engine->backends[DEVICE_CPU];
+    if (engine->backends[engine->gpu])
+        engine->backends[engine->gpu]->host = engine->backends[DEVICE_CPU];
     engine->info.gpu_absence = engine->gpu_absence.message;
     for (Device device = 0; device < DEVICE_COUNT; device++)
         if (engine->backends[device])
@@ -62,7 +68,7 @@ const EngineInfo *engine_info(const Engine *engine) {
 }
 
 GpuState engine_gpu_state(const Engine *engine) {
-    const Backend *gpu = engine->backends[DEVICE_CUDA];
+    const Backend *gpu = engine->backends[engine->gpu];
     return gpu ? gpu->state(gpu) : (GpuState){0};
 }
 
@@ -84,12 +90,12 @@ static const Node *find_unsupported(const Backend *backend, const Plan *plan) {
 
 // From the job alone, so that a request's bits never depend on the load.
 static bool choose_device(const Engine *engine, Job *job, Error *error) {
-    const Backend *gpu = engine->backends[DEVICE_CUDA];
+    const Backend *gpu = engine->backends[engine->gpu];
     Device wanted = job->device == DEVICE_AUTO ? engine->default_device : job->device;
     Error ignored;
     if (wanted == DEVICE_AUTO)
         wanted = gpu && gpu->is_faster(job, engine->info.threads) && gpu->can_hold(job, &ignored)
-                     ? DEVICE_CUDA
+                     ? engine->gpu
                      : DEVICE_CPU;
     else if (wanted != DEVICE_CPU && !engine->backends[wanted]->can_hold(job, error))
         return false;

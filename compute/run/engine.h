@@ -15,6 +15,7 @@ typedef struct {
     int threads;     // at least 1
     const char *isa; // NULL: the best there is
     Device device;   // for jobs that name none. DEVICE_CPU leaves the GPU alone altogether.
+    const char *opencl_device; // a part of its name, or NULL
 } EngineOptions;
 
 typedef struct {
@@ -25,7 +26,8 @@ typedef struct {
     size_t isa_count;
     Device devices[DEVICE_COUNT];
     size_t device_count;
-    const char *gpu_absence; // why no GPU is used; empty if one is
+    const char *gpu_absence;                   // why no GPU is used; empty if one is
+    const char *gpu_description, *gpu_warning; // static, or NULL
 } EngineInfo;
 
 // All zeros without a GPU.

@@ -3,7 +3,7 @@
 
 #include "compute/base/memory.h"
 
-const char *const DEVICE_NAMES[DEVICE_COUNT] = {"auto", "cpu", "cuda"};
+const char *const DEVICE_NAMES[DEVICE_COUNT] = {"auto", "cpu", "cuda", "opencl"};
 
 bool job_start(Job *job, Plan *plan, Error *error) {
     const Graph *graph = plan->graph;

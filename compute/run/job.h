@@ -7,7 +7,7 @@
 #include "compute/plan/plan.h"
 #include "compute/plan/precision.h"
 
-typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA, DEVICE_COUNT } Device;
+typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA, DEVICE_OPENCL, DEVICE_COUNT } Device;
 
 extern const char *const DEVICE_NAMES[DEVICE_COUNT];
 

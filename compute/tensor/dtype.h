@@ -51,6 +51,9 @@ typedef enum {
 } DType;
 // clang-format on
 
+// OpenCL kernels read only what comes before this.
+#ifndef __OPENCL_VERSION__
+
 typedef enum { KIND_FLOAT, KIND_SIGNED, KIND_UNSIGNED, KIND_BOOL } DTypeKind;
 
 typedef struct {
@@ -112,3 +115,5 @@ uint64_t dtype_max(DType dtype);
 
 // The largest finite value of any dtype.
 double dtype_largest(DType dtype);
+
+#endif

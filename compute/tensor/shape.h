@@ -6,6 +6,9 @@
 
 enum { MAX_RANK = 8 };
 
+// OpenCL kernels read only what comes before this.
+#ifndef __OPENCL_VERSION__
+
 typedef struct {
     int rank;
     size_t dims[MAX_RANK];
@@ -36,3 +39,5 @@ typedef struct {
     char text[MAX_RANK * 21 + 3];
 } ShapeText;
 ShapeText shape_text(const Shape *shape);
+
+#endif

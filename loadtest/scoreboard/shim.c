@@ -12,7 +12,7 @@ const char *shim_error(void) {
 }
 
 Engine *shim_engine(int threads, const char *isa) {
-    return engine_create(&(EngineOptions){threads, isa, DEVICE_CPU}, &error);
+    return engine_create(&(EngineOptions){threads, isa, DEVICE_CPU, NULL}, &error);
 }
 
 const char *shim_isa(const Engine *engine) {

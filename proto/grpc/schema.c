@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "proto/embed.h"
+#include "compute/base/embed.h"
 
 EMBED(GRPC_SCHEMA, "grpc-schema.pb");
 

@@ -42,7 +42,7 @@ typedef struct {
 static void add_rule(Heads *heads, ScoreRuleKind kind, double constant, Value *operand) {
     size_t rule = heads->attention.rule_count++;
     heads->attention.rules[rule].kind = kind;
-    heads->attention.rules[rule].constant = constant;
+    heads->attention.rules[rule].number = constant;
     heads->operands[rule] = operand;
 }
 
@@ -96,7 +96,7 @@ static Value *repeat_heads(const Lowering *node, Value *x, Dim heads) {
 }
 
 static Value *apply_rule(const Lowering *node, const Heads *heads, size_t rule, Value *scores) {
-    double constant = heads->attention.rules[rule].constant;
+    double constant = heads->attention.rules[rule].number;
     Value *operand = heads->operands[rule];
     operand = operand ? graph_expand(node->graph, operand, &scores->dims) : NULL;
     switch (heads->attention.rules[rule].kind) {

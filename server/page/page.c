@@ -2,8 +2,8 @@
 #include <gnutls/crypto.h>
 #include <stdio.h>
 
+#include "compute/base/embed.h"
 #include "proto/base64/base64.h"
-#include "proto/embed.h"
 #include "server/routes/routes.h"
 
 EMBED(PAGE_HTML, "server/page/index.html");

@@ -227,8 +227,8 @@ static bool add_dock(Scheduler *scheduler, Loop *loop, Error *error) {
     uv_prepare_init(&loop->uv, &dock->before_poll);
     dock->returned.data = dock->before_poll.data = dock;
     scheduler->docks[scheduler->dock_count++] = dock;
-    dock->engine =
-        engine_create(&(EngineOptions){1, engine_info(scheduler->engine)->isa, DEVICE_CPU}, error);
+    dock->engine = engine_create(
+        &(EngineOptions){1, engine_info(scheduler->engine)->isa, DEVICE_CPU, NULL}, error);
     return dock->engine;
 }
 

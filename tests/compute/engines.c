@@ -13,16 +13,25 @@ size_t engine_count;
 
 static size_t memory_at_start;
 
-bool testing_gpu(void) {
+Device tested_device(void) {
     const char *only = getenv("TEST_ISA");
-    return only && strcmp(only, "cuda") == 0;
+    Device device = DEVICE_COUNT - 1;
+    while (device > DEVICE_CPU && !(only && strcmp(only, DEVICE_NAMES[device]) == 0))
+        device--;
+    return device;
+}
+
+bool testing_gpu(void) {
+    return tested_device() != DEVICE_CPU;
 }
 
 static Engine *engine_for(const char *isa, int threads) {
     Error error = {0};
-    EngineOptions options = {threads, isa, DEVICE_CPU};
-    if (isa && strcmp(isa, "cuda") == 0)
-        options = (EngineOptions){threads, NULL, DEVICE_CUDA};
+    EngineOptions options = {threads, isa, DEVICE_CPU, getenv("GEMMD_OPENCL_DEVICE")};
+    if (isa && strcmp(isa, DEVICE_NAMES[tested_device()]) == 0) {
+        options.isa = NULL;
+        options.device = tested_device();
+    }
     Engine *engine = engine_create(&options, &error);
     if (!engine)
         ck_abort_msg("%s", error.message);
@@ -39,7 +48,7 @@ static void create_engines(void) {
         if (!only || strcmp(only, info->isas[i]) == 0)
             engines[engine_count++] = engine_for(info->isas[i], 2);
     if (testing_gpu())
-        engines[engine_count++] = engine_for("cuda", 2);
+        engines[engine_count++] = engine_for(only, 2);
     engine_destroy(best);
     ck_assert_uint_gt(engine_count, 0);
 }
@@ -61,7 +70,7 @@ Engine *engine_with_threads(const Engine *engine, int threads) {
 }
 
 const char *engine_name(const Engine *engine) {
-    return testing_gpu() ? "cuda" : engine_info(engine)->isa;
+    return testing_gpu() ? DEVICE_NAMES[tested_device()] : engine_info(engine)->isa;
 }
 
 bool same_as_alone(const Tensor *result, const Tensor *alone) {

@@ -18,10 +18,11 @@ Tensor *job_result(const StepJob *job);
 Tensor *job_indices(const StepJob *job);
 
 // One engine of two threads for every ISA that this CPU can run, best last; or for $TEST_ISA alone.
-// TEST_ISA=cuda gives one that runs every job on the GPU.
+// TEST_ISA=cuda or opencl gives one that runs every job on the GPU.
 extern Engine *engines[MAX_ISAS];
 extern size_t engine_count;
 
+Device tested_device(void);
 bool testing_gpu(void);
 
 // A CPU gives a job the same bits in any company. The GPU picks its kernel by the rows of the whole

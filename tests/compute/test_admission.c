@@ -144,7 +144,7 @@ END_TEST
 
 START_TEST(refuses_an_unknown_isa) {
     Error error = {0};
-    ck_assert_ptr_null(engine_create(&(EngineOptions){1, "mmx", DEVICE_CPU}, &error));
+    ck_assert_ptr_null(engine_create(&(EngineOptions){1, "mmx", DEVICE_CPU, NULL}, &error));
     ck_assert_ptr_nonnull(strstr(error.message, "mmx"));
 }
 END_TEST
@@ -154,7 +154,7 @@ START_TEST(lists_every_isa_that_it_can_run) {
     size_t runnable = 0;
     for (char *isa = strtok_r(built, " ", &rest); isa; isa = strtok_r(NULL, " ", &rest)) {
         Error error = {0};
-        Engine *engine = engine_create(&(EngineOptions){1, isa, DEVICE_CPU}, &error);
+        Engine *engine = engine_create(&(EngineOptions){1, isa, DEVICE_CPU, NULL}, &error);
         if (engine) {
             ck_assert_uint_lt(runnable, engine_count);
             ck_assert_str_eq(engine_name(engines[runnable]), isa);

@@ -124,7 +124,7 @@ Batch *batch_of(Job *jobs, size_t count) {
     ck_assert_ptr_nonnull(members);
     for (size_t i = 0; i < count; i++) {
         members[i] = &jobs[i];
-        jobs[i].device = DEVICE_CUDA;
+        jobs[i].device = tested_device();
         ck_assert_msg(engine_admit(engines[0], &jobs[i], MAX_RESULT, &jobs[i].error), "%s",
                       jobs[i].error.message);
     }

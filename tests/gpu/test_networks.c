@@ -8,9 +8,9 @@ static const struct {
     DType weights;
     double tolerance;
     const char *kernel;
-} MODES[] = {{PRECISION_FULL, DTYPE_FP16, 2e-5, "cuda fp32 x fp16"},
-             {PRECISION_FP16, DTYPE_FP16, 1e-2, "cuda fp16 x fp16"},
-             {PRECISION_BF16, DTYPE_FP32, 8e-2, "cuda bf16 x fp32"}};
+} MODES[] = {{PRECISION_FULL, DTYPE_FP16, 2e-5, " fp32 x fp16"},
+             {PRECISION_FP16, DTYPE_FP16, 1e-2, " fp16 x fp16"},
+             {PRECISION_BF16, DTYPE_FP32, 8e-2, " bf16 x fp32"}};
 
 // The second run of a size is recorded, and the third is replayed.
 START_TEST(encodes_ragged_texts_as_the_cpu_does) {

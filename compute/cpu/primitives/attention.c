@@ -141,7 +141,7 @@ static void hide_unseen_keys(const Attendance *task) {
 static void apply_rule(const Attendance *task, size_t rule) {
     const LaneKernels *lanes = task->kernels->lanes[DTYPE_FP32];
     ScoreRuleKind kind = task->all->settings->rules[rule].kind;
-    float constant = (float)task->all->settings->rules[rule].constant;
+    float constant = (float)task->all->settings->rules[rule].number;
     size_t input = ATTENTION_RULES + rule, count = (task->block.to - task->block.from) * PANEL;
     float *operand = (float *)task->scratch->operand.bytes;
     for (size_t first = 0; first < task->queries; first += PANEL) {

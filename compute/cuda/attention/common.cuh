@@ -84,7 +84,7 @@ template <int QUERIES> struct Attendance {
         for (size_t i = 0; i < all.settings.rule_count; i++) {
             const GpuHeads &operand = all.operands[i];
             ScoreRuleKind kind = all.settings.rules[i].kind;
-            float constant = all.settings.rules[i].constant;
+            float constant = all.settings.rules[i].number;
             size_t first = batch * operand.strides[0] + head * operand.strides[1];
             size_t down = operand.strides[2], across = operand.strides[3];
             auto with_operand = [&](auto number, auto change) {

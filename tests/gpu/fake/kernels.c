@@ -195,7 +195,7 @@ static Number matrix_at(const GpuMatrix *matrix, size_t row, size_t column, size
 
 static void run_terms(const GpuRowMap *all, size_t row, size_t column, Number value) {
     for (const GpuTerm *term = all->terms.at; term < all->terms.at + all->terms.count; term++) {
-        Number other = number_of(DTYPE_FP32, term->constant);
+        Number other = number_of(DTYPE_FP32, term->number);
         if (term->other.data)
             other = as(DTYPE_FP32, matrix_at(&term->other, all->terms.first_row + row, column, 0));
         value = as(DTYPE_FP32, value);

@@ -127,7 +127,7 @@ static double score(const Query *at, const double *query, size_t key) {
     for (size_t i = 0; i < settings->rule_count; i++) {
         const GpuHeads *operand = &all->operands[i];
         double given = operand->data ? heads_at(operand, at->batch, at->head, at->query, key) : 0;
-        double constant = settings->rules[i].constant;
+        double constant = settings->rules[i].number;
         ScoreRuleKind kind = settings->rules[i].kind;
         sum = kind == SCORE_ADD                      ? (float)(sum + given)
               : kind == SCORE_MULTIPLY               ? sum * constant

@@ -142,7 +142,7 @@ END_TEST
 START_TEST(leaves_a_model_that_is_too_large_to_the_cpu_or_says_so) {
     static const size_t LENGTHS[] = {200, 200, 200};
     Error error;
-    Engine *automatic = engine_create(&(EngineOptions){1, NULL, DEVICE_AUTO}, &error);
+    Engine *automatic = engine_create(&(EngineOptions){1, NULL, DEVICE_AUTO, NULL}, &error);
     Plan *plan = encoder_plan((Encoder){128, DTYPE_FP16, false});
     bool fits = _i & 1, is_demanded = _i & 2;
     fake_set_memory(fits ? 4 << 20 : 1 << 20, false);
