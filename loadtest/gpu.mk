@@ -22,3 +22,13 @@ endif
 $(GPU_BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.cu.o $(COMPUTE)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(COMPUTE_LIBS) -lcublasLt -o $@
+
+.PHONY: bench-opencl
+PACKAGES_bench-opencl := ocl-icd-libopencl1 libclblast1
+
+bench-opencl: packages-build packages-bench-opencl ## Time the OpenCL products, beside CLBlast
+	@$(MAKE) $(BUILD)/bench-opencl
+	$(BUILD)/bench-opencl $(ARGS)
+
+$(BUILD)/bench-opencl: $(call objects,loadtest/gpu/opencl.c) $(COMPUTE)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(COMPUTE_LIBS) -o $@

@@ -53,7 +53,7 @@ $(BUILD)/gemmd-fake-gpu: $(BUILD)/obj/server/main.o $(filter-out %/test_host.o,$
 $(BUILD)/gemmd-broken-gpu: $(BUILD)/obj/server/main.o $(SERVER) $(call objects,tests/cuda/faults/*.c)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=cudaEventQuery,--wrap=cudaStreamQuery $^ $(SERVER_LIBS) -o $@
 
-$(BUILD)/test-opencl: $(GPU_TESTS) $(BUILD)/obj/tests/opencl/disguise.o $(COMPUTE)
+$(BUILD)/test-opencl: $(GPU_TESTS) $(call objects,tests/opencl/disguise.c tests/opencl/test_*.c) $(COMPUTE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=driver_open $^ $(CHECK_LIBS) $(COMPUTE_LIBS) -o $@
 
 $(BUILD)/gemmd-disguised: $(BUILD)/obj/server/main.o $(BUILD)/obj/tests/opencl/disguise.o $(SERVER)

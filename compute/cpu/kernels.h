@@ -22,19 +22,6 @@ enum {
     Q7_SPAN = 128,
 };
 
-static const struct {
-    DType dtype;
-    unsigned bits;
-    unsigned line_depth; // values along K in a line
-    bool coded;
-} FORMATS[FORMAT_COUNT] = {
-    [FORMAT_FP32] = {DTYPE_FP32, 32, 1, false},      [FORMAT_FP16] = {DTYPE_FP16, 16, 1, false},
-    [FORMAT_BF16_ROWS] = {DTYPE_BF16, 16, 1, false}, [FORMAT_BF16] = {DTYPE_BF16, 16, 2, false},
-    [FORMAT_Q8] = {DTYPE_UINT8, 8, 4, true},         [FORMAT_Q7] = {DTYPE_UINT8, 8, 4, true},
-    [FORMAT_Q4] = {DTYPE_UINT4, 4, 8, true},         [FORMAT_Q2] = {DTYPE_UINT2, 2, 16, true},
-    [FORMAT_FP64] = {DTYPE_FP64, 64, 1, false},      [FORMAT_INT64] = {DTYPE_INT64, 64, 1, false},
-};
-
 static inline size_t line_bytes(PanelFormat format) {
     return (size_t)PANEL * FORMATS[format].bits * FORMATS[format].line_depth / 8;
 }

@@ -14,7 +14,7 @@ typedef struct {
 } GpuFault;
 
 // X(name, Arguments): each queues its work. Pointers within the arguments are the GPU's.
-// A device may lack top_k, scatter, walk_trees and couple. Jobs that need them then take the CPU.
+// A device may lack scatter, walk_trees and couple. Jobs that need them then take the CPU.
 #define GPU_KERNELS(X)                                                                             \
     X(map, GpuMap)                                                                                 \
     X(map_rows, GpuMap)                                                                            \

@@ -245,8 +245,8 @@ bool gpu_supports(const Node *node) {
     case PRIMITIVE_ELEMENTWISE:
     case PRIMITIVE_CAST:
     case PRIMITIVE_PRODUCT:
-    case PRIMITIVE_NORMALISE: return true;
-    case PRIMITIVE_TOP_K: return gpu->top_k;
+    case PRIMITIVE_NORMALISE:
+    case PRIMITIVE_TOP_K: return true;
     case PRIMITIVE_SCATTER: return gpu->scatter;
     case PRIMITIVE_TREES: return gpu->walk_trees;
     case PRIMITIVE_COUPLE: return gpu->couple;

@@ -56,8 +56,8 @@ GpuCodes weights_codes(const WeightsSpec *spec) {
     const Quantisation *given = &b->quantisation;
     ValueType type = tensor_type(b);
     if (!gpu->shuffle_codes || b->on_device || b->shape.rank != 2 || spec->depth == 0 ||
-        !type_has_byte_codes(&type) || b->dtype == DTYPE_BOOL ||
-        !is_one_for_each_column(given->scale, spec) ||
+        !format_has_integer_codes(format_for_codes(b->dtype)) || !type_has_byte_codes(&type) ||
+        b->dtype == DTYPE_BOOL || !is_one_for_each_column(given->scale, spec) ||
         !is_one_for_each_column(given->zero_point, spec))
         return (GpuCodes){0};
     bool varies = varies_along_depth(given->scale, b, spec->transposed) ||

@@ -73,7 +73,7 @@ enum {
 // clang-format on
 
 // OpenCL kernels read only what comes before this.
-#ifndef __OPENCL_VERSION__
+#ifndef __OPENCL_C_VERSION__
 
 // Ops of one form take the same fields and follow the same typing rule.
 typedef enum {

@@ -1,4 +1,4 @@
-// OpenCL's table of compute/gpu/device.h. It records nothing, and leaves top_k, scatters and the
+// OpenCL's table of compute/gpu/device.h. It records nothing, and leaves scatters and the
 // estimators to the CPU.
 #include "compute/gpu/device.h"
 

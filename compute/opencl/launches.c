@@ -28,6 +28,10 @@ enum { MOST_GROUPS = 1 << 16 };
     PLAIN_KERNELS(X)                                                                               \
     X(measure_reach, GENERAL, , )                                                                  \
     X(derive_scales, GENERAL, , )                                                                  \
+    X(mark_columns, GENERAL, , )                                                                   \
+    X(list_scores, GENERAL, , )                                                                    \
+    X(merge_lists, GENERAL, , )                                                                    \
+    X(write_top, GENERAL, , )                                                                      \
     X(shuffle_codes, QUICK, , )                                                                    \
     X(expand_codes, QUICK, , )                                                                     \
     X(quantise_rows, QUICK, , )
@@ -70,6 +74,38 @@ static void fit_scales(const GpuScaling *all) {
     opencl_free(reach);
 }
 
+static void rank_rows(Ranking all) {
+    size_t columns = all.top.scores.columns, k = all.top.values.columns;
+    launch(kernels.list_scores, &all, sizeof all, all.rows * columns, 0);
+    for (size_t span = 1; span < columns; span *= 2) {
+        launch(kernels.merge_lists, &all, sizeof all,
+               all.rows * ceil_div(columns, span) * size_min(span, k), span);
+        Ranked *spent = all.lists;
+        all.lists = all.merged;
+        all.merged = spent;
+    }
+    launch(kernels.write_top, &all, sizeof all, all.rows * k, 0);
+}
+
+static void top_k(const GpuTopK *top) {
+    enum { MOST_RANKED = 4 << 20 };
+    size_t columns = top->scores.columns;
+    size_t rows = size_clamp(MOST_RANKED / size_max(columns, 1), 1, top->rows);
+    Ranking all = {*top, .is_excluded = opencl_alloc(columns),
+                   .lists = opencl_alloc(rows * columns * sizeof(Ranked)),
+                   .merged = opencl_alloc(rows * columns * sizeof(Ranked))};
+    opencl_fill(all.is_excluded, columns, top->allow.dtype != DTYPE_NONE);
+    launch(kernels.mark_columns, &all, sizeof all, top->allow_count, false);
+    launch(kernels.mark_columns, &all, sizeof all, top->deny_count, true);
+    for (; all.first < top->rows; all.first += all.rows) {
+        all.rows = size_min(rows, top->rows - all.first);
+        rank_rows(all);
+    }
+    opencl_free(all.is_excluded);
+    opencl_free(all.lists);
+    opencl_free(all.merged);
+}
+
 CodesLayout codes_layout(const GpuCodes *codes) {
     size_t padded = round_up(codes->depth, CHUNK);
     size_t block = codes->block < codes->depth ? codes->block : padded;
@@ -108,6 +144,7 @@ void *launch_quantise_rows(const GpuRows *rows, size_t count, QuantisedLayout *l
 bool launches_install(GpuDevice *table, Error *error) {
     PLAIN_KERNELS(INSTALL)
     table->scan = scan;
+    table->top_k = top_k;
     table->fit_scales = fit_scales;
     table->shuffle_codes = shuffle_codes;
     table->expand_codes = expand_codes;

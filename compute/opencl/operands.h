@@ -62,6 +62,20 @@ typedef struct {
     ON_GPU(void) quantised;
 } RowsWork;
 
+// A score in its turn. The top bits of `column` say whether it is NaN, or is filtered out.
+typedef struct {
+    uint64_t key, column;
+} Ranked;
+
+// Of `rows` rows of a top_k, from `first` on.
+typedef struct {
+    GpuTopK top;
+    size_t first, rows;
+    ON_GPU(void) is_excluded; // a byte for each column
+    ON_GPU(Ranked) lists;
+    ON_GPU(Ranked) merged;
+} Ranking;
+
 // A GpuProduct as a kernel's parameter. Offsets within heaps, and the strides of a and b, are
 // bytes.
 typedef struct {

@@ -23,7 +23,7 @@
     X(HEAPS, "opencl/kernels/heaps.cl") X(NUMBERS, "opencl/kernels/numbers.cl")
 #define GENERAL_SOURCES(X)                                                                         \
     X(ARITHMETIC, "opencl/kernels/arithmetic.cl") X(MAP, "opencl/kernels/map.cl")                  \
-    X(PRIMITIVES, "opencl/kernels/primitives.cl")
+    X(PRIMITIVES, "opencl/kernels/primitives.cl") X(TOP_K, "opencl/kernels/top_k.cl")
 #define QUICK_SOURCES(X)                                                                           \
     X(ROWS, "opencl/kernels/rows.cl") X(ATTENTION, "opencl/kernels/attention.cl")                  \
     X(CODES, "opencl/kernels/codes.cl")

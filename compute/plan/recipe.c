@@ -43,12 +43,15 @@ static bool is_uniform(const Factor *factor) {
     return !factor->scale_varies && !factor->zero_varies;
 }
 
-// Picks the Q format of b's codes, if the kernels can dequantise them exactly.
+// Picks the format of b's codes, if the kernels can dequantise them exactly.
 static bool choose_codes(const Factor *b, WeightsSpec *weights) {
     DType dtype = b->type.dtype;
     // Signed codes are held with an offset, and adding that to a float zero point would round.
     bool float_shift = b->type.shift == SHIFT_FLOAT && DTYPES[dtype].kind == KIND_UNSIGNED;
-    if (dtype_bits(dtype) > 8 || !(type_has_byte_codes(&b->type) || float_shift))
+    PanelFormat format = format_for_codes(dtype);
+    if (format == FORMAT_COUNT ||
+        !(FORMATS[format].stands_for ? !weights->tensor->quantisation.zero_point
+                                     : type_has_byte_codes(&b->type) || float_shift))
         return false;
     if (!is_uniform(b)) {
         const Tensor *tensor = weights->tensor;
@@ -58,8 +61,7 @@ static bool choose_codes(const Factor *b, WeightsSpec *weights) {
             return false;
         weights->segment = segment < MAX_SEGMENT ? segment : MAX_SEGMENT;
     }
-    unsigned bits = dtype_bits(dtype);
-    weights->format = bits == 8 ? FORMAT_Q8 : bits == 4 ? FORMAT_Q4 : FORMAT_Q2;
+    weights->format = format;
     return true;
 }
 

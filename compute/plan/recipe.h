@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compute/graph/op.h"
+#include "compute/plan/formats.h"
 #include "compute/plan/precision.h"
 #include "compute/tensor/value_type.h"
 
@@ -17,21 +18,6 @@ typedef enum {
     FAMILY_SCALED, // the same within each segment, whose sum is then scaled and added in fp32
     FAMILY_COUNT
 } Family;
-
-// How weights are held. The Q formats are unsigned codes with a scale and a zero for each segment.
-typedef enum {
-    FORMAT_FP32,
-    FORMAT_FP16,
-    FORMAT_BF16,
-    FORMAT_BF16_ROWS, // as the client sent it
-    FORMAT_Q8,
-    FORMAT_Q7, // Q8 whose codes all lie from 64 to 192; no recipe has it, but a kernel may
-    FORMAT_Q4,
-    FORMAT_Q2,
-    FORMAT_FP64,
-    FORMAT_INT64,
-    FORMAT_COUNT
-} PanelFormat;
 
 typedef struct {
     const char *name;

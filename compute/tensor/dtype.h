@@ -52,7 +52,7 @@ typedef enum {
 // clang-format on
 
 // OpenCL kernels read only what comes before this.
-#ifndef __OPENCL_VERSION__
+#ifndef __OPENCL_C_VERSION__
 
 typedef enum { KIND_FLOAT, KIND_SIGNED, KIND_UNSIGNED, KIND_BOOL } DTypeKind;
 

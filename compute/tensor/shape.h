@@ -7,7 +7,7 @@
 enum { MAX_RANK = 8 };
 
 // OpenCL kernels read only what comes before this.
-#ifndef __OPENCL_VERSION__
+#ifndef __OPENCL_C_VERSION__
 
 typedef struct {
     int rank;

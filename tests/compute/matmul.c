@@ -52,6 +52,11 @@ StepJob matmul_job(const MatmulCase *matmul) {
     return job;
 }
 
+// Most cases name the CPU's kernels, and a GPU then takes whichever it has.
+static bool names_own_kernel(const MatmulCase *matmul) {
+    return !testing_gpu() || (matmul->kernel && strstr(matmul->kernel, "intel"));
+}
+
 Tensor *matmul_run(Engine *engine, const MatmulCase *matmul, bool stored, GuardSide side) {
     MatmulCase guarded = *matmul;
     guarded.a = tensor_guarded(matmul->a, side);
@@ -62,8 +67,7 @@ Tensor *matmul_run(Engine *engine, const MatmulCase *matmul, bool stored, GuardS
     job_admit(engine, &job);
     if (!engine_run(engine, &job.job))
         ck_abort_msg("failed on %s: %s", engine_name(engine), job.job.error.message);
-    // The names are those of the CPU's kernels. tests/cuda/ checks the GPU's.
-    if (matmul->kernel && !testing_gpu() && !strstr(job.job.kernel, matmul->kernel))
+    if (matmul->kernel && names_own_kernel(matmul) && !strstr(job.job.kernel, matmul->kernel))
         ck_abort_msg("\"%s\" ran, not \"%s\"", job.job.kernel, matmul->kernel);
     Tensor *result = tensor_retain(job_result(&job));
     step_job_clear(&job);
@@ -83,9 +87,10 @@ void matmul_check(MatmulCase matmul) {
     static unsigned turn;
     GuardSide side = turn++ % GUARD_SIDE_COUNT;
 
-    // The GPU does not use the permission to round rows, so it is held to the full precision.
+    // Other GPU kernels do not use the permission to round rows, so they are held to full
+    // precision.
     MatmulCase computed = matmul;
-    if (testing_gpu() && matmul.precision == PRECISION_INT8)
+    if (!names_own_kernel(&matmul) && matmul.precision == PRECISION_INT8)
         computed.precision = PRECISION_FULL;
     Expected expected = reference_matmul(&computed);
     for (size_t i = 0; i < engine_count; i++) {

@@ -95,6 +95,22 @@ START_TEST(multiplies_by_weights_in_blocks) {
 }
 END_TEST
 
+// MXFP4 and NVFP4, and longer blocks.
+START_TEST(multiplies_by_fp4_in_blocks) {
+    const size_t blocks[] = {16, 32, 48, 256}, rows[] = {1, 3, 7, 30, 90};
+    Random random = {_i};
+    for (size_t i = 0; i < COUNT_OF(blocks) * COUNT_OF(rows); i++) {
+        size_t block = blocks[i % COUNT_OF(blocks)], k = block + 1 + random_below(&random, 1100);
+        MatmulCase matmul =
+            blocked_matmul(&random, DTYPE_FP4E2M1, rows[i / COUNT_OF(blocks)],
+                           1 + random_below(&random, 70), k, SHAPE(block, 1), ZERO_NONE);
+        matmul.precision = _i ? PRECISION_INT8 : PRECISION_FULL;
+        matmul.kernel = _i ? " int8 x scaled fp4e2m1" : " fp32 x fp4e2m1";
+        matmul_check(matmul);
+    }
+}
+END_TEST
+
 // A GPU has kernels of its own for these.
 START_TEST(multiplies_half_rows_by_weights_in_blocks) {
     const size_t blocks[] = {32, 96, 128, 2000}, rows[] = {1, 9, 70};
@@ -379,6 +395,7 @@ SUITE(products) {
     tcase_add_loop_test(tests, multiplies_fp64, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_int64_exactly_and_wraps, 0, LAYOUT_COUNT);
     tcase_add_loop_test(tests, multiplies_by_weights_in_blocks, 0, 2 * CODE_COUNT);
+    tcase_add_loop_test(tests, multiplies_by_fp4_in_blocks, 0, 2);
     tcase_add_loop_test(tests, multiplies_half_rows_by_weights_in_blocks, 0, CODE_COUNT);
     tcase_add_loop_test(tests, multiplies_by_large_quantised_weights, 0, 2 * CODE_COUNT);
     tcase_add_loop_test(tests, bf16_precision_rounds_operands_only_where_the_kernel_says_so, 0, 2);

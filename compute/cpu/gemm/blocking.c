@@ -37,7 +37,8 @@ static void choose_kernel(Blocking *blocking, const Cpu *cpu, const Problem *pro
     if (problem->family == FAMILY_FP32 && !problem->in_place &&
         problem->group_rows > (coded ? 2 * family[format].max_rows : FEW_ROWS))
         blocking->format = FORMAT_FP32;
-    else if (problem->family != FAMILY_FP32 && coded && problem->group_rows > FEW_ROWS &&
+    else if (problem->family != FAMILY_FP32 && format_has_integer_codes(format) &&
+             problem->group_rows > FEW_ROWS &&
              family[FORMAT_Q8].row_value_bytes == family[format].row_value_bytes)
         blocking->format = FORMAT_Q8;
     bool takes_q7 = problem->is_q7 && family[FORMAT_Q7].multiply;

@@ -77,7 +77,7 @@ static void pack_task(void *context, size_t task, Scratch *scratch) {
     weights_pack(&packed->source, &block, &panels, block.k == 0, scratch);
     if (spec->format == FORMAT_Q8 && !packed->exceeds_q7 && exceeds_q7(spec, &block))
         packed->exceeds_q7 = true;
-    if (FORMATS[spec->format].coded && !spec->segment)
+    if (format_has_integer_codes(spec->format) && !spec->segment)
         packed->source.kernels->pack.sum_columns(spec->format, &panels,
                                                  packed_weights_sums(packed, &block), true);
 }

@@ -102,6 +102,12 @@ static size_t position_of(const Packing *packing, size_t k, size_t column) {
            (spec->transposed ? column * spec->depth + k : k * spec->columns + column);
 }
 
+// Codes that are no integers are moved as if they were.
+static DType code_dtype(const Packing *packing) {
+    const FormatTraits *traits = &FORMATS[packing->format];
+    return traits->stands_for ? traits->dtype : packing->source->spec.tensor->dtype;
+}
+
 // In which rows go to the `deal` kernel.
 static DType row_dtype(const Packing *packing) {
     DType own = packing->source->spec.tensor->dtype;
@@ -116,12 +122,15 @@ static DType row_dtype(const Packing *packing) {
 static void stage_row(const Packing *packing, size_t k, size_t first, DType dtype, void *buffer) {
     const TensorReader *values = &packing->source->values;
     size_t columns = k < packing->block->depth ? packing->block->columns - first : 0;
-    if (FORMATS[packing->format].coded)
-        view_copy(packing->kernels, &values->data, position_of(packing, k, first), columns, dtype,
-                  buffer);
-    else
+    if (FORMATS[packing->format].coded) {
+        View codes = values->data;
+        Tensor as_integers = {.dtype = code_dtype(packing), .data = codes.tensor->data};
+        codes.tensor = &as_integers;
+        view_copy(packing->kernels, &codes, position_of(packing, k, first), columns, dtype, buffer);
+    } else {
         reader_copy(packing->kernels, values, position_of(packing, k, first), columns, dtype,
                     buffer);
+    }
     memset(element_at(buffer, dtype, columns), (int)code_offset(packing),
            dtype_bytes(dtype, packing->panels->count * PANEL - first - columns));
 }
@@ -167,8 +176,8 @@ static void stage_codes(const Packing *packing, size_t position, size_t depth, u
     unsigned bits = dtype_bits(tensor->dtype);
     const uint8_t *codes = (const uint8_t *)tensor->data + position * bits / 8;
     if (position * bits % 8 || tensor->dtype == DTYPE_BOOL) {
-        convert(packing->kernels, FORMATS[packing->format].dtype, run, tensor->dtype, tensor->data,
-                position, depth);
+        convert(packing->kernels, FORMATS[packing->format].dtype, run, code_dtype(packing),
+                tensor->data, position, depth);
         codes = run;
     }
     packing->kernels->pack.flip(run, codes, dtype_bytes(tensor->dtype, depth),

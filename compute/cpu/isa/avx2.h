@@ -49,6 +49,20 @@ INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
     return _mm256_cvtepi32_ps((__m256i)word_field(words, bits, index));
 }
 
+// The table's entries undo the three bits that come up with the sign.
+#define field_of_fp4 field_of_fp4
+INLINE Floats field_of_fp4(Words words, unsigned index) {
+    Words table = (Words)(Floats){0, 0.5F, 1, 1.5F, 2, 3, 4, 6} ^ (Words) { 0, 1, 2, 3, 4, 5, 6, 7 }
+                                                                      << 28;
+    Words codes = words >> 4 * index;
+    return (Floats)((Words)_mm256_permutevar8x32_ps((Floats)table, (__m256i)codes) ^ codes << 28);
+}
+
+INLINE Words look_up_bytes(const uint8_t table[16], Words indices) {
+    return (Words)_mm256_shuffle_epi8(
+        _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)), (__m256i)indices);
+}
+
 #ifndef DOT_BYTES_EXACT
 enum { BYTE_SPEED = 110000 };
 #define PAIRS_OF_BYTES(a, b) ((Words)_mm256_maddubs_epi16((__m256i)(a), (__m256i)(b)))

@@ -55,6 +55,17 @@ INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
     return _mm512_permutexvar_ps((__m512i)(words >> bits * index / 4 * 4), table);
 }
 
+#define field_of_fp4 field_of_fp4
+INLINE Floats field_of_fp4(Words words, unsigned index) {
+    Floats table = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6, -0.0F, -0.5F, -1, -1.5F, -2, -3, -4, -6};
+    return _mm512_permutexvar_ps((__m512i)(words >> 4 * index), table);
+}
+
+INLINE Words look_up_bytes(const uint8_t table[16], Words indices) {
+    return (Words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)),
+                                      (__m512i)indices);
+}
+
 #ifndef DOT_BYTES_EXACT
 enum { BYTE_SPEED = 150000 };
 #define PAIRS_OF_BYTES(a, b) ((Words)_mm512_maddubs_epi16((__m512i)(a), (__m512i)(b)))

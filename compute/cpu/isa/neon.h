@@ -49,6 +49,10 @@ INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
     return (Floats)vcvtq_f32_u32((uint32x4_t)word_field(words, bits, index));
 }
 
+INLINE Words look_up_bytes(const uint8_t table[16], Words indices) {
+    return (Words)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)indices);
+}
+
 INLINE Words dot_bytes(Words sums, Words codes, Words bytes) {
     return (Words)vdotq_s32((int32x4_t)sums, (int8x16_t)codes, (int8x16_t)bytes);
 }

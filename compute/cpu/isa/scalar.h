@@ -50,6 +50,13 @@ INLINE Floats field_to_floats(Words words, unsigned bits, unsigned index) {
     return __builtin_convertvector((Ints)word_field(words, bits, index), Floats);
 }
 
+// Each byte of `indices` is under 16.
+INLINE Words look_up_bytes(const uint8_t table[16], Words indices) {
+    for (uint8_t *byte = (uint8_t *)&indices; byte < (uint8_t *)(&indices + 1); byte++)
+        *byte = table[*byte];
+    return indices;
+}
+
 // Adds the products of each word's four unsigned codes and four signed bytes.
 INLINE Words dot_bytes(Words sums, Words codes, Words bytes) {
     UNROLLED

@@ -33,7 +33,9 @@ INLINE Words load_codes(PanelFormat format, const uint8_t *line, unsigned step) 
     if (format == FORMAT_Q7) // only padding can borrow, and it meets zeros
         return words - LEAST_Q7_CODE * 0x01010101U;
 #endif
-    return biased(byte_field(words, FORMATS[format].bits, step), CODE_BIAS(format));
+    Words codes = byte_field(words, FORMATS[format].bits, step);
+    return FORMATS[format].stands_for ? look_up_bytes(FORMATS[format].levels, codes)
+                                      : biased(codes, CODE_BIAS(format));
 }
 
 // Narrow codes can be summed in 16 bits for this many lines, which saves a third of the work.
@@ -41,7 +43,7 @@ INLINE Words load_codes(PanelFormat format, const uint8_t *line, unsigned step) 
 #define SHORT_SUM_LINES(format)                                                                    \
     (FORMATS[format].bits == 8                                                                     \
          ? 0                                                                                       \
-         : INT16_MAX / (2 * 128 * ((1U << FORMATS[format].bits) - 1)) / line_steps(format))
+         : INT16_MAX / (2 * 128 * FORMATS[format].top_level) / line_steps(format))
 #endif
 
 INLINE Words multiply_add(PanelFormat format, Words sums, Words codes, Words value) {

@@ -10,6 +10,15 @@ INLINE unsigned line_steps(PanelFormat format) {
     return FORMATS[format].line_depth;
 }
 
+// x86 has a quicker way. This moves the fields into an fp32's, and sets 0 and 0.5 apart.
+#ifndef field_of_fp4
+INLINE Floats field_of_fp4(Words words, unsigned index) {
+    Words code = word_field(words, 4, index), is_normal = (Words)((code & 6) != 0);
+    Words is_zero = (Words)((code & 7) == 0);
+    return (Floats)(((((code & 7 & is_normal) << 22) + (126U << 23)) & ~is_zero) | code >> 3 << 31);
+}
+#endif
+
 INLINE Floats load_weights(PanelFormat format, const uint8_t *line, unsigned step,
                            const uint8_t *scales, const uint8_t *zeros) {
     if (format == FORMAT_FP16)
@@ -21,6 +30,8 @@ INLINE Floats load_weights(PanelFormat format, const uint8_t *line, unsigned ste
         return step ? (Floats)(words & 0xFFFF0000U) : (Floats)(words << 16);
     if (format == FORMAT_FP32)
         return (Floats)words;
+    if (format == FORMAT_F4)
+        return field_of_fp4(words, step) * *(const Floats *)scales;
     return (field_to_floats(words, FORMATS[format].bits, step) - *(const Floats *)zeros) *
            *(const Floats *)scales;
 }
@@ -42,6 +53,7 @@ DEFINE_MICROKERNEL(multiply_bf16, FORMAT_BF16, TILE_ROWS)
 DEFINE_MICROKERNEL(multiply_q8, FORMAT_Q8, CODED_ROWS)
 DEFINE_MICROKERNEL(multiply_q4, FORMAT_Q4, CODED_ROWS)
 DEFINE_MICROKERNEL(multiply_q2, FORMAT_Q2, CODED_ROWS)
+DEFINE_MICROKERNEL(multiply_f4, FORMAT_F4, CODED_ROWS)
 
 const Microkernel ISA_NAME(gemm_fp32)[FORMAT_COUNT] = {
     [FORMAT_FP32] = {multiply_fp32, PLAIN_ROWS, sizeof(float), FLOAT_SPEED, 0},
@@ -51,6 +63,7 @@ const Microkernel ISA_NAME(gemm_fp32)[FORMAT_COUNT] = {
     [FORMAT_Q8] = {multiply_q8, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
     [FORMAT_Q4] = {multiply_q4, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
     [FORMAT_Q2] = {multiply_q2, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
+    [FORMAT_F4] = {multiply_f4, CODED_ROWS, sizeof(float), FLOAT_SPEED, 0},
 };
 
 INLINE void expand_panel(PanelFormat format, Floats *out, const Panels panels, size_t panel) {
@@ -83,6 +96,7 @@ void ISA_NAME(expand_to_fp32)(PanelFormat format, uint8_t *out, size_t stride,
         case FORMAT_BF16: expand_panel(FORMAT_BF16, to, *panels, panel); break;
         case FORMAT_Q8: expand_panel(FORMAT_Q8, to, *panels, panel); break;
         case FORMAT_Q4: expand_panel(FORMAT_Q4, to, *panels, panel); break;
+        case FORMAT_F4: expand_panel(FORMAT_F4, to, *panels, panel); break;
         default: expand_panel(FORMAT_Q2, to, *panels, panel); break;
         }
     }

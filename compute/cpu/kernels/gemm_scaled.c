@@ -13,4 +13,5 @@ INLINE Sums fold_segment(Sums total, Sums dot, float row_sum, Floats scale, Floa
 
 #include "compute/cpu/kernels/tile.h"
 
-DEFINE_DOT_FAMILY(ISA_NAME(gemm_scaled))
+DEFINE_MICROKERNEL(multiply_f4, FORMAT_F4, DOT_ROWS)
+DEFINE_DOT_FAMILY(ISA_NAME(gemm_scaled), [FORMAT_F4] = {multiply_f4, DOT_ROWS, 1, BYTE_SPEED, 0})

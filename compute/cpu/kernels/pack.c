@@ -99,6 +99,7 @@ static void deal(PanelFormat format, const WeightRows *rows, const Panels *panel
         case FORMAT_FP32: deal_rows(FORMAT_FP32, DTYPE_FP32, *rows, *panels); break;
         case FORMAT_BF16: deal_rows(FORMAT_BF16, DTYPE_BF16, *rows, *panels); break;
         case FORMAT_Q8: deal_rows(FORMAT_Q8, DTYPE_UINT8, *rows, *panels); break;
+        case FORMAT_F4:
         case FORMAT_Q4: deal_rows(FORMAT_Q4, DTYPE_UINT8, *rows, *panels); break;
         case FORMAT_Q2: deal_rows(FORMAT_Q2, DTYPE_UINT8, *rows, *panels); break;
         case FORMAT_FP64:
@@ -247,6 +248,7 @@ static void arrange_rows(const ByteRows *rows, uint8_t *out, RowCorrection *corr
     switch (rows->format) {
     case FORMAT_Q8: arrange(FORMAT_Q8, *rows, out, corrections); break;
     case FORMAT_Q7: arrange(FORMAT_Q7, *rows, out, corrections); break;
+    case FORMAT_F4:
     case FORMAT_Q4: arrange(FORMAT_Q4, *rows, out, corrections); break;
     default: arrange(FORMAT_Q2, *rows, out, corrections); break;
     }

@@ -189,6 +189,10 @@ INLINE void multiply_tile(const Strip *strip, size_t first, PanelFormat format, 
             size_t column = parameter_offset(v, strip);
             Floats scale = *(const Floats *)(at.scales + column);
             Floats shift = (float)CODE_BIAS(format) - *(const Floats *)(at.zeros + column);
+            if (FORMATS[format].stands_for) {
+                scale *= FORMATS[format].level_step;
+                shift = BROADCAST(Floats, -(float)FORMATS[format].level_zero);
+            }
             UNROLLED
             for (size_t row = 0; row < rows; row++) {
                 const float *row_sums = (const float *)(strip->rows + row * ROW_STRIDE + ROW_BYTES);
