@@ -39,3 +39,7 @@ KERNEL_FLAGS := -O3 -g1 -fno-math-errno -fno-trapping-math \
 machine_flags = $(if $1,$(call machine_flags,$(ISA_BASE_$1)) $(ISA_FLAGS_$1))
 isa_flags = $(KERNEL_FLAGS) $(call machine_flags,$1) -DISA=$1 \
 	-DISA_HEADER='"$(call isa_header,$1)"'
+
+# With 12 of 16 registers full of sums, gcc's usual allocator copies them around in the inner loop.
+$(BUILD)/obj/avx2/compute/cpu/kernels/gemm_fp32.o: COMPILE += \
+	$(if $(filter __clang__,$(MACROS)),,-fira-algorithm=priority)

@@ -72,6 +72,31 @@ void view_copy(const Kernels *kernels, const View *view, size_t position, size_t
     }
 }
 
+// Whether each row is whole inner axes, and so lies in memory as every other does.
+static bool rows_are_alike(const View *view, Rows rows) {
+    size_t positions = 1, step = rows.step;
+    for (int i = 0; i < view->axis_count && positions < step; i++)
+        positions *= view->axes[i].block == 1 ? view->axes[i].extent : 0;
+    return positions == step && step > 0 && view->axes[0].stride == 1 &&
+           rows.position % step + rows.count <= step;
+}
+
+// For the patches of a convolution. Finding a line takes a division for each axis, so that is done
+// for the first row and for the start of the others.
+static void copy_alike_rows(const View *view, Rows rows, size_t size, uint8_t *buffers) {
+    const uint8_t *data = view->tensor->data;
+    size_t starts[PANEL];
+    for (size_t i = 0; i < rows.rows; i++)
+        starts[i] = view_line(view, rows.position + i * rows.step).entry;
+    for (size_t done = 0, length; done < rows.count; done += length) {
+        ViewLine line = view_line(view, rows.position + done);
+        length = size_min(line.length, rows.count - done);
+        for (size_t i = 0; i < rows.rows; i++)
+            memcpy(buffers + i * ROW_STRIDE + done * size,
+                   data + (starts[i] + line.entry - starts[0]) * size, length * size);
+    }
+}
+
 void view_copy_rows(const Kernels *kernels, const View *view, Rows rows, DType dtype,
                     uint8_t *buffers) {
     const Tensor *tensor = view->tensor;
@@ -81,6 +106,11 @@ void view_copy_rows(const Kernels *kernels, const View *view, Rows rows, DType d
         const uint8_t *row = element_at(tensor->data, dtype, rows.position);
         for (size_t i = 0; i < rows.rows; i++)
             memcpy(buffers + i * ROW_STRIDE, row + i * rows.step * size, rows.count * size);
+        return;
+    }
+    if (dtype == tensor->dtype && dtype != DTYPE_BOOL && rows.rows > 1 && rows.rows <= PANEL &&
+        rows_are_alike(view, rows)) {
+        copy_alike_rows(view, rows, dtype_bits(dtype) / 8, buffers);
         return;
     }
     Converter direct = is_flat ? kernels->convert.direct[dtype][tensor->dtype] : NULL;
