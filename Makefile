@@ -1,6 +1,6 @@
 # How gemmd is compiled and linked. The files included at the end add the other targets, and
 # `make help` lists those that have a "##" comment.
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 # Empty on a machine that has no compiler yet: see deploy/setup.mk.
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
@@ -11,6 +11,12 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 .DELETE_ON_ERROR:
 .PHONY: all run clean help FORCE
+
+# Each file that is made gets a short line. V=1 shows the commands instead.
+ifneq ($(V),1)
+.SILENT:
+announce = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),,printf '  %-5s%s\n' $1 $2)
+endif
 
 include compute/cpu/isa.mk compute/cuda/cuda.mk
 
@@ -31,6 +37,10 @@ LINK_HARDENING := $(if $(filter -static,$(LDFLAGS)),,-pie) -Wl,-z,relro,-z,now,-
 NVCC_FLAGS += -Xcompiler -fPIE,-fstack-protector-strong,-fstack-clash-protection
 
 COMPILE = $(CC) $(HARDENING) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
+define LINK
+$(call announce,LINK,$@)
+$(CC) $(CFLAGS) $(LDFLAGS)
+endef
 
 # libgomp is linked statically so that compute/cpu/team.c can configure it before it starts.
 COMPUTE_LIBS := $(CUDA_LIBS) -l:libgomp.a -pthread -lm
@@ -59,21 +69,22 @@ clean: ## Remove everything that was built
 # $(call help_group,TITLE,MAKEFILES)
 help_group = awk -F ':.*\#\# ' 'BEGIN { print "$1" } END { print "" } \
 	/^[a-z0-9_.-]+:.*\#\# / { printf "  %-23s%s\n", $$1, $$2 }' $2
-TOOL_MAKEFILES := $(addprefix tests/,lint.mk coverage.mk editor.mk)
+TEST_MAKEFILES := $(addprefix tests/,check.mk interop.mk stress.mk devices.mk)
 
 help: ## List these targets
 	@$(call help_group,Build and run,Makefile)
 	@$(call help_group,Install and ship,deploy/*.mk)
-	@$(call help_group,Work on the code,$(TOOL_MAKEFILES))
-	@$(call help_group,Test,tests/check.mk $(filter-out tests/check.mk $(TOOL_MAKEFILES),$(sort $(wildcard tests/*.mk))))
+	@$(call help_group,Work on the code,tests/tools.mk)
+	@$(call help_group,Test,$(TEST_MAKEFILES))
 	@$(call help_group,Measure,loadtest/*.mk)
 	@echo 'Parts of make test that install nothing: $(LAYERS:%=check-%) check-faults'
 
 $(BUILD)/gemmd: $(BUILD)/obj/server/main.o $(SERVER)
-	$(CC) $(LINK_HARDENING) $(CFLAGS) $(LDFLAGS) $^ $(SERVER_LIBS) -o $@
+	$(LINK) $(LINK_HARDENING) $^ $(SERVER_LIBS) -o $@
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
+	$(call announce,CC,$<)
 	$(COMPILE) -c $< -o $@
 
 # xxHash keeps its sums in registers only if its loops are unrolled.
@@ -93,11 +104,13 @@ $(BUILD)/grpc-schema.pb: $(wildcard proto/grpc/*.proto)
 
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/flags
 	@mkdir -p $(@D)
+	$(call announce,NVCC,$<)
 	$(NVCC) $(NVCC_FLAGS) $(call cuda_architectures,$<) -MMD -MP -c $< -o $@
 
 define kernel_rule
 $(BUILD)/obj/$1/%.o: %.c $(BUILD)/flags
 	@mkdir -p $$(@D)
+	$$(call announce,CC,"$$< ($1)")
 	$$(COMPILE) $$(call isa_flags,$1) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
@@ -117,5 +130,6 @@ $(BUILD)/obj/compute/run/engine.o: $(BUILD)/obj/cuda-$(CUDA)
 $(BUILD)/obj/cuda-$(CUDA):
 	@mkdir -p $(@D) && rm -f $(@D)/cuda-* && touch $@
 
-include $(sort $(wildcard deploy/*.mk tests/*.mk loadtest/*.mk))
+# The image is built without the tests and benchmarks.
+include deploy/setup.mk $(wildcard deploy/ship.mk $(TEST_MAKEFILES) tests/tools.mk loadtest/bench.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

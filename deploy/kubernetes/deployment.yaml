@@ -32,7 +32,7 @@ spec:
           labelSelector: {matchLabels: *labels}
       containers:
         - name: gemmd
-          image: gemmd:0.1.0
+          image: gemmd:0.2.0
           args:
             - --read-only
             - --api-key-file=/etc/gemmd/key

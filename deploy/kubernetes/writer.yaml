@@ -16,7 +16,7 @@ spec:
     seccompProfile: {type: RuntimeDefault}
   containers:
     - name: gemmd
-      image: gemmd:0.1.0
+      image: gemmd:0.2.0
       env:
         - {name: GEMMD_LISTEN, value: "127.0.0.1:8000"}
         - {name: GEMMD_DATA_DIR, value: /models/release-1}

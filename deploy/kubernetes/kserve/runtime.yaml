@@ -9,7 +9,7 @@ spec:
   protocolVersions: [v2]
   containers:
     - name: kserve-container
-      image: gemmd:0.1.0
+      image: gemmd:0.2.0
       args:
         - --read-only
         - --data-dir=/mnt/models
