@@ -224,18 +224,23 @@ static bool is_fp64(const Value *value) {
     return value && value->dtype == DTYPE_FP64;
 }
 
+// Wider integers may be summed in fp64, and an integer c meets alpha and beta in it.
+static bool product_needs_fp64(const Node *node) {
+    const Value *a = node->inputs[0], *b = node->inputs[1], *c = node->inputs[2];
+    bool is_wide = !dtype_fits_fp32(a->root->dtype) || !dtype_fits_fp32(b->root->dtype);
+    return (is_wide && dtype_is_float(node->lane)) ||
+           (c && !dtype_is_float(c->dtype) && (node->matmul.alpha != 1 || node->matmul.beta != 1));
+}
+
 // Sums along an axis take the fp64 lane only for its few more digits.
 static bool needs_fp64(const Node *node) {
-    bool only_sums = node->primitive == PRIMITIVE_REDUCE || node->primitive == PRIMITIVE_SCAN;
-    bool needs =
-        is_fp64(node->outputs[0]) ||
-        (node->lane == DTYPE_FP64 && !(only_sums && dtype_fits_fp32(node->inputs[0]->dtype)));
     for (size_t i = 0; i < node->input_count; i++)
-        needs |= is_fp64(node->inputs[i]);
-    // recipe_choose may sum wider integers in fp64.
-    for (size_t i = 0; node->primitive == PRIMITIVE_PRODUCT && i < 2; i++)
-        needs |= !dtype_fits_fp32(node->inputs[i]->root->dtype) && dtype_is_float(node->lane);
-    return needs;
+        if (is_fp64(node->inputs[i]))
+            return true;
+    bool only_sums = (node->primitive == PRIMITIVE_REDUCE || node->primitive == PRIMITIVE_SCAN) &&
+                     dtype_fits_fp32(node->inputs[0]->dtype);
+    return is_fp64(node->outputs[0]) || (node->lane == DTYPE_FP64 && !only_sums) ||
+           (node->primitive == PRIMITIVE_PRODUCT && product_needs_fp64(node));
 }
 
 bool gpu_supports(const Node *node) {

@@ -38,7 +38,9 @@
     X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan)                  \
     X(SINH, sinh) X(COSH, cosh) X(ASINH, asinh) X(ACOSH, acosh) X(ATANH, atanh)
 
-#define OP_CONSTANT(NAME, ...) OP_##NAME,
+// OpenCL C has no variadic macros.
+#define OP_CONSTANT(NAME, name, formula) OP_##NAME,
+#define FUNCTION_CONSTANT(NAME, name) OP_##NAME,
 
 // What a step can ask for.
 typedef enum {
@@ -60,7 +62,7 @@ enum {
     OP_ROUND = OP_COUNT, // to even, and NaN to 0
     OP_EXP_NEGATIVE,     // of values that are at most 0
     OP_ORDER_MIXED,      // the sign of a - b, where a is a uint64 and b an int64
-    FUNCTION_OPS(OP_CONSTANT)
+    FUNCTION_OPS(FUNCTION_CONSTANT)
     OP_POW,
     OP_FMOD, // with the sign of the dividend
     OP_LOG_SOFTMAX,

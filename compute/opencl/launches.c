@@ -18,14 +18,14 @@ enum { MOST_GROUPS = 1 << 16 };
     X(count, GENERAL, GpuArray, all->count)                                                        \
     X(write_numbers, GENERAL, GpuNumbers, MAX_GPU_NUMBERS)                                         \
     X(place, GENERAL, GpuPlacing, all->count)                                                      \
-    X(gather, GENERAL, GpuGather, all->out.count)                                                  \
     X(reduce, GENERAL, GpuReduction, all->outer * all->inner)                                      \
-    X(move_rows, QUICK, GpuRowMap, (size_t)all->rows * all->columns / ROW_RUN)                     \
     X(normalise_rows, QUICK, GpuRowMap, (size_t)all->rows *GROUP_SIZE)                             \
     X(attend, QUICK, GpuAttention, all->out.count / (size_t)all->value_size * GROUP_SIZE)
 
 #define ALL_KERNELS(X)                                                                             \
     PLAIN_KERNELS(X)                                                                               \
+    X(gather, GENERAL, , )                                                                         \
+    X(move_rows, QUICK, , )                                                                        \
     X(measure_reach, GENERAL, , )                                                                  \
     X(derive_scales, GENERAL, , )                                                                  \
     X(mark_columns, GENERAL, , )                                                                   \
@@ -60,6 +60,18 @@ static void launch(cl_kernel kernel, const void *all, size_t bytes, size_t items
         launch(kernels.name, all, sizeof *all, items, 0);                                          \
     }
 PLAIN_KERNELS(LAUNCHER)
+
+// kernels/heaps.cl says why indices take two launches.
+static void gather(const GpuGather *all) {
+    launch(kernels.gather, all, sizeof *all, all->out.count, false);
+    launch(kernels.gather, all, sizeof *all, all->out.count, true);
+}
+
+static void move_rows(const GpuRowMap *all) {
+    size_t runs = (size_t)all->rows * all->columns / ROW_RUN;
+    launch(kernels.move_rows, all, sizeof *all, runs, false);
+    launch(kernels.move_rows, all, sizeof *all, all->indices.data ? runs : 0, true);
+}
 
 static void scan(const GpuReduction *all) {
     launch(kernels.reduce, all, sizeof *all, all->outer * all->inner, true);
@@ -143,6 +155,8 @@ void *launch_quantise_rows(const GpuRows *rows, size_t count, QuantisedLayout *l
 
 bool launches_install(GpuDevice *table, Error *error) {
     PLAIN_KERNELS(INSTALL)
+    table->gather = gather;
+    table->move_rows = move_rows;
     table->scan = scan;
     table->top_k = top_k;
     table->fit_scales = fit_scales;

@@ -24,7 +24,7 @@ typedef enum {
     X(FP4E2M1, fp4e2m1, 1, FLOAT_NUMBERS, 4, "float4_e2m1fn", "F4")                                \
     X(FP8E8M0, fp8e8m0, 0, FLOAT_POWERS, 8, "float8_e8m0fnu", "F8_E8M0")
 
-#define DTYPE_CONSTANT(NAME, ...) DTYPE_##NAME,
+#define DTYPE_CONSTANT(NAME, name, fraction_bits, style, bits, numpy, safetensors) DTYPE_##NAME,
 
 // clang-format off
 typedef enum {

@@ -1,6 +1,6 @@
 // Intel's matrix built-ins, made of broadcasts within a sub-group, as their specification has them.
 // With SWAPS_FIELDS, the narrow operands have another order, as an unspecified one might.
-#define BUILT_IN(...)
+#define BUILT_IN(Sums, name, Rows, Column)
 
 #if SUB_GROUP == 8
 #define ROWS(Sign) Sign##int8

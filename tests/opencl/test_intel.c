@@ -1,12 +1,22 @@
-// The bodies for Intel's matrix instructions, beside the reference. Only such a device can run
-// this.
+// The bodies for Intel's matrix instructions, beside the reference.
 #include "tests/compute/matmul.h"
 
-#include <stdlib.h>
+#include <stdio.h>
+#include <string.h>
 
 static const size_t ROWS[] = {1, 8, 9, 35};
 
+static bool device_has(const char *text) {
+    return strstr(engine_info(engines[0])->gpu_description, text);
+}
+
+static bool is_skipped(void) {
+    return !device_has("Intel's matrix") && puts("SKIPPED: the device lacks Intel's instructions");
+}
+
 START_TEST(multiplies_dense_operands) {
+    if (is_skipped())
+        return;
     static const Pairing PAIRINGS[] = {{DTYPE_FP16, DTYPE_FP16},  {DTYPE_BF16, DTYPE_BF16},
                                        {DTYPE_INT8, DTYPE_INT8},  {DTYPE_INT8, DTYPE_UINT8},
                                        {DTYPE_UINT8, DTYPE_INT8}, {DTYPE_UINT8, DTYPE_UINT8},
@@ -25,11 +35,13 @@ START_TEST(multiplies_dense_operands) {
 END_TEST
 
 START_TEST(multiplies_rounded_rows_by_codes) {
+    if (is_skipped())
+        return;
     static const DType CODES[] = {DTYPE_INT8,  DTYPE_UINT8, DTYPE_INT4,
                                   DTYPE_UINT4, DTYPE_INT2,  DTYPE_UINT2};
     static const DType FLOATS[] = {DTYPE_FP32, DTYPE_FP16, DTYPE_BF16};
     static const size_t BLOCKS[] = {32, 96, 128, 1000};
-    bool is_narrow = dtype_bits(CODES[_i]) < 8 && !getenv("TEST_PRELUDE");
+    bool is_narrow = dtype_bits(CODES[_i]) < 8 && device_has("2 bits");
     Random random = {_i};
     for (size_t i = 0; i < COUNT_OF(BLOCKS) * COUNT_OF(ROWS); i++) {
         size_t block = BLOCKS[i % COUNT_OF(BLOCKS)], columns = 1 + random_below(&random, 40);

@@ -24,6 +24,7 @@ def sub_groups(monkeypatch):
     if not INTEL_RUNTIME.exists():
         pytest.skip("Intel's OpenCL runtime is only for x86-64")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
+    monkeypatch.setenv("OCL_ICD_FILENAMES", str(INTEL_RUNTIME))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(INTEL_RUNTIME.parent))
     return monkeypatch
 
@@ -37,7 +38,7 @@ def run_suite(binary, name):
         text=True,
         check=False,
     )
-    assert done.returncode == 0 and "SKIPPED" not in done.stdout, done.stdout
+    assert done.returncode == 0 and "SKIPPED" not in done.stdout, done.stdout[:2000]
 
 
 def refusal(binary, *flags):

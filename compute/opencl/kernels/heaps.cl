@@ -42,20 +42,31 @@ INLINE double over_group(local double *parts, double own, bool is_sum) {
     return result;
 }
 
-// Whether this is the job's first failure.
+// Whether this is the first stage to fail. Later ones may only be reading what that left.
 INLINE bool fail_check(Memory memory, GpuCheck check) {
     global GpuVerdict *verdict = reach(memory, check.verdict);
-    return atomic_cmpxchg(&verdict->stage, 0, check.stage) == 0;
+    uint first = atomic_cmpxchg(&verdict->stage, 0, check.stage);
+    return first == 0 || first == check.stage;
 }
 
+// Atomics have only 32 bits. So a kernel with indices notes where the first bad one is, and is
+// launched again with `extra` set to write that index down. This ends that launch if all was well.
+#define END_IF_ALL_WAS_WELL(check)                                                                 \
+    if (extra && ((global GpuVerdict *)reach(memory, (check).verdict))->stage != (check).stage)    \
+        return;
+
 // Finds the place of an index, which may count from the end. False if it has none.
-INLINE bool resolve_index(Memory memory, long index, bool has_sign, size_t limit, GpuCheck check,
-                          size_t *place) {
+INLINE bool resolve_index(Memory memory, long index, bool has_sign, size_t position, size_t limit,
+                          GpuCheck check, bool is_second_launch, size_t *place) {
     *place = index + (index < 0 && has_sign ? limit : 0);
     if (*place >= limit && fail_check(memory, check)) {
-        global GpuVerdict *verdict = reach(memory, check.verdict);
-        verdict->index_halves[0] = (uint)index;
-        verdict->index_halves[1] = (ulong)index >> 32;
+        global uint *words =
+            (global uint *)((global GpuVerdict *)reach(memory, check.verdict))->index_halves;
+        uint earliness = ~convert_uint_sat(position);
+        if (atomic_max(&words[1], earliness) == earliness && is_second_launch) {
+            words[0] = index;
+            words[2] = (ulong)index >> 32;
+        }
     }
     return *place < limit;
 }

@@ -272,20 +272,20 @@ typedef ushort8 UnsignedSlices;
 #endif
 
 #ifndef BUILT_IN
-#define BUILT_IN(Result, name, ...)                                                                \
-    Result __attribute__((overloadable)) intel_sub_group_##name(__VA_ARGS__);
+#define BUILT_IN(Sums, name, Rows, Column)                                                         \
+    Sums __attribute__((overloadable)) intel_sub_group_##name(Rows a, Column b, Sums sums);
 #endif
 
-BUILT_IN(int8, i8_i8_matrix_mad_k32, Slices a, int8 b, int8 sums)
-BUILT_IN(int8, i8_u8_matrix_mad_k32, Slices a, uint8 b, int8 sums)
-BUILT_IN(int8, u8_i8_matrix_mad_k32, UnsignedSlices a, int8 b, int8 sums)
-BUILT_IN(int8, u8_u8_matrix_mad_k32, UnsignedSlices a, uint8 b, int8 sums)
-BUILT_IN(float8, f16_f16_matrix_mad_k16, Slices a, int8 b, float8 sums)
-BUILT_IN(float8, bf16_bf16_matrix_mad_k16, Slices a, int8 b, float8 sums)
+BUILT_IN(int8, i8_i8_matrix_mad_k32, Slices, int8)
+BUILT_IN(int8, i8_u8_matrix_mad_k32, Slices, uint8)
+BUILT_IN(int8, u8_i8_matrix_mad_k32, UnsignedSlices, int8)
+BUILT_IN(int8, u8_u8_matrix_mad_k32, UnsignedSlices, uint8)
+BUILT_IN(float8, f16_f16_matrix_mad_k16, Slices, int8)
+BUILT_IN(float8, bf16_bf16_matrix_mad_k16, Slices, int8)
 #if BODY == BODY_INTEL_NARROW
 // The extension does not specify these two. Their order of bits is what the self-test confirms.
-BUILT_IN(int8, i8_u4_matrix_mad_k32, Slices a, uint4 b, int8 sums)
-BUILT_IN(int8, i8_u2_matrix_mad_k32, Slices a, uint2 b, int8 sums)
+BUILT_IN(int8, i8_u4_matrix_mad_k32, Slices, uint4)
+BUILT_IN(int8, i8_u2_matrix_mad_k32, Slices, uint2)
 #endif
 
 #if FAMILY == FAMILY_FLOATS

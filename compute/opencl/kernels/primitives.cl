@@ -34,10 +34,12 @@ END_KERNEL
 
 KERNEL(gather, GpuGather)
     const global GpuIndices *indices = &all->indices;
+    END_IF_ALL_WAS_WELL(indices->check)
     FOR_EACH(i, all->out.count) {
         size_t place;
         if (resolve_index(memory, view_at(memory, &indices->view, i, DTYPE_INT64),
-                          is_signed(indices->view.dtype), indices->limit, indices->check, &place))
+                          is_signed(indices->view.dtype), i, indices->limit, indices->check, extra,
+                          &place))
             copy_entry(memory, all->out, i, &all->data,
                        locate(&all->data, i) + place * all->stride);
     }

@@ -55,6 +55,7 @@ static void finish_run(Memory memory, const global GpuRowMap *map, uint row, uin
 }
 
 KERNEL(move_rows, GpuRowMap)
+    END_IF_ALL_WAS_WELL(all->check)
     const uint runs = all->columns / ROW_RUN;
     FOR_EACH(index, all->rows * runs) {
         uint row = (uint)index / runs, column = (uint)index % runs * ROW_RUN;
@@ -64,7 +65,8 @@ KERNEL(move_rows, GpuRowMap)
             size_t at = row_start(&all->indices, all->first_source_row + row);
             long given = all->indices.dtype == DTYPE_INT64 ? ((const global long *)indices)[at]
                                                            : ((const global int *)indices)[at];
-            if (!resolve_index(memory, given, true, all->index_limit, all->check, &place))
+            if (!resolve_index(memory, given, true, row, all->index_limit, all->check, extra,
+                               &place))
                 continue;
         }
         size_t start = row_start(&all->source, all->first_source_row + row);
