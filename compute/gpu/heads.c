@@ -234,6 +234,11 @@ static bool product_needs_fp64(const Node *node) {
 
 // Sums along an axis take the fp64 lane only for its few more digits.
 static bool needs_fp64(const Node *node) {
+    bool only_converts = node->primitive == PRIMITIVE_CAST && !node->inputs[0]->scaling;
+    for (size_t i = 1; i < node->input_count; i++)
+        only_converts &= !node->inputs[i];
+    if (only_converts) // which is exact in any case
+        return false;
     for (size_t i = 0; i < node->input_count; i++)
         if (is_fp64(node->inputs[i]))
             return true;

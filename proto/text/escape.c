@@ -3,7 +3,7 @@
 
 #include "proto/text/utf8.h"
 
-enum { UNIT_LENGTH = 6, HIGH_SURROGATE = 0xD800, LOW_SURROGATE = 0xDC00, SURROGATE_BITS = 0x3FF };
+enum { UNIT_LENGTH = 6 };
 
 // The UTF-16 unit of a \uXXXX escape, or 0 if there is none.
 static inline uint32_t read_unit(const char *text, size_t size) {
@@ -22,14 +22,12 @@ static inline uint32_t read_unit(const char *text, size_t size) {
 }
 
 static size_t read_units(const char *text, size_t size, uint32_t *character) {
-    uint32_t first = *character = read_unit(text, size);
-    if (first == 0 || (first & ~SURROGATE_BITS) == LOW_SURROGATE)
+    uint16_t units[2] = {(uint16_t)read_unit(text, size)};
+    if (units[0] == 0)
         return 0;
-    if ((first & ~SURROGATE_BITS) != HIGH_SURROGATE)
-        return UNIT_LENGTH;
-    uint32_t second = read_unit(text + UNIT_LENGTH, size - UNIT_LENGTH);
-    *character = 0x10000 + ((first & SURROGATE_BITS) << 10 | (second & SURROGATE_BITS));
-    return (second & ~SURROGATE_BITS) == LOW_SURROGATE ? 2 * UNIT_LENGTH : 0;
+    units[1] = (uint16_t)read_unit(text + UNIT_LENGTH, size - UNIT_LENGTH);
+    int count = u16_mbtoucr(character, units, 2);
+    return count > 0 ? (size_t)count * UNIT_LENGTH : 0;
 }
 
 size_t escape_read_any(const char *text, size_t size, uint32_t *character) {

@@ -19,7 +19,7 @@ class Block:
 
     @property
     def kind(self):
-        """What a test does with it: docs/testing.md has the rules."""
+        """What a test does with it: docs/development.md has the rules."""
         if self.language in ("python", "py"):
             return "python"
         if re.search(r"\bcurl +\S", self.code) and self.language not in ("text", "mermaid"):

@@ -1,6 +1,6 @@
 """The examples in the README, in docs/ and in docs/examples/ give what they show, on a live server.
 
-docs/testing.md has the rules for code blocks.
+docs/development.md has the rules for code blocks.
 """
 
 import io

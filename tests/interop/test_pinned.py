@@ -53,7 +53,7 @@ def test_jobs_get_the_recorded_answers(isa, jobs, every_isa, start, tmp_path, ca
         pytest.skip(f"this CPU lacks {isa}")
     recorded_isa = SAME_BITS_AS.get(isa, isa)
     if not record.file_of(recorded_isa).exists():
-        pytest.skip(f"no answers are recorded for {isa}: see docs/testing.md")
+        pytest.skip(f"no answers are recorded for {isa}: see pinned/record.py")
     sent, answers = record.read(recorded_isa)
     assert sent == record.digest([job.requests for job in jobs]), "these are other jobs"
     gemmd, changed = start("--isa", isa, "--device", "cpu"), []
