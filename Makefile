@@ -36,10 +36,15 @@ HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection $(FORTIFY) 
 LINK_HARDENING := $(if $(filter -static,$(LDFLAGS)),,-pie) -Wl,-z,relro,-z,now,-z,noexecstack
 NVCC_FLAGS += -Xcompiler -fPIE,-fstack-protector-strong,-fstack-clash-protection
 
-COMPILE = $(CC) $(HARDENING) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
+# A small request passes through many files, and gains when they are optimised as one. Only gemmd is
+# linked so: the objects hold machine code too, which clang's cannot. LTO=0 links faster.
+LTO ?= $(if $(filter __clang__ -fsanitize=% --coverage,$(MACROS) $(CFLAGS)),0,1)
+LTO_FLAGS := $(if $(filter 1,$(LTO)),-flto=auto -ffat-lto-objects)
+
+COMPILE = $(CC) $(HARDENING) -fno-plt $(LTO_FLAGS) $(CFLAGS) $(PROJECT_FLAGS) -MMD -MP
 define LINK
 $(call announce,LINK,$@)
-$(CC) $(CFLAGS) $(LDFLAGS)
+$(CC) $(or $(if $(filter $(BUILD)/gemmd,$@),$(LTO_FLAGS)),-fno-lto) $(CFLAGS) $(LDFLAGS)
 endef
 
 # libgomp is linked statically so that compute/cpu/team.c can configure it before it starts.
@@ -90,7 +95,8 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 # xxHash keeps its sums in registers only if its loops are unrolled.
 $(BUILD)/obj/server/store/checksum.o: COMPILE += -O3
 
-# What compute/base/embed.h builds in.
+# What compute/base/embed.h builds in. Its assembly must stay with the code that names it.
+$(call objects,compute/opencl/programs.c proto/openapi.c proto/grpc/schema.c server/page/page.c): COMPILE += -fno-lto
 $(BUILD)/obj/compute/opencl/programs.o: $(wildcard compute/opencl/kernels/* compute/opencl/*.h \
 	compute/gpu/*.h compute/graph/*.h compute/tensor/*.h)
 $(BUILD)/obj/proto/openapi.o: $(wildcard proto/openapi.json)
@@ -111,7 +117,7 @@ define kernel_rule
 $(BUILD)/obj/$1/%.o: %.c $(BUILD)/flags
 	@mkdir -p $$(@D)
 	$$(call announce,CC,"$$< ($1)")
-	$$(COMPILE) $$(call isa_flags,$1) -c $$< -o $$@
+	$$(COMPILE) -fno-lto $$(call isa_flags,$1) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa))))
 
