@@ -47,13 +47,14 @@ static const Case CASES[] = {
     {1, 250, 392, 72},
     {1, 1000, 1000, 1100}, // mid-sized tiles
     {1, 4000, 760, 700},
+    {40, 300, 392, 72}, // groups of warps in turns
 };
 
 // For the kernels of every width, at their edges.
 static const Case FINISHED[] = {
-    {1, 5, 40, 72},        {1, 250, 392, 72},   {1, 130, 72, 1100},
-    {1, 1000, 1000, 1100}, {1, 4000, 760, 700}, {1, 4090, 3064, 200},
-    {1, 100, 760, 3000},   {1, 250, 760, 2000}, {1, 500, 760, 1500}}; // K in 8, 4 and 2 parts
+    {1, 5, 40, 72},      {1, 250, 392, 72},    {1, 130, 72, 1100},     {1, 1000, 1000, 1100},
+    {1, 4000, 760, 700}, {1, 4090, 3064, 200}, {1, 16000, 1000, 1100}, // in turns and in pairs
+    {1, 100, 760, 3000}, {1, 250, 760, 2000},  {1, 500, 760, 1500}};   // K in 8, 4 and 2 parts
 
 // Enough slices to reuse every stage. The last has small tiles.
 static const Case LAPPING[] = {{1, 20, 24, 1201}, {1, 130, 24, 1201}, {1, 20, 24, 1200}};

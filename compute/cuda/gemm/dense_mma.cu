@@ -5,8 +5,9 @@
 namespace {
 
 // Counted in bytes, every type has the same fragments: a step of 16 rows takes four registers.
-// The same load serves `b`, where it holds two groups of 8 columns: registers 0 and 2, and 1 and 3.
-template <Operands OPERANDS>
+// Those of `b` hold two groups of 8 columns. Each must be in neighbouring registers, or every
+// instruction would first copy them.
+template <Operands OPERANDS, bool IS_B>
 __device__ void load_fragment(uint32_t (&fragment)[4], const char *slice, int top, int step) {
     int lane = threadIdx.x % 32;
     if constexpr (OPERANDS == Operands::FP64) {
@@ -14,14 +15,16 @@ __device__ void load_fragment(uint32_t (&fragment)[4], const char *slice, int to
         for (int half = 0; half < 2; half++) {
             int at = swizzled(top + half * 8 + lane / 4, step + lane % 4 / 2 * 4) + lane % 2 * 8;
             uint2 value = *(const uint2 *)(slice + at);
-            fragment[half] = value.x;
-            fragment[half + 2] = value.y;
+            fragment[IS_B ? 2 * half : half] = value.x;
+            fragment[IS_B ? 2 * half + 1 : half + 2] = value.y;
         }
     } else {
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
-                     : "r"(shared_address(slice) + swizzled(top + lane % 16, step * 2 + lane / 16))
-                     : "memory");
+        int half = IS_B ? lane / 16 : lane / 8 % 2, chunk = IS_B ? lane / 8 % 2 : lane / 16;
+        asm volatile(
+            "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+            : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
+            : "r"(shared_address(slice) + swizzled(top + half * 8 + lane % 8, step * 2 + chunk))
+            : "memory");
     }
     if constexpr (OPERANDS == Operands::TF32) // the Tensor Cores would truncate
         for (uint32_t &value : fragment)
@@ -96,10 +99,10 @@ template <Operands OPERANDS, typename SumType, int WIDTH = 128> struct MmaCore {
     __device__ __forceinline__ void fetch(const char *a, const char *b, int step) {
 #pragma unroll
         for (int j = 0; j < ACROSS / 2; j++)
-            load_fragment<OPERANDS>(columns[step % 2][j], b, left() + j * 16, step);
+            load_fragment<OPERANDS, true>(columns[step % 2][j], b, left() + j * 16, step);
 #pragma unroll
         for (int i = 0; i < DOWN; i++)
-            load_fragment<OPERANDS>(rows[step % 2][i], a, top() + i * 16, step);
+            load_fragment<OPERANDS, false>(rows[step % 2][i], a, top() + i * 16, step);
     }
 
     __device__ __forceinline__ void add(const char *, const char *, int step) {
@@ -107,8 +110,9 @@ template <Operands OPERANDS, typename SumType, int WIDTH = 128> struct MmaCore {
         for (int i = 0; i < DOWN; i++)
 #pragma unroll
             for (int j = 0; j < ACROSS; j++)
-                multiply<OPERANDS>(sums[i][j], rows[step % 2][i], columns[step % 2][j / 2][j % 2],
-                                   columns[step % 2][j / 2][j % 2 + 2]);
+                multiply<OPERANDS>(sums[i][j], rows[step % 2][i],
+                                   columns[step % 2][j / 2][j % 2 * 2],
+                                   columns[step % 2][j / 2][j % 2 * 2 + 1]);
     }
 
     template <typename Visit> __device__ void for_each(Visit visit) const {

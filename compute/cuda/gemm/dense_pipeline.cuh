@@ -13,9 +13,11 @@
 // Three stages of 128 x 128 fit the 99 KB of the smallest GPUs.
 constexpr int PIPELINE_STAGES = 3, SLICE_STEPS = SLICE_BYTES / STEP_BYTES;
 
-__device__ inline void copy_chunk(char *target, const char *source) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(target)),
-                 "l"(source)
+__device__ inline void copy_chunk(char *target, const char *source, bool is_wanted = true) {
+    asm volatile("{ .reg .pred wanted; setp.ne.s32 wanted, %2, 0;"
+                 "@wanted cp.async.cg.shared.global.L2::128B [%0], [%1], 16; }" ::"r"(
+                     shared_address(target)),
+                 "l"(source), "r"((int)is_wanted)
                  : "memory");
 }
 
@@ -39,7 +41,7 @@ __device__ inline void copy_part(char *target, const char *source, int bytes) {
 template <typename Core, int ROWS> struct SliceCopier {
     static constexpr int VALUE_BYTES = Core::VALUE_BYTES;
     static constexpr int CHUNKS = SLICE_BYTES / CHUNK_BYTES, PASS = Core::THREADS / CHUNKS;
-    const char *source;
+    const char *source, *next; // in the slice's first pass, and in the one to come
     int64_t pass_stride;
     int rows_left, end_bytes; // from this thread's row and chunk on
 
@@ -60,12 +62,16 @@ template <typename Core, int ROWS> struct SliceCopier {
     // One of `parts` parts of a whole slice. Rows beyond the end keep what they held, which only
     // reaches sums that are never stored.
     __device__ __forceinline__ void copy_part_of(char *slice, int part, int parts, bool is_wanted) {
+        constexpr int PASSES = (ROWS + PASS - 1) / PASS;
         const int rows = is_wanted ? rows_left : 0;
+        if (part == 0)
+            next = source;
 #pragma unroll
-        for (int pass = part; pass * PASS < ROWS; pass += parts)
-            if (pass * PASS < rows)
-                copy_chunk(target_in(slice) + pass * PASS * SLICE_BYTES,
-                           source + pass * pass_stride);
+        for (int pass = part * PASSES / parts; pass < (part + 1) * PASSES / parts; pass++) {
+            copy_chunk(target_in(slice) + pass * PASS * SLICE_BYTES, next, pass * PASS < rows);
+            // The compiler would rather multiply each time, in several instructions.
+            asm volatile("add.s64 %0, %0, %1;" : "+l"(next) : "l"(pass_stride));
+        }
     }
 
     // The last slice, where K ends within it.

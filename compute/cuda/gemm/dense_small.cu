@@ -5,7 +5,6 @@
 #include "compute/cuda/gemm/finish.cuh"
 #include "compute/cuda/gemm/halves.cuh"
 
-extern int tune_columns; // TUNE
 namespace {
 
 constexpr int WARPS = 8, THREADS = WARPS * 32;
@@ -119,9 +118,6 @@ int side_for(const DenseProduct &product) {
 
 template <typename Half> cudaError_t launch(const DenseProduct &product, cudaStream_t stream) {
     int side = side_for(product);
-    if (tune_columns)
-        if (tune_columns)
-            side = -tune_columns; // TUNE
     dim3 blocks(divide_up(product.n, side), divide_up(product.m, side));
     return launch_early(side == 16 ? small_kernel<Half, 16> : small_kernel<Half, 32>,
                         {blocks, THREADS}, stream, product);
@@ -130,10 +126,7 @@ template <typename Half> cudaError_t launch(const DenseProduct &product, cudaStr
 } // namespace
 
 bool dense_is_small(const DenseProduct &product) {
-    if (tune_columns)
-        if (tune_columns)
-            return tune_columns < 0; // TUNE
-                                     // Beyond this, the time goes on streaming the weights.
+    // Beyond this, the time goes on streaming the weights.
     constexpr int64_t MOST_WEIGHTS = 4 << 20;
     return dtype_bits(product.a.dtype) == 16 && product.batch == 1 && product.k > 0 &&
            (product.k | product.n) % ROW_RUN == 0 && (uintptr_t)product.out % CHUNK_BYTES == 0 &&

@@ -3,6 +3,9 @@
 // eight consumer warps multiply them with wgmma and hand the results back to TMA. Blocks may work
 // in pairs, one tile above the other: each then fetches half of `b` for both.
 // What the finish adds or multiplies by comes through the ring too, after a tile's slices.
+//
+// The two groups of consumers either share each tile, or work IN_TURNS on whole tiles: one then
+// finishes and stores its sums while the other has the Tensor Cores.
 #pragma once
 
 #include "compute/cuda/hopper/results.cuh"
@@ -15,6 +18,7 @@ template <int COLUMNS> struct alignas(1024) HopperShared {
     Stage<COLUMNS> stages[STAGES];
     char outboxes[CONSUMER_WARPS][2][WARP_ROWS * SLICE_BYTES];
     RingBarriers<STAGES> barriers;
+    Barrier turns[2]; // of each group
 
     __device__ char *box_in(int stage, int box) {
         return (char *)&stages[stage] + box % STAGE_BOXES * TILE_ROWS * SLICE_BYTES;
@@ -61,7 +65,7 @@ __device__ void produce(const HopperPlan &plan, HopperShared<COLUMNS> &shared) {
     });
 }
 
-template <Operands OPERANDS, int COLUMNS>
+template <Operands OPERANDS, int COLUMNS, bool IN_TURNS>
 __device__ void consume(const HopperPlan &plan, HopperShared<COLUMNS> &shared, int warp) {
     using Half = std::conditional_t<OPERANDS == Operands::FP16, __half, __nv_bfloat16>;
     constexpr bool IS_HALF = operand_bytes(OPERANDS) == 2;
@@ -69,8 +73,10 @@ __device__ void consume(const HopperPlan &plan, HopperShared<COLUMNS> &shared, i
     const GpuFinish &finish = plan.product.finish;
     const DType out = plan.product.out_dtype;
     RingPosition<HopperShared<COLUMNS>::STAGES> ring;
-    int lane = threadIdx.x % 32, turn = 0;
-    uint32_t sums[COLUMNS / 2] = {};
+    int lane = threadIdx.x % 32, outbox = 0;
+    const int group = warp / GROUP_WARPS;
+    unsigned tiles = 0;
+    uint32_t halves[IN_TURNS ? 2 : 1][COLUMNS / 2] = {};
     auto release = [&](int stage) {
         if (plan.cluster == 1 && lane == 0)
             shared.barriers.empty[stage].arrive();
@@ -86,35 +92,49 @@ __device__ void consume(const HopperPlan &plan, HopperShared<COLUMNS> &shared, i
             ring.advance();
         }
     };
-    for_each_tile<COLUMNS>(plan, [&](int3 tile) {
-        tile.y += warp * WARP_ROWS;
-        Bias<Half, COLUMNS> bias;
-        if constexpr (IS_HALF)
-            bias.fetch(plan.product, tile.x);
-        multiply_slices<OPERANDS>(sums, shared.stages, shared.barriers, ring, plan.slices, warp,
-                                  release);
-        if (IS_HALF && out == HALF && plan.out_is_mapped) {
+    auto store = [&](const auto &sums, const Bias<Half, COLUMNS> &bias, int3 at) {
+        if (IN_TURNS || (IS_HALF && out == HALF && plan.out_is_mapped)) {
             // Unrolled, this would take longer to fetch than to run.
 #pragma unroll 1
-            for (int box = 0; box < shared.BOXES; box++, tile.x += BOX_WIDTH) {
+            for (int box = 0; box < shared.BOXES; box++, at.x += BOX_WIDTH) {
                 BoxValues<Half> values;
                 bias.add(values, sums, box, finish.bias_dtype);
                 if (finish.activation)
                     activate_all(values.at, finish.activation);
-                if (finish.other)
+                if (!IN_TURNS && finish.other)
                     join_other(values, box);
-                values.store(shared.outboxes[warp][turn ^= 1], plan.out, tile);
+                values.store(shared.outboxes[warp][outbox ^= 1], plan.out, at);
             }
         } else if (operand_bytes(OPERANDS) > 1 && (out == DTYPE_FP16 || out == DTYPE_BF16)) {
-            store_sums<uint16_t>(sums, plan, tile, shared.outboxes[warp], turn);
+            store_sums<uint16_t>(sums, plan, at, shared.outboxes[warp], outbox);
         } else {
-            store_sums<uint32_t>(sums, plan, tile, shared.outboxes[warp], turn);
+            store_sums<uint32_t>(sums, plan, at, shared.outboxes[warp], outbox);
+        }
+    };
+    for_each_tile<COLUMNS>(plan, [&](int3 tile) {
+        if (IN_TURNS && tiles++ % 2 != group)
+            return ring.skip(plan.slices);
+        Bias<Half, COLUMNS> bias;
+        if constexpr (IS_HALF)
+            bias.fetch(plan.product, tile.x);
+        if (IN_TURNS && tiles > 1)
+            shared.turns[group].wait((tiles - 2) / 2 % 2);
+        multiply_slices<OPERANDS>(halves, shared.stages, shared.barriers, ring, plan.slices, warp,
+                                  release, [&] {
+                                      if (IN_TURNS && lane == 0)
+                                          shared.turns[group ^ 1].arrive();
+                                  });
+        tile.y += (IN_TURNS ? warp % GROUP_WARPS : warp) * WARP_ROWS;
+#pragma unroll
+        for (const auto &sums : halves) {
+            store(sums, bias, tile);
+            tile.y += GROUP_ROWS;
         }
     });
     wait_for_stores<0>();
 }
 
-template <Operands OPERANDS, int COLUMNS>
+template <Operands OPERANDS, int COLUMNS, bool IN_TURNS>
 __global__ void __launch_bounds__(HOPPER_THREADS, 1)
     hopper_kernel(const __grid_constant__ HopperPlan plan) {
     extern __shared__ __align__(1024) char hopper_memory[];
@@ -137,14 +157,16 @@ __global__ void __launch_bounds__(HOPPER_THREADS, 1)
         if (plan.cluster == 2)
             synchronise_cluster();
     };
-    shared.barriers.initialise(CONSUMER_WARPS * plan.cluster);
+    if (IN_TURNS && threadIdx.x < 2)
+        shared.turns[threadIdx.x].initialise(GROUP_WARPS);
+    shared.barriers.initialise((IN_TURNS ? GROUP_WARPS : CONSUMER_WARPS) * plan.cluster);
     meet_other_block();
     await_earlier_kernels();
     // The shuffle shows the compiler that a warp's threads agree.
     int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     if (warp < CONSUMER_WARPS) {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-        consume<OPERANDS>(plan, shared, warp);
+        consume<OPERANDS, COLUMNS, IN_TURNS>(plan, shared, warp);
         meet_other_block();
     } else {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");

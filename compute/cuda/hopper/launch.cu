@@ -5,11 +5,11 @@
 #include "compute/cuda/hopper/map_encoder.cuh"
 #include "compute/cuda/hopper/split.cuh"
 
-int tune_columns, tune_cluster; // TUNE
 namespace {
 
 struct Tiling {
     int columns, cluster;
+    bool in_turns = false;
 };
 
 // TMA only moves bits, except that it rounds fp32 to tf32, which wgmma would truncate.
@@ -36,14 +36,17 @@ int count_slices(const DenseProduct &product) {
     return divide_up(dtype_bytes(product.a.dtype, product.k), SLICE_BYTES);
 }
 
+bool has_aligned_results(const DenseProduct &product) {
+    return ((uintptr_t)product.out | dtype_bytes(product.out_dtype, product.n)) % CHUNK_BYTES == 0;
+}
+
 bool make_plan(HopperPlan *plan, const DenseProduct &product, Tiling tiling) {
     int columns = tiling.columns;
     int64_t batch = product.batch, m = product.m, n = product.n, k = product.k;
     plan->product = product;
     plan->cluster = tiling.cluster;
     plan->slices = count_slices(product);
-    plan->out_is_mapped =
-        ((uintptr_t)product.out | dtype_bytes(product.out_dtype, n)) % CHUNK_BYTES == 0;
+    plan->out_is_mapped = has_aligned_results(product);
     DenseOperand out = {product.out, product.out_dtype, n, m * n};
     DenseOperand other = {product.finish.other, product.out_dtype,
                           (int64_t)product.finish.other_stride, 0};
@@ -54,16 +57,16 @@ bool make_plan(HopperPlan *plan, const DenseProduct &product, Tiling tiling) {
            (!plan->out_is_mapped || map_tensor(&plan->out, out, batch, m, n, WARP_ROWS, false));
 }
 
-template <Operands OPERANDS, int COLUMNS>
+template <Operands OPERANDS, int COLUMNS, bool IN_TURNS = false>
 cudaError_t launch_tiles(const DenseProduct &product, int cluster, cudaStream_t stream) {
     constexpr int BYTES = sizeof(HopperShared<COLUMNS>);
     HopperPlan plan = {};
     if (!make_plan(&plan, product, {COLUMNS, cluster}))
         return cudaErrorInvalidValue;
-    cudaError_t status = prepare_kernel<hopper_kernel<OPERANDS, COLUMNS>>(BYTES);
+    cudaError_t status = prepare_kernel<hopper_kernel<OPERANDS, COLUMNS, IN_TURNS>>(BYTES);
     unsigned clusters = std::min<unsigned>(plan.grid.count, card().multiprocessors / cluster);
     return status ? status
-                  : launch_early(hopper_kernel<OPERANDS, COLUMNS>,
+                  : launch_early(hopper_kernel<OPERANDS, COLUMNS, IN_TURNS>,
                                  {clusters * cluster, HOPPER_THREADS, BYTES, cluster > 1 ? 2U : 0U},
                                  stream, plan);
 }
@@ -95,36 +98,42 @@ unsigned count_parts(const DenseProduct &product) {
     return repays && product.batch == 1 && product.n % ROW_RUN == 0 ? parts : 1;
 }
 
-// About how many cycles the product takes. A slice waits for the Tensor Cores, for shared memory if
-// its tile is narrow, or for the L2 cache, which all blocks share.
+// About how many cycles the product takes. A slice waits for the Tensor Cores, or for shared memory
+// if its tile is narrow. Pairs start later, but draw less on the L2 cache.
 double count_cycles(const DenseProduct &product, Tiling tiling) {
-    constexpr double L2_BYTES_PER_CYCLE = 5000, PAIRING_CYCLES = 1000, COLUMN_STORE_CYCLES = 8;
+    constexpr double PAIRING_CYCLES = 1500, PAIRED_SHARE = 0.98;
+    constexpr double TILE_CYCLES = 300, COLUMN_STORE_CYCLES = 12;
     int64_t tiles =
         count_tiles(product, TILE_ROWS * tiling.cluster, tiling.columns) * tiling.cluster;
     double slices = count_slices(product);
     double waves = divide_up(tiles, card().multiprocessors);
     double slice_cycles = std::max(4 * tiling.columns + 32, 2 * tiling.columns + 256);
-    double bytes = tiles * slices * SLICE_BYTES * (TILE_ROWS + tiling.columns / tiling.cluster);
-    return std::max(waves * slices * slice_cycles, bytes / L2_BYTES_PER_CYCLE) +
-           waves * tiling.columns * COLUMN_STORE_CYCLES + (tiling.cluster - 1) * PAIRING_CYCLES;
+    // In turns, the last tile is stored by half the warps, and the others are mostly hidden.
+    double stores = tiling.in_turns ? 2 + waves / 4 : waves;
+    double cycles = waves * slices * slice_cycles +
+                    stores * (TILE_CYCLES + tiling.columns * COLUMN_STORE_CYCLES);
+    return tiling.cluster == 2 ? cycles * PAIRED_SHARE + PAIRING_CYCLES : cycles;
 }
 
 // Only 16-bit products have tiles of every width.
 template <Operands OPERANDS> cudaError_t launch(const DenseProduct &product, cudaStream_t stream) {
     constexpr bool IS_HALF = operand_bytes(OPERANDS) == 2;
     Tiling best = {256, 2};
-    for (int columns = 256; columns > 0; columns -= IS_HALF ? 64 : 192)
-        for (Tiling tiling : {Tiling{columns, 2}, Tiling{columns, 1}})
+    auto consider = [&](int columns, bool in_turns) {
+        for (Tiling tiling : {Tiling{columns, 2, in_turns}, Tiling{columns, 1, in_turns}})
             best = count_cycles(product, tiling) < count_cycles(product, best) ? tiling : best;
-    if (tune_columns > 0)
-        if (tune_columns > 0)
-            best = {tune_columns, tune_cluster}; // TUNE
+    };
+    for (int columns = 256; columns > 0; columns -= IS_HALF ? 64 : 192)
+        consider(columns, false);
     if constexpr (IS_HALF) {
-        if (tune_columns == 1)
-            return launch_split<OPERANDS>(product, tune_cluster, stream); // TUNE
-        if (!tune_columns)                                                // TUNE
-            if (unsigned parts = count_parts(product); parts > 1)
-                return launch_split<OPERANDS>(product, parts, stream);
+        if (unsigned parts = count_parts(product); parts > 1)
+            return launch_split<OPERANDS>(product, parts, stream);
+        // The finish's other operand would hold up the ring for the group whose turn it is.
+        if (!product.finish.other && product.out_dtype == product.a.dtype &&
+            has_aligned_results(product))
+            consider(128, true);
+        if (best.in_turns)
+            return launch_tiles<OPERANDS, 128, true>(product, best.cluster, stream);
         if (best.columns == 128)
             return launch_tiles<OPERANDS, 128>(product, best.cluster, stream);
         if (best.columns == 192)

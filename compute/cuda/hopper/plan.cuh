@@ -4,6 +4,8 @@
 #include "compute/cuda/hopper/instructions.cuh"
 
 constexpr int TILE_ROWS = 128, WARP_ROWS = 16, CONSUMER_WARPS = TILE_ROWS / WARP_ROWS;
+// Four warps issue each wgmma together.
+constexpr int GROUP_WARPS = 4, GROUP_ROWS = GROUP_WARPS * WARP_ROWS;
 // Registers are dealt by groups of four warps, so the producer has three idle companions.
 constexpr int HOPPER_THREADS = (CONSUMER_WARPS + 4) * 32;
 

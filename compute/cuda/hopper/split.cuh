@@ -45,12 +45,15 @@ __device__ void send_sums(const HopperPlan &plan, SplitShared &shared, const Spl
                           int warp) {
     const int lane = threadIdx.x % 32, top = warp * WARP_ROWS;
     RingPosition<SPLIT_STAGES> ring;
-    uint32_t sums[SPLIT_COLUMNS / 2] = {};
-    multiply_slices<OPERANDS>(sums, shared.stages, shared.barriers, ring, part.slices, warp,
-                              [&](int stage) {
-                                  if (lane == 0)
-                                      shared.barriers.empty[stage].arrive();
-                              });
+    uint32_t halves[1][SPLIT_COLUMNS / 2] = {};
+    const auto &sums = halves[0];
+    multiply_slices<OPERANDS>(
+        halves, shared.stages, shared.barriers, ring, part.slices, warp,
+        [&](int stage) {
+            if (lane == 0)
+                shared.barriers.empty[stage].arrive();
+        },
+        [] {});
     if (part.top + top >= plan.product.m)
         return;
     const int owner = top / part.rows, row = (part.rank - owner) * part.rows + top + lane / 4;
