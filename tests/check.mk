@@ -44,7 +44,6 @@ ISA_BASE_$1_model := $(ISA_BASE_$1)
 ISA_SOURCES_$1_model := $(ISA_SOURCES_$1)
 ISA_HEADER_$1_model := tests/compute/models/$1.h
 $(call kernel_rule,$1_model)
-$(call kernel_tidy_rule,$1_model)
 endef
 $(foreach isa,$(MODELLED),$(eval $(call model_rules,$(isa))))
 

@@ -43,7 +43,7 @@ define kernel_tidy_rule
 $(BUILD)/obj/$1/%.tidy: $(BUILD)/obj/$1/%.o .clang-tidy
 	$$(call tidy,$$*.c,$$(call isa_flags,$1))
 endef
-$(foreach isa,$(ISAS),$(eval $(call kernel_tidy_rule,$(isa))))
+$(foreach isa,$(ISAS) $(MODELLED:=_model),$(eval $(call kernel_tidy_rule,$(isa))))
 
 # The shape of the tree, as docs/architecture.md describes it.
 .PHONY: lint-layers

@@ -235,17 +235,18 @@ static bool product_needs_fp64(const Node *node) {
 // Sums along an axis take the fp64 lane only for its few more digits.
 static bool needs_fp64(const Node *node) {
     bool only_converts = node->primitive == PRIMITIVE_CAST && !node->inputs[0]->scaling;
-    for (size_t i = 1; i < node->input_count; i++)
-        only_converts &= !node->inputs[i];
+    for (size_t i = 1; only_converts && i < node->input_count; i++)
+        only_converts = !node->inputs[i];
     if (only_converts) // which is exact in any case
         return false;
+    if (node->primitive == PRIMITIVE_PRODUCT && product_needs_fp64(node))
+        return true;
     for (size_t i = 0; i < node->input_count; i++)
         if (is_fp64(node->inputs[i]))
             return true;
     bool only_sums = (node->primitive == PRIMITIVE_REDUCE || node->primitive == PRIMITIVE_SCAN) &&
                      dtype_fits_fp32(node->inputs[0]->dtype);
-    return is_fp64(node->outputs[0]) || (node->lane == DTYPE_FP64 && !only_sums) ||
-           (node->primitive == PRIMITIVE_PRODUCT && product_needs_fp64(node));
+    return is_fp64(node->outputs[0]) || (node->lane == DTYPE_FP64 && !only_sums);
 }
 
 bool gpu_supports(const Node *node) {

@@ -85,7 +85,7 @@ void cache_store(const char *source, const char *options, cl_program program) {
     Entry *entry = size ? calloc(1, sizeof *entry + size) : NULL;
     unsigned char *binary = entry ? entry->binary : NULL;
     if (entry && !cl.GetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL)) {
-        entry->hash = XXH64(binary, size, 0);
+        entry->hash = XXH64(entry->binary, size, 0);
         write_whole(path, entry, sizeof *entry + size);
     }
     free(entry);

@@ -55,11 +55,12 @@ static bool build(Variant *variant, Error *error) {
     specialty_define(specialty, definitions);
     cl_program program =
         program_build(PROGRAM_MULTIPLY, definitions, specialty->family == FAMILY_DOUBLES, error);
-    return variant->is_ready = program &&
-                               (specialty->body != BODY_PORTABLE ||
-                                (variant->one_row = program_kernel(program, "one_row", error))) &&
-                               (variant->few_rows = program_kernel(program, "few_rows", error)) &&
-                               (variant->tiled = program_kernel(program, "tiled", error));
+    variant->is_ready = program &&
+                        (specialty->body != BODY_PORTABLE ||
+                         (variant->one_row = program_kernel(program, "one_row", error))) &&
+                        (variant->few_rows = program_kernel(program, "few_rows", error)) &&
+                        (variant->tiled = program_kernel(program, "tiled", error));
+    return variant->is_ready;
 }
 
 static Variant *add(const Specialty *specialty) {

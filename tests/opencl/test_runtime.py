@@ -127,7 +127,7 @@ def test_minilm_runs_whole(start, monkeypatch, request, lacks_fp64):
     )
     assert (expected * found).sum(1).min() > 0.999999
     assert device.metric("gemmd_gpu_memory_bytes") > 80e6
-    assert 0 < device.metric("gemmd_gpu_busy_seconds_total")
+    assert device.metric("gemmd_gpu_busy_seconds_total") > 0
 
 
 def test_without_fp64_such_jobs_take_the_cpu(sub_groups, start):
