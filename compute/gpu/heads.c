@@ -237,8 +237,10 @@ static bool needs_fp64(const Node *node) {
     bool only_converts = node->primitive == PRIMITIVE_CAST && !node->inputs[0]->scaling;
     for (size_t i = 1; only_converts && i < node->input_count; i++)
         only_converts = !node->inputs[i];
-    if (only_converts) // which is exact in any case
-        return false;
+    // Converting is exact in any case, but saturating to a small float is arithmetic.
+    if (only_converts)
+        return is_fp64(node->inputs[0]) && dtype_is_float(node->outputs[0]->dtype) &&
+               dtype_bits(node->outputs[0]->dtype) <= 8;
     if (node->primitive == PRIMITIVE_PRODUCT && product_needs_fp64(node))
         return true;
     for (size_t i = 0; i < node->input_count; i++)
