@@ -115,7 +115,7 @@ STARTS = {
     "a file to serve": ("model.safetensors", "`curl -T FILE URL/v1/tensors/NAME`"),
     "a value for a switch": ("--read-only true", "a switch stands alone"),
     "a fraction": ("--max-body 1.5G", "whole size such as"),
-    "--device gpu": ("--device gpu", "auto, cpu or cuda"),
+    "--device gpu": ("--device gpu", "auto, cpu, cuda or opencl"),
     "a misspelt variable": ("GEMMD_THREDS=2", "the nearest is GEMMD_THREADS"),
     "a key in a variable": (f"GEMMD_API_KEY={KEY}", "the nearest is GEMMD_API_KEY_FILE"),
     "a port in a variable": ("GEMMD_PORT=9000", "the nearest is GEMMD_LISTEN"),

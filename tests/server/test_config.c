@@ -79,7 +79,7 @@ static const struct {
     {"--allow-origin=a.example", NULL, "must be origins"},
     {"--allow-origin=https://a.example,*", NULL, "must be origins"},
     {"--allow-origin=https://a.example/page", NULL, "must be origins"},
-    {"--device=tpu", NULL, "auto, cpu or cuda"},
+    {"--device=tpu", NULL, "auto, cpu, cuda or opencl"},
     {NULL, "GEMMD_LOG_FORMAT=xml", "GEMMD_LOG_FORMAT is \"xml\""},
     {NULL, "GEMMD_ACCESS_LOG=maybe", "true or false"},
 };
