@@ -1,6 +1,8 @@
 // Reads filters into the request's pool.
 #include "proto/qdrant/filter.h"
 
+#include <string.h>
+
 #include "compute/base/pace.h"
 #include "proto/text/decimal.h"
 
@@ -211,4 +213,20 @@ bool filter_read(const Spot *spot, Filter **filter) {
     spot->reader->condition_count = 0;
     return !spot_is_given(spot) ||
            ((*filter = spot_alloc(spot, 1, sizeof **filter)) && read_condition(spot, *filter));
+}
+
+static bool has_same_values(const Filter *a, const Filter *b) {
+    if (a->kind == FILTER_TERMS && strcmp(a->path.text, b->path.text) != 0)
+        return false;
+    return a->count == 0 ||
+           (a->kind == FILTER_IDS ? memcmp(a->ids, b->ids, a->count * sizeof *a->ids)
+                                  : memcmp(a->edges, b->edges, a->count * sizeof *a->edges)) == 0;
+}
+
+bool filter_equals(const Filter *a, const Filter *b) {
+    for (; a && b; a = a->next, b = b->next)
+        if (a->kind != b->kind || a->count != b->count || !has_same_values(a, b) ||
+            !filter_equals(a->parts, b->parts))
+            return false;
+    return a == b;
 }

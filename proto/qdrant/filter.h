@@ -20,5 +20,8 @@ typedef struct Filter {
 // An absent one is NULL.
 bool filter_read(const Spot *spot, Filter **filter);
 
+// Whether they are written alike. Either may be NULL.
+bool filter_equals(const Filter *a, const Filter *b);
+
 // Makes it pass the points that are not empty at its key. It keeps `edges`.
 void filter_ask_for_values(Filter *filter, Term edges[2]);

@@ -31,9 +31,13 @@ static bool prepare_probe(Inquiry *inquiry, size_t index, Error *error) {
     inquiry->search.ignores_sketches |= query->ignores_sketches;
     if (!qdrant_take_vector(inquiry->request, index, &edition->schema, DTYPE_FP32, vector, error))
         return false;
-    return (make_hits(inquiry, probe,
-                      query->candidates ? query->candidates : query->offset + query->limit) &&
-            (!query->filter || (probe->masks = filtering_find(edition, query->filter)))) ||
+    // The queries of a batch often have one filter.
+    if (index > 0 && filter_equals(query->filter, query[-1].filter))
+        probe->masks = probe[-1].masks;
+    else if (query->filter && !(probe->masks = filtering_find(edition, query->filter)))
+        return fail_out_of_memory(error);
+    return make_hits(inquiry, probe,
+                     query->candidates ? query->candidates : query->offset + query->limit) ||
            fail_out_of_memory(error);
 }
 
@@ -247,8 +251,10 @@ double inquiry_cost_to_answer(const Inquiry *inquiry) {
 
 void inquiry_clear(Inquiry *inquiry) {
     job_clear(&inquiry->job);
+    const Probe *probes = inquiry->search.probes;
     for (size_t i = 0; i < inquiry->search.probe_count; i++)
-        memory_free((void *)inquiry->search.probes[i].masks);
+        if (i + 1 == inquiry->search.probe_count || probes[i].masks != probes[i + 1].masks)
+            memory_free((void *)probes[i].masks);
     pool_free(&inquiry->pool);
     edition_release(inquiry->edition);
     *inquiry = (Inquiry){0};

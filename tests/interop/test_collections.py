@@ -167,6 +167,19 @@ def test_the_sketch_changes_no_bit_of_an_answer(gemmd, distance, datatype):
     assert_allclose([point["score"] for point in batch[0]["points"]], scores[:30], rtol=1e-4)
 
 
+def test_a_batch_shares_only_the_filters_that_are_alike(gemmd):
+    create(gemmd, 2, "Dot")
+    payloads = [{"a": n % 2, "b": n % 3} for n in range(12)]
+    put(gemmd, np.arange(24.0).reshape(12, 2), payloads=payloads)
+    a0, a1, b1 = ({"key": k, "match": {"value": v}} for k, v in [("a", 0), ("a", 1), ("b", 1)])
+    filters = [{"must": part} for part in (a0, a0, a1, b1, [b1, a1], [b1, a0], a0)]
+    filters += [{"must_not": a0}, None, None]
+    filters += [{"must": {"has_id": chosen}} for chosen in ([1, 2], [1, 2], [1, 3], [1])]
+    searches = [{"query": [1, 1], "filter": each} for each in filters]
+    batch = gemmd.call("POST", f"{QUERY}/batch", {"searches": searches})["result"]
+    assert batch == [gemmd.call("POST", QUERY, each)["result"] for each in searches]
+
+
 def test_float16_rounds_as_numpy_does(gemmd):
     halves = np.arange(0x7BFF, dtype=np.uint16).view(np.float16).astype(np.float32)
     ties = (halves[:-1] + halves[1:]) / 2
