@@ -14,7 +14,9 @@ enum {
     // Up to this many rows, reading b takes about as long as multiplying it.
     FEW_ROWS = 48,
     // Rows of b that are read in place at a time. More would crowd the same few cache sets.
+    // A lone tile waits on memory alone, which delivers few streams best.
     IN_PLACE_DEPTH = 32,
+    LONE_TILE_DEPTH = 8,
     // Fewer would not repay loading and storing the sums.
     LEAST_LINES = 64,
     // A multiple of every line, and of a matrix unit's step of 16 lines of bytes.
@@ -89,7 +91,7 @@ static size_t choose_step(const Blocking *blocking, const Problem *problem) {
     size_t panels = blocking->block_columns / PANEL;
     // Narrow rows lie end to end, and crowd no set.
     if (problem->in_place && problem->weights.columns * sizeof(float) >= ROW_BYTES)
-        return IN_PLACE_DEPTH;
+        return count_tiles(blocking, blocking->block_rows) == 1 ? LONE_TILE_DEPTH : IN_PLACE_DEPTH;
     // As many rows as the tiles can prefetch while they work on the block before.
     size_t depth = size_max(count_tiles(blocking, blocking->block_rows) * panels,
                             (size_t)LEAST_LINES * FORMATS[blocking->format].line_depth);
@@ -132,7 +134,8 @@ static bool split_block(Blocking *blocking, size_t rows, bool must) {
 // Every stripe reads all of b, and every thread of a stripe all of its rows. But a thread that has
 // rows to itself finds them in its cache at the next node, which is worth some more reading of b.
 static size_t choose_stripes(const Blocking *blocking, const Problem *problem, size_t rows) {
-    double b_bytes = FORMATS[problem->weights.format].bits / 8.0;
+    // Each stripe also widens b for itself, so b counts as the kernel reads it.
+    double b_bytes = FORMATS[blocking->format].bits / 8.0;
     double a_bytes = (double)blocking->kernel->row_value_bytes;
     double rows_that_hide_b =
         2 * b_bytes * blocking->kernel->operations_per_us / MEMORY_BYTES_PER_US;
