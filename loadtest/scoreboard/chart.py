@@ -33,13 +33,14 @@ def chart(scores: Sequence[Score]) -> str:
     families = defaultdict(list)
     for score in scores:
         if score.row.has_peers and (ratio := score.over(score.best())):
+            ratio = min(ratio, score.over(score.inexact) or ratio)
             families[score.row.family].append((score, ratio))
     series = list(dict.fromkeys(map(_series, scores)))
     bottom = TOP + LINE * len(families)
 
     parts = [
         svg.text(
-            16, 26, "gemmd's speed over the best peer. Each dot is a shape; right of 1x is ahead."
+            16, 26, "gemmd's speed over the fastest peer, even an inexact one. Each dot is a shape."
         ),
     ]
     for index, name in enumerate(series):

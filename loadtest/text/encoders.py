@@ -71,7 +71,11 @@ class Setup:
     @contextmanager
     def gemmd(self, model: str, options: str = "") -> Iterator[tuple[Client, int]]:
         """A client of a new server, and that server's process id."""
-        flags = [f"--model=m={MODELS[model].source}?{options}", f"--threads={self.threads}"]
+        flags = [
+            f"--model=m={MODELS[model].source}?{options}",
+            f"--threads={self.threads}",
+            "--idle-timeout-s=3600",
+        ]
         with (
             running_gemmd(self.binary, *flags, "--device=cpu", *self.flags) as (port, pid),
             closing(Client(port)) as client,

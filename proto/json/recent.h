@@ -1,7 +1,7 @@
 // The trees of the last few short skeletons that a thread parsed.
 //
 // With its numbers and payloads lifted out, one request of a client reads like the next, and
-// jansson's parse is a fifth of what a small one costs.
+// jansson's parse would be a seventh of what a small one costs: see docs/benchmarks/service.md.
 #pragma once
 
 #include "proto/json/document.h"
