@@ -95,14 +95,16 @@ def infinity(setup: Setup, program: Path, engine: str) -> Iterator[int]:
     settings = ["DO_NOT_TRACK=1", "INFINITY_ANONYMOUS_USAGE_STATS=0"]
     flags = f"--engine {engine} --device cpu --no-bettertransformer --batch-size {CLIENTS}"
     flags += f" --host {HOST} --port {port} --url-prefix /v1 --served-model-name m"
-    flags += " --no-model-warmup --log-level error"
+    flags += " --pooling-method mean --no-model-warmup --log-level error"
     with TemporaryDirectory() as home:
         # Given the hub's repository, its ONNX engine would choose an int8 file.
         folder, patterns = Path(home, "model"), ["*.json", "model.safetensors"]
         copytree(snapshot_download(MODELS["minilm"].source, allow_patterns=patterns), folder)
         copyfile(setup.onnx_file("minilm", "fp32"), folder / "model.onnx")
         settings += [f"OMP_NUM_THREADS={setup.threads}", f"INFINITY_HOME={home}"]
-        command = ["env", *settings, str(program), "v2", "--model-id", str(folder), *flags.split()]
+        # That engine finds a local file only in the working directory.
+        command = ["env", f"--chdir={folder}", *settings, str(program.resolve()), "v2"]
+        command += ["--model-id", ".", *flags.split()]
         with running(command, port, "/health", -SIGTERM):
             yield port
 
