@@ -1,18 +1,18 @@
-"""Draws the README's table of speeds as a chart: python3 -m loadtest.headlines"""
+"""Draws the benchmarks' first table as the README's chart: python3 -m loadtest.headlines"""
 
 import re
 from pathlib import Path
 
 from loadtest import svg
 
-ROOT = Path(__file__).parents[1]
-CHART = ROOT / "docs/benchmarks/headlines.svg"
+FOLDER = Path(__file__).parents[1] / "docs/benchmarks"
+CHART = FOLDER / "headlines.svg"
 ROW = re.compile(r"^\| \[(.*?)\]\(.*?\) \| (.*?) \| ([\d.]+)x \|$", re.MULTILINE)
 WIDTH, LEFT, RIGHT, TOP, LINE = 820, 300, 600, 44, 26
 
 
 def chart() -> str:
-    rows = ROW.findall((ROOT / "README.md").read_text(encoding="utf-8"))
+    rows = ROW.findall((FOLDER / "README.md").read_text(encoding="utf-8"))
     unit = (RIGHT - LEFT) / max(float(ratio) for _, _, ratio in rows)
     bottom = TOP + LINE * len(rows)
     parts = [svg.text(16, 26, "gemmd's speed over its peers. The line is level with them.")]

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from loadtest import headlines
 from tests.interop.manual import PAGES, ROOT, anchors, blocks, links, prose
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -28,8 +29,13 @@ def test_no_example_or_answer_goes_unchecked(page):
         assert not re.search(r"\bcurl [^`]*(localhost|127\.0\.0\.1|://)", text)
 
 
-def test_the_readme_links_to_every_page():
-    assert set(PAGES[1:]) - {path for path, _ in links(PAGES[0])} == set()
+def test_every_page_is_listed_in_a_readme():
+    readmes = [page for page in PAGES if page.name == "README.md"]
+    assert set(PAGES) - {path for page in readmes for path, _ in links(page)} == set()
+
+
+def test_the_chart_shows_the_headline_figures():
+    assert headlines.CHART.read_text(encoding="utf-8") == headlines.chart()
 
 
 def test_every_flag_is_in_the_table_of_settings(pytestconfig):
