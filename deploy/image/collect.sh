@@ -19,8 +19,10 @@ path_of() {
 
 # gemmd loads these only for a download and for --database, so the loader does not name them.
 curl=$(path_of libcurl-gnutls.so.4) pq=$(path_of libpq.so.5)
+# glibc loads this when one of OpenMP's threads ends, and aborts without it.
+unwinder=$(path_of libgcc_s.so.1)
 libraries=$({ ldd "$program" && ldd "$curl" && ldd "$pq"; } | grep -o '/[^ ]*' | sort -u)
-for library in "$curl" "$pq" $libraries; do
+for library in "$curl" "$pq" "$unwinder" $libraries; do
     install -D "$library" "$root$library"
     # Each library brings its licence, and the package record that vulnerability scanners read.
     # dpkg may know the file with or without /usr.

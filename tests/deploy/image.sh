@@ -61,6 +61,9 @@ check_defaults() {
 
 # A request is held half sent across the signal, and must still be answered.
 check_drain() {
+    start --network host --env GEMMD_LISTEN=127.0.0.1:0 --env GEMMD_THREADS=2
+    find_address $engine logs "$name"
+    await 'info ready' $engine logs "$name"
     mkfifo "$scratch/body"
     ask /v1/matmul --verbose --request POST --upload-file - --header 'Expect: 100-continue' \
         <"$scratch/body" >"$scratch/answer" 2>"$scratch/trace" &
@@ -102,4 +105,5 @@ expect_product "it multiplies" "$(ask /v1/matmul --data "$PRODUCT")"
 expect "/metrics counts that" "$(ask /metrics)" 'route="/v1/matmul",status="200"} 1'
 expect "it can write to /data" "$(ask /v1/tensors/w --request PUT --data '[1]')" '"bytes":4'
 expect "--cpus 1 gives one compute thread" "$(ask /v1/info)" '"threads":1,'
+clean_up
 check_drain
