@@ -25,6 +25,17 @@ static void consider(void *context, const Holding *holding, const ModelStatus *s
         memcpy(found->first, holding->model->name, sizeof found->first);
 }
 
+static Candidates candidates(Models *models, TextTask tasks) {
+    // A reranker can classify too, but is not what is meant where there is a classifier.
+    Candidates found = {.tasks = tasks == (TASK_RERANK | TASK_CLASSIFY) ? TASK_CLASSIFY : tasks};
+    models_each(models, consider, &found);
+    if (found.count == 0 && found.tasks != tasks) {
+        found.tasks = tasks;
+        models_each(models, consider, &found);
+    }
+    return found;
+}
+
 static const char *describe(TextTask tasks) {
     switch (tasks) {
     case TASK_EMBED: return "an embedding model";
@@ -54,10 +65,8 @@ Model *text_find_model(Models *models, const char *name, TextTask tasks, HexText
         return suits(model, tasks) ? model : refuse_kind(model, tasks, error);
     if (name && error->code != ERROR_NOT_FOUND && error->code != ERROR_INVALID_VALUE)
         return NULL;
-    Candidates found = {.tasks = tasks}, any = {.tasks = TASK_ANY};
-    models_each(models, consider, &found);
-    if (found.count == 0)
-        models_each(models, consider, &any);
+    Candidates found = candidates(models, tasks);
+    Candidates any = found.count ? (Candidates){0} : candidates(models, TASK_ANY);
     if (!name && (found.count == 1 || any.count == 1))
         return text_find_model(models, found.count ? found.first : any.first, tasks, revision,
                                error);

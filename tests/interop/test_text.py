@@ -135,6 +135,7 @@ def test_classification(only):
         return only.call("POST", f"{path}?model=classifier", {"inputs": inputs, **fields})
 
     assert predict("a cat") == predict("a cat", "/") == ranked("a cat")
+    assert only.call("POST", "/predict", {"inputs": "a cat"}) == ranked("a cat")
     assert predict(["a cat", "dog"]) == ranked("a cat", "dog")
     assert predict([["a cat"], ["a", "dog"]]) == [ranked("a cat"), ranked("a", "dog")]
     assert predict("a cat", raw_scores=True) == ranked("a cat", function=np.array)
@@ -287,7 +288,7 @@ OPENAI, COHERE = "/v1/embeddings", "/v2/rerank"
         ("/embed", {"inputs": ["a", LONG], "truncate": False}, 413, "inputs[1]: it has more"),
         ("/embed", {"inputs": "a", "prompt_name": "passage"}, 400, "prompts are: query"),
         ("/embed", {"inputs": "a", "normalize": "yes"}, 400, "true or false"),
-        ("/predict", {"inputs": "a"}, 400, "use one of classifier, reranker"),
+        ("/tokenize", {"inputs": "a"}, 400, "use one of classifier, embedder, reranker"),
         ("/predict", {"inputs": ["a"] * 3, "model": "classifier"}, 400, "write a batch as"),
     ],
     ids=lambda value: str(value)[:40],
