@@ -101,7 +101,7 @@ Prefetch fetch_ahead(const Task *task, const Panels *panels, size_t tiles) {
     const Gemm *gemm = task->gemm;
     // A lone tile waits on memory anyway. It does best to follow the very streams that the CPU's
     // own prefetcher follows, a little ahead of itself.
-    enum { NEAR_BYTES = 1024 };
+    enum { NEAR_BYTES = 512 };
     if (tiles == 1 && gemm->packed)
         return (Prefetch){panels->lines + NEAR_BYTES, panels->stride, panels->line_stride,
                           .groups = 1};

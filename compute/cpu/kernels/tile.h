@@ -11,7 +11,9 @@
 #pragma once
 
 enum {
-    MAX_WIDTH = 4,
+    WIDE_WIDTH = 4,
+    // One row waits on memory, which delivers four panels at once faster than two.
+    MAX_WIDTH = PANEL * sizeof(Element) == 2 * VECTOR_BYTES ? 8 : WIDE_WIDTH,
     SEGMENTS_AHEAD = 4,
     TURN_STEPS = 4, // of the unrolled loop
     // Weights that need no widening do best in the tile with the fewest loads for its sums.
@@ -217,7 +219,9 @@ INLINE void multiply_tile(const Strip *strip, size_t first, PanelFormat format, 
 INLINE void multiply_rows(const Strip *given, PanelFormat format, size_t rows) {
     // A copy, because a store through a vector pointer could otherwise change any field.
     const Strip strip = *given;
-    size_t width = rows <= WIDE_TILE_ROWS ? MAX_WIDTH : 2;
+    // Bytes of the whole range wait on their multiplications instead.
+    bool waits_on_memory = rows == 1 && format != FORMAT_Q8;
+    size_t width = waits_on_memory ? MAX_WIDTH : rows <= WIDE_TILE_ROWS ? WIDE_WIDTH : 2;
     size_t vectors = strip.weights.count * PANEL_VECTORS, first = 0;
     for (; first + width <= vectors; first += width)
         multiply_tile(&strip, first, format, rows, width);
