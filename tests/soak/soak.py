@@ -118,6 +118,8 @@ def soak(binary, scratch, mix, requests, seconds):
     with serve(binary, scratch) as server:
         warming, driver = Driver(server.port), Driver(server.port)
         warming.run([*mix.rewind(), *mix.items], 1, seconds)
+        # Each thread that a crowd brings has a heap, which keeps up to 1 MiB of free pages.
+        warming.run(mix.draw(warming, requests // 4), CONNECTIONS, seconds)
         warming.run(mix.rewind(), 1, seconds)
         before = server.levels()
 
