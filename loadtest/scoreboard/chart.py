@@ -32,9 +32,8 @@ def _axis(bottom: int) -> Iterator[str]:
 def chart(scores: Sequence[Score]) -> str:
     families = defaultdict(list)
     for score in scores:
-        if score.row.has_peers and (ratio := score.over(score.best())):
-            ratio = min(ratio, score.over(score.inexact) or ratio)
-            families[score.row.family].append((score, ratio))
+        if score.row.has_peers and score.best():
+            families[score.row.family].append((score, score.over_fastest))
     series = list(dict.fromkeys(map(_series, scores)))
     bottom = TOP + LINE * len(families)
 

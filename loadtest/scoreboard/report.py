@@ -69,7 +69,7 @@ def print_means(scores: Sequence[Score]) -> None:
     table = Table({"Geometric means": 30, "Over the best peer": 24, "Inexact peers too": 24})
     for family, members in families.items():
         exact = [score.over(score.best()) or 0 for score in members]
-        either = [min(x, y.over(y.inexact) or x) for x, y in zip(exact, members, strict=True)]
+        either = [score.over_fastest for score in members]
         table.add(family, _spread(exact), _spread(either) if either != exact else "")
 
 

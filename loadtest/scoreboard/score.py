@@ -63,6 +63,11 @@ class Score:
         """How many times as fast we are."""
         return statistics.median(self.ratios(other)) if other else None
 
+    @property
+    def over_fastest(self) -> float:
+        """Over the best rival, or an inexact one that is faster. The row must have a rival."""
+        return min(filter(None, map(self.over, (self.best(), self.inexact))))
+
 
 @dataclass(frozen=True)
 class Section:

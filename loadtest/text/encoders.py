@@ -74,7 +74,7 @@ class Setup:
         flags = [
             f"--model=m={MODELS[model].source}?{options}",
             f"--threads={self.threads}",
-            "--idle-timeout-s=3600",
+            "--idle-timeout-s=3600",  # its one connection waits while the others take their turns
         ]
         with (
             running_gemmd(self.binary, *flags, "--device=cpu", *self.flags) as (port, pid),
