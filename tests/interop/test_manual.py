@@ -29,9 +29,11 @@ def test_no_example_or_answer_goes_unchecked(page):
         assert not re.search(r"\bcurl [^`]*(localhost|127\.0\.0\.1|://)", text)
 
 
-def test_every_page_is_listed_in_a_readme():
-    readmes = [page for page in PAGES if page.name == "README.md"]
-    assert set(PAGES) - {path for page in readmes for path, _ in links(page)} == set()
+def test_the_readme_links_to_every_page_or_to_the_index_of_benchmarks():
+    index = ROOT / "docs/benchmarks/README.md"
+    benchmarks = {page for page in PAGES if page.parent == index.parent} - {index}
+    assert set(PAGES[1:]) - benchmarks - {path for path, _ in links(PAGES[0])} == set()
+    assert benchmarks - {path for path, _ in links(index)} == set()
 
 
 def test_the_chart_shows_the_headline_figures():
